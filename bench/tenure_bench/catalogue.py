@@ -1,0 +1,33 @@
+"""Every measurement, in the order in which they run."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from . import ending, footprint, launch, output, services, workspaces
+from .lab import Lab
+from .programs import WRAPPERS
+from .table import Row
+
+
+@dataclass(frozen=True)
+class Measurement:
+    measure: Callable[[Lab], Iterator[Row]]
+    title: str
+    needs: tuple[str, ...] = ()
+
+
+MEASUREMENTS = {
+    "launch": Measurement(launch.launch, "launching /bin/true, from spawn to reap", WRAPPERS),
+    "memory": Measurement(footprint.memory, "memory of the supervising processes, with 50 jobs", WRAPPERS),
+    "idle": Measurement(footprint.idle, "wake-ups while a job sleeps", WRAPPERS),
+    "end": Measurement(ending.end, "ending a large job, from TERM until all are gone", WRAPPERS),
+    "bystanders": Measurement(ending.bystanders, "ending a small job on a crowded machine", WRAPPERS),
+    "stop": Measurement(workspaces.stop, "stopping a workspace"),
+    "ls": Measurement(workspaces.ls, "listing jobs", ("ps",)),
+    "relay": Measurement(output.relay, "output through the relay of --leftovers keep"),
+    "log": Measurement(output.log, "a background job that floods its log"),
+    "ready": Measurement(services.ready, "from a server's listen until start --ready port returns"),
+    "find": Measurement(services.find, "finding one process by its arguments", ("pgrep",)),
+    "pty": Measurement(services.pty, "output through a terminal job", ("tmux",)),
+    "terminal": Measurement(services.terminal, "what an idle terminal job costs", ("tmux",)),
+}

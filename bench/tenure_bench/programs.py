@@ -1,0 +1,40 @@
+"""The outside programs that the benchmark runs."""
+
+import shutil
+from collections.abc import Iterable
+
+PACKAGES = {
+    "bwrap": "bubblewrap",
+    "dumb-init": "dumb-init",
+    "gcc": "gcc",
+    "pgrep": "procps",
+    "ps": "procps",
+    "timeout": "coreutils",
+    "tini": "tini",
+    "tmux": "tmux",
+    "unshare": "util-linux",
+}
+WRAPPERS = ("timeout", "tini", "dumb-init", "bwrap")
+
+
+def missing(programs: Iterable[str]) -> list[str]:
+    return sorted(program for program in set(programs) if shutil.which(program) is None)
+
+
+def path(program: str) -> str:
+    """A full path, so that no candidate is timed on a search of PATH."""
+    found = shutil.which(program)
+    if found is None:
+        raise FileNotFoundError(f"{program} is not on PATH")
+    return found
+
+
+def wrapped(tenure: str, command: list[str], timeout: int = 600) -> dict[str, list[str]]:
+    """`command` under tenure and under each peer, with the options that bring the peer closest to holding a tree."""
+    return {
+        "tenure": [tenure, "run", "--", *command],
+        "timeout": [path("timeout"), str(timeout), *command],
+        "tini": [path("tini"), "-s", "-g", "--", *command],
+        "dumb-init": [path("dumb-init"), *command],
+        "bwrap": [path("bwrap"), "--unshare-pid", "--die-with-parent", "--dev-bind", "/", "/", *command],
+    }
