@@ -1,0 +1,27 @@
+use tenure::ops;
+use tenure_proto::{Result, Text};
+
+use crate::output::{self, Out};
+use crate::show;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// Only this workspace
+    #[arg(short, long)]
+    workspace: Option<Text>,
+    /// Finished jobs too
+    #[arg(short, long)]
+    all: bool,
+    #[command(flatten)]
+    out: Out,
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let listing = ops::list(self.workspace.as_ref(), self.all)?;
+        output::warn(&listing.warnings);
+        self.out.show(&listing, |listing| show::jobs(&listing.jobs));
+        Ok(0)
+    }
+}

@@ -1,0 +1,58 @@
+pub mod completions;
+pub mod doctor;
+pub mod gc;
+pub mod logs;
+pub mod ls;
+pub mod man;
+pub mod run;
+pub mod signal;
+pub mod start;
+pub mod stop;
+pub mod sweep;
+pub mod wait;
+pub mod worktree;
+
+use tenure::ops::{self, Record};
+use tenure_proto::{Result, Spec, Text};
+
+// A job to start: flags, a spec, or flags over a spec.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct NewJob {
+    /// Read the job from a JSON spec; flags override it
+    #[arg(long, value_name = "PATH|fd:N")]
+    spec: Option<Text>,
+    #[command(flatten)]
+    flags: Spec,
+}
+
+impl NewJob {
+    fn spec(self) -> Result<Spec> {
+        match &self.spec {
+            Some(place) => Ok(tenure_keeper::descriptor::read_spec(place)?.overlaid(self.flags)),
+            None => Ok(self.flags),
+        }
+    }
+}
+
+// A job that exists.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct OneJob {
+    /// An id, or a name in the workspace
+    job: Text,
+    /// Where to look for the name [default: the current workspace]
+    #[arg(short, long)]
+    workspace: Option<Text>,
+}
+
+impl OneJob {
+    fn find(&self) -> Result<Record> {
+        ops::find_job(&self.job, self.workspace.as_ref())
+    }
+}
+
+/// 0 if it was done, and 1 if not.
+fn achieved(done: bool) -> Result<u8> {
+    Ok(u8::from(!done))
+}

@@ -1,0 +1,35 @@
+use serde::Serialize;
+use tenure::ops;
+use tenure_proto::{JobId, Result, Signal};
+
+use super::OneJob;
+use crate::output::Out;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    #[command(flatten)]
+    job: OneJob,
+    /// A name or a number: HUP, SIGUSR1, 15
+    signal: Signal,
+    /// Every member, and not only the leader
+    #[arg(long)]
+    members: bool,
+    #[command(flatten)]
+    out: Out,
+}
+
+#[derive(Serialize)]
+struct Sent<'a> {
+    job: &'a JobId,
+    signal: Signal,
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let record = self.job.find()?;
+        ops::signal(&record, self.signal, self.members)?;
+        self.out.show(&Sent { job: record.job(), signal: self.signal }, |_| String::new());
+        Ok(0)
+    }
+}

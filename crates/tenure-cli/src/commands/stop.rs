@@ -1,0 +1,103 @@
+use std::os::fd::AsFd;
+use std::process::Stdio;
+
+use tenure::ops::{self, Target};
+use tenure_proto::record::Scope;
+use tenure_proto::{Context, Error, Result, Span, Text};
+
+use super::achieved;
+use crate::output::{self, Out};
+use crate::progress::Waiting;
+use crate::show;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// Ids, or names in the workspace
+    #[arg(value_name = "JOB")]
+    jobs: Vec<Text>,
+    /// Every job of this workspace; with JOB, where to look for the name
+    #[arg(short, long)]
+    workspace: Option<Text>,
+    /// Every job whose workspace or starting directory is at or under this one
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["jobs", "workspace"])]
+    under: Option<Text>,
+    /// Every job
+    #[arg(long, conflicts_with_all = ["jobs", "workspace", "under"])]
+    all: bool,
+    /// Time from the first signal to KILL [default: each job's own]
+    #[arg(long, value_name = "DURATION")]
+    grace: Option<Span>,
+    /// List what would be ended, and signal nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// After a stop that succeeded, run this while starts are still refused
+    #[arg(long, value_name = "STRING")]
+    then: Option<Text>,
+    /// Time for --then
+    #[arg(long, value_name = "DURATION", default_value = "60s")]
+    then_timeout: Span,
+    #[command(flatten)]
+    out: Out,
+}
+
+impl Args {
+    fn target(&self) -> Result<Target> {
+        Ok(match (&self.jobs[..], &self.workspace, &self.under) {
+            ([_, ..], ..) => Target::Jobs { jobs: self.jobs.clone(), workspace: self.workspace.clone() },
+            (_, Some(workspace), _) => Target::Workspace(workspace.clone()),
+            (.., Some(top)) => Target::Under(top.clone()),
+            _ if self.all => Target::All,
+            _ => return Err(Error::usage("stop needs a target: JOB, -w WORKSPACE, --under DIR or --all")),
+        })
+    }
+
+    pub fn run(self) -> Result<u8> {
+        let target = self.target()?;
+        if self.dry_run {
+            let preview = ops::preview(&target)?;
+            output::warn(&preview.warnings);
+            self.out.show(&preview, |preview| {
+                let heading = format!("would end {}\n", show::count(preview.jobs.len(), "job"));
+                heading + &show::jobs(&preview.jobs) + &show::skipped(&preview.skipped)
+            });
+            return Ok(0);
+        }
+        let mut waiting = Waiting::new();
+        let (stopped, _barriers) = ops::stop(&target, self.grace.map(|span| span.0), &mut |jobs| waiting.show(jobs))?;
+        drop(waiting);
+        output::warn(&stopped.warnings);
+        self.out.show(&stopped, |stopped| match show::stopped(stopped) {
+            text if !text.is_empty() => text,
+            _ if stopped.success() => "no jobs to stop\n".to_owned(),
+            _ => "unverified: jobs may be running without a record\n".to_owned(),
+        });
+        match &self.then {
+            Some(string) if stopped.success() => self.then(string, &target),
+            Some(_) => {
+                output::complain("--then was not run, because the stop did not succeed");
+                Ok(1)
+            }
+            None => achieved(stopped.success()),
+        }
+    }
+
+    fn then(&self, string: &Text, target: &Target) -> Result<u8> {
+        let workspace = match target.scope()? {
+            Some(Scope::Workspace(workspace)) => Some(workspace.as_text().clone()),
+            _ => None,
+        };
+        let mut command = ops::helper::cleanup(workspace.as_ref(), self.then_timeout)?;
+        command.args(["--", "/bin/sh", "-c"]).arg(string).stdin(Stdio::inherit());
+        if self.out.json {
+            command.stdout(std::io::stderr().as_fd().try_clone_to_owned().system("cannot run --then")?);
+        }
+        let status = command.status().system("cannot run --then")?;
+        match status.code() {
+            Some(0) => {}
+            Some(124) => output::complain(&format!("--then timed out after {}", self.then_timeout)),
+            _ => output::complain(&format!("--then failed ({status})")),
+        }
+        achieved(status.success())
+    }
+}

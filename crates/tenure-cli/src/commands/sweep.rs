@@ -1,0 +1,38 @@
+use tenure::ops;
+use tenure_proto::{Outcome, Result, Span, Text};
+
+use super::achieved;
+use crate::output::Out;
+use crate::show;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// The directory, which may have been deleted
+    #[arg(value_name = "DIR")]
+    directory: Text,
+    /// Only processes whose directory is gone
+    #[arg(long)]
+    deleted: bool,
+    /// End them: TERM, then KILL
+    #[arg(long)]
+    kill: bool,
+    /// Time from TERM to KILL [default: 5s]
+    #[arg(long, value_name = "DURATION", requires = "kill")]
+    grace: Option<Span>,
+    #[command(flatten)]
+    out: Out,
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let swept = if self.kill {
+            tenure_os::me::raise_descriptor_limit();
+            ops::end_strays(&self.directory, self.deleted, self.grace.map(|span| span.0))?
+        } else {
+            ops::strays(&self.directory, self.deleted)?
+        };
+        self.out.show(&swept, show::strays);
+        achieved(swept.strays.iter().all(|stray| stray.outcome != Some(Outcome::Survivors)))
+    }
+}

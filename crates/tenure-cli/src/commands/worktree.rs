@@ -1,0 +1,55 @@
+use tenure::ops::{self, Occupants};
+use tenure_proto::{Result, Span, Text};
+
+use crate::output::{self, Out};
+use crate::progress::Waiting;
+use crate::show;
+
+#[derive(clap::Subcommand)]
+#[command(defer = true)]
+pub enum Command {
+    /// End a worktree's jobs, then have git remove it
+    Remove(Remove),
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Remove {
+    /// The worktree
+    path: Text,
+    /// As for git: once to lose changes, twice to ignore a lock
+    #[arg(short, long, action = clap::ArgAction::Count)]
+    force: u8,
+    /// What to do about other processes in it
+    #[arg(long, value_parser = ["refuse", "leave", "end"], default_value = "refuse")]
+    occupants: String,
+    /// Time from the first signal to KILL [default: each job's own]
+    #[arg(long, value_name = "DURATION")]
+    grace: Option<Span>,
+    #[command(flatten)]
+    out: Out,
+}
+
+impl Command {
+    pub fn run(self) -> Result<u8> {
+        let Self::Remove(args) = self;
+        let occupants = match args.occupants.as_str() {
+            "leave" => Occupants::Leave,
+            "end" => Occupants::End,
+            _ => Occupants::Refuse,
+        };
+        let (grace, mut waiting) = (args.grace.map(|span| span.0), Waiting::new());
+        let removed = ops::remove_worktree(&args.path, args.force, occupants, grace, &mut |jobs| waiting.show(jobs))?;
+        drop(waiting);
+        output::warn(&removed.stopped.warnings);
+        args.out.show(&removed, |removed| {
+            format!(
+                "{}{}removed {}\n",
+                show::stopped(&removed.stopped),
+                show::strays(&removed.occupants),
+                removed.removed
+            )
+        });
+        Ok(0)
+    }
+}

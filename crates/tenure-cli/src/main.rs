@@ -1,0 +1,123 @@
+//! The `tenure` command: one file a command, each thin over the library.
+#![no_main]
+
+mod commands;
+mod output;
+mod progress;
+mod show;
+
+use std::ffi::OsString;
+
+use clap::error::ErrorKind;
+use clap::{Parser, Subcommand};
+use commands::{completions, doctor, gc, logs, ls, man, run, signal, start, stop, sweep, wait, worktree};
+use output::Out;
+use tenure_proto::{Code, Error, Result};
+
+tenure_os::main!(main);
+
+/// Everything a command starts ends with it. Nothing else is touched.
+#[derive(Parser)]
+#[command(name = "tenure", bin_name = "tenure", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+// Deferred, so that a launch builds the flags of one command and not of all.
+#[derive(Subcommand)]
+#[command(defer = true)]
+enum Command {
+    /// Run a command, and end everything that it started when it ends
+    Run(run::Args),
+    /// Be a container's PID 1
+    Init(run::Args),
+    /// Start a job in the background, and print its id
+    Start(start::Args),
+    /// List jobs and their processes
+    Ls(ls::Args),
+    /// End jobs, and prove that they are gone
+    Stop(stop::Args),
+    /// Wait for a job to end, and exit as it did
+    Wait(wait::Args),
+    /// Print a job's output
+    Logs(logs::Args),
+    /// Send a signal to a job's leader, or to all its members
+    Signal(signal::Args),
+    /// List the processes in a directory that no job of it holds
+    Sweep(sweep::Args),
+    /// Work on git worktrees
+    #[command(subcommand)]
+    Worktree(worktree::Command),
+    /// Recover crashed jobs, and forget old ones
+    Gc(gc::Args),
+    /// Try what this machine guarantees
+    Doctor(doctor::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+    /// Write the man pages into a directory
+    Man(man::Args),
+}
+
+impl Command {
+    fn run(self) -> Result<u8> {
+        if !matches!(self, Self::Run(_) | Self::Init(_) | Self::Start(_)) {
+            // Only those three hand their own signal state and limits to a command.
+            tenure_os::Signals::ignore_sigpipe();
+        }
+        match self {
+            Self::Run(args) => args.run(),
+            Self::Init(args) => args.init(),
+            Self::Start(args) => args.run(),
+            Self::Ls(args) => args.run(),
+            Self::Stop(args) => args.run(),
+            Self::Wait(args) => args.run(),
+            Self::Logs(args) => args.run(),
+            Self::Signal(args) => args.run(),
+            Self::Sweep(args) => args.run(),
+            Self::Worktree(command) => command.run(),
+            Self::Gc(args) => args.run(),
+            Self::Doctor(args) => args.run(),
+            Self::Completions(args) => args.run(),
+            Self::Man(args) => args.run(),
+        }
+    }
+}
+
+fn main() -> u8 {
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    // These exit as their command does, so their own failures need codes that commands do not use.
+    let name = arguments.get(1).and_then(|name| name.to_str()).unwrap_or_default();
+    let stands_in = matches!(name, "run" | "init" | "wait");
+    let flags = || arguments.iter().take_while(|argument| *argument != "--");
+    let out = Out { json: !matches!(name, "run" | "init") && flags().any(|flag| flag == "--json") };
+
+    let error = match Cli::try_parse_from(&arguments).map(|cli| cli.command.run()) {
+        Ok(Ok(code)) => return code,
+        Ok(Err(error)) => error,
+        Err(asked) if !asked.use_stderr() || asked.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+            let _ = asked.print();
+            output::print(b"");
+            return asked.exit_code() as u8;
+        }
+        Err(error) => one_line(&error),
+    };
+    out.fail(&error);
+    match error.code {
+        Code::Timeout if name == "wait" => 124,
+        _ if stands_in => 125,
+        Code::Usage | Code::BadSpec => 2,
+        _ => 1,
+    }
+}
+
+/// clap's message and its suggestion, without the usage that follows them.
+fn one_line(error: &clap::Error) -> Error {
+    let text = error.render().to_string();
+    let parts = text.trim_start_matches("error: ").split("\n\n").map(str::trim);
+    let parts = parts.filter(|part| !part.starts_with("Usage:") && !part.starts_with("For more information"));
+    let lines = parts.map(|part| {
+        part.lines().map(str::trim).filter(|line| !line.starts_with("tip: to pass")).collect::<Vec<_>>().join(" ")
+    });
+    Error::usage(lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("; "))
+}

@@ -1,0 +1,190 @@
+//! Results for people. Text from outside reaches here only through `Text`'s `Display`, which escapes it.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use console::style;
+use tenure_proto::answer::{JobInfo, Member, Stopped, Swept};
+use tenure_proto::record::State;
+use tenure_proto::{JobId, Outcome, Pid, Reason, Report, Text};
+
+/// Aligns rows, and cuts each to the terminal's width. The last column is the one that can be long.
+pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut aligned = tabwriter::TabWriter::new(Vec::new()).ansi(true).minwidth(0);
+    for row in rows {
+        let _ = writeln!(aligned, "{}", row.join("\t"));
+    }
+    let text = String::from_utf8(aligned.into_inner().unwrap_or_default()).unwrap_or_default();
+    match tenure_os::terminal::size(std::io::stdout()) {
+        Some((width, _)) => {
+            text.lines().map(|line| console::truncate_str(line.trim_end(), width.into(), "…") + "\n").collect()
+        }
+        None => text,
+    }
+}
+
+pub fn heading(words: &str) -> Vec<String> {
+    words.split(' ').map(|word| style(word).dim().to_string()).collect()
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    let ending = if noun.ends_with('s') { "es" } else { "s" };
+    format!("{number} {noun}{}", if number == 1 { "" } else { ending })
+}
+
+pub fn label(name: Option<&Text>, job: &JobId) -> String {
+    name.map_or_else(|| job.to_string(), |name| format!("{name} ({job})"))
+}
+
+pub fn command(argv: &[Text], name: &Text) -> String {
+    if argv.iter().all(Text::is_empty) {
+        return format!("[{name}]");
+    }
+    argv.iter().map(Text::to_string).collect::<Vec<_>>().join(" ").trim_end().to_owned()
+}
+
+pub fn duration(millis: u64) -> String {
+    match millis / 1000 {
+        0..10 => format!("{:.1}s", millis as f64 / 1000.0),
+        seconds @ 10..120 => format!("{seconds}s"),
+        seconds @ 120..7200 => format!("{}m", seconds / 60),
+        seconds @ 7200..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+pub fn size(bytes: u64) -> String {
+    match bytes >> 20 {
+        0 => format!("{}K", bytes >> 10),
+        megabytes @ 1..1024 => format!("{megabytes}M"),
+        megabytes => format!("{:.1}G", megabytes as f64 / 1024.0),
+    }
+}
+
+/// The lines that hang each member from its parent.
+pub fn branches(members: &[Member]) -> Vec<String> {
+    let last_child: BTreeMap<Pid, Pid> = members.iter().map(|member| (member.ppid, member.pid)).collect();
+    let mut indents = BTreeMap::<Pid, String>::new();
+    let branch = |member: &Member| {
+        let (branch, indent) = match indents.get(&member.ppid) {
+            None => Default::default(),
+            // A chain a thousand deep would otherwise make a megabyte of spaces.
+            Some(indent) if indent.len() > 120 => (format!("{indent}└─ "), indent.clone()),
+            Some(indent) if last_child[&member.ppid] == member.pid => (format!("{indent}└─ "), format!("{indent}   ")),
+            Some(indent) => (format!("{indent}├─ "), format!("{indent}│  ")),
+        };
+        indents.insert(member.pid, indent);
+        branch
+    };
+    members.iter().map(branch).collect()
+}
+
+fn job_rows(job: &JobInfo) -> Vec<Vec<String>> {
+    let state = match job.state {
+        State::Running | State::Kept => style(job.state).green(),
+        State::Crashed => style(job.state).red(),
+        State::Ended => style(job.state).dim(),
+        _ => style(job.state).yellow(),
+    };
+    let mut about =
+        vec![job.job.to_string(), job.name.as_ref().map(Text::to_string).unwrap_or_default(), state.to_string()];
+    if job.processes.is_empty() {
+        let ended =
+            job.report.as_ref().map(|report| format!("  ({}, {})", report.cause, report.exit())).unwrap_or_default();
+        about.extend(["", &duration(job.age_ms), "", "", ""].map(str::to_owned));
+        about.push(command(&job.argv, &"?".into()) + &ended);
+        return vec![about];
+    }
+    let row = |(member, branch): (&Member, String)| {
+        let mut row = std::mem::replace(&mut about, vec![String::new(); 3]);
+        let ports = member.ports.iter().map(|port| style(port).cyan().to_string()).collect::<Vec<_>>().join(",");
+        row.extend([
+            member.pid.to_string(),
+            duration(member.age_ms),
+            duration(member.cpu_ms),
+            size(member.rss_bytes),
+            ports,
+        ]);
+        row.push(branch + &command(&member.argv, &member.name));
+        row
+    };
+    job.processes.iter().zip(branches(&job.processes)).map(row).collect()
+}
+
+/// A table for each workspace.
+pub fn jobs(jobs: &[JobInfo]) -> String {
+    let workspace = |jobs: &[JobInfo]| {
+        let rows =
+            [heading("JOB NAME STATE PID AGE CPU MEM PORTS COMMAND")].into_iter().chain(jobs.iter().flat_map(job_rows));
+        table([vec![style(&jobs[0].workspace).bold().to_string()]]) + &table(rows)
+    };
+    jobs.chunk_by(|one, other| one.workspace == other.workspace).map(workspace).collect::<Vec<_>>().join("\n")
+}
+
+fn few(total: usize, each: impl Iterator<Item = String>) -> String {
+    let shown: Vec<String> = each.take(6).collect();
+    let rest = total - shown.len();
+    shown.join(", ") + &if rest > 0 { format!(" and {rest} more") } else { String::new() }
+}
+
+/// What became of one job, in a line.
+pub fn report(report: &Report) -> String {
+    let mut parts = vec![match (report.outcome, report.reason) {
+        (Outcome::Empty | Outcome::Spared, _) => style("ended").green().to_string(),
+        (_, Some(Reason::Recovered)) => format!("{} after a crash, without a proof", style("recovered").yellow()),
+        (_, Some(Reason::Unmarked)) => {
+            format!("{}: it crashed and is unmarked here, so nothing was signalled", style("unverified").red())
+        }
+        (outcome, Some(reason)) => format!("{} ({reason})", style(outcome).red()),
+        (outcome, None) => style(outcome).red().to_string(),
+    }];
+    parts.extend(report.leader.map(|leader| format!("its leader ({}) with {}", leader.pid, leader.exit)));
+    if report.ended_total > 0 {
+        let each = report.ended.iter().map(|ended| format!("{} ({}, {})", ended.name, ended.pid, ended.signal));
+        parts.push(format!("also ended {}", few(report.ended_total, each)));
+    }
+    if !report.spared.is_empty() {
+        let each = report.spared.iter().map(|spared| format!("{} ({})", spared.name, spared.pid));
+        parts.push(format!("spared {}", few(report.spared.len(), each)));
+    }
+    if !report.survivors.is_empty() {
+        let each = report
+            .survivors
+            .iter()
+            .map(|survivor| format!("{} ({}, {})", survivor.name, survivor.pid, survivor.reason));
+        parts.push(format!("still there: {}", few(report.survivors.len(), each)));
+    }
+    format!("{}: {}\n", label(report.name.as_ref(), &report.job), parts.join("; "))
+}
+
+pub fn skipped(jobs: &[JobId]) -> String {
+    let line = |job| {
+        format!("{job}: {}: this command is inside it, or its record cannot be read\n", style("skipped").yellow())
+    };
+    jobs.iter().map(line).collect()
+}
+
+pub fn stopped(stopped: &Stopped) -> String {
+    stopped.jobs.iter().map(report).collect::<String>() + &skipped(&stopped.skipped)
+}
+
+pub fn strays(swept: &Swept) -> String {
+    let rows = swept.strays.iter().map(|stray| {
+        let state = match (stray.outcome, stray.reason) {
+            (None, _) => "running".to_owned(),
+            (Some(_), None) => style("ended").green().to_string(),
+            (Some(_), Some(reason)) => style(format!("survived ({reason})")).red().to_string(),
+        };
+        let cwd = format!("{}{}", stray.cwd, if stray.deleted { " (deleted)" } else { "" });
+        let job = stray.job.as_ref().map(JobId::to_string).unwrap_or_default();
+        vec![stray.pid.to_string(), state, job, cwd, command(&stray.argv, &stray.name)]
+    });
+    let mut text = String::new();
+    if !swept.strays.is_empty() {
+        text = table([heading("PID STATE JOB DIRECTORY COMMAND")].into_iter().chain(rows));
+    }
+    if swept.unreadable > 0 {
+        text += &format!("{} of yours could not be checked\n", count(swept.unreadable, "process"));
+    }
+    text
+}

@@ -1,0 +1,81 @@
+//! Entering a job in the state directory, unless its name is taken or a stop covers it.
+
+use std::time::Duration;
+
+use tenure_proto::record::{Header, Scope, State};
+use tenure_proto::{Code, Error, JobId, Result};
+use tenure_store::{Record, Recorder, Store};
+
+use crate::lineage;
+
+pub fn admit(store: &Store, header: &mut Header) -> Result<Recorder> {
+    if header.parent_job.is_none() {
+        header.parent_job = parent_job(store, header);
+    }
+    let recorder = {
+        let _turn = header.name.is_some().then(|| claim_name(store, header)).transpose()?;
+        store.record(header)?
+    };
+    // Only now, with the record there for a stop to find.
+    match pass_barriers(store, header) {
+        Ok(()) => Ok(recorder),
+        Err(error) => {
+            recorder.withdraw();
+            Err(error)
+        }
+    }
+}
+
+fn unfinished(store: &Store) -> Result<Vec<Record>> {
+    Ok(store.unfinished()?.into_iter().flatten().collect())
+}
+
+fn parent_job(store: &Store, header: &Header) -> Option<JobId> {
+    // The mark follows descent, so a record that has ours saves reading every ancestor and every record.
+    let hint = std::env::var("TENURE_JOB").ok().and_then(|job| store.get(&job.parse().ok()?)?.ok());
+    if let Some(record) =
+        hint.filter(|record| record.header.mark.is_some_and(|mark| Some(mark) == tenure_os::mark::own()))
+    {
+        return Some(record.header.job);
+    }
+    lineage::is_under_keeper().then_some(())?;
+    lineage::enclosing(&unfinished(store).ok()?, &header.machine).first().map(|record| record.job().clone())
+}
+
+/// No other start can take a name while the returned file is open.
+fn claim_name(store: &Store, header: &Header) -> Result<std::fs::File> {
+    let turn = store.turn("naming", Duration::from_secs(10))?;
+    let same = |record: &Record| record.header.name == header.name && record.header.workspace == header.workspace;
+    match (unfinished(store)?.iter().find(|record| record.is_live() && same(record)), &header.name) {
+        (Some(holder), Some(name)) => Err(Error::new(
+            Code::NameTaken,
+            format!(
+                "the name {name} is taken in {} by job {}; stop it, or choose another",
+                header.workspace,
+                holder.job()
+            ),
+        )),
+        _ => Ok(turn),
+    }
+}
+
+fn pass_barriers(store: &Store, header: &Header) -> Result<()> {
+    let mut barriers = store.barriers()?;
+    barriers.retain(|scope| scope.covers(header) && !header.cleanup);
+    if barriers.is_empty() {
+        return Ok(());
+    }
+    // A job inside one that the same stop is ending, or inside the stop's own work, is over before the barrier falls.
+    let records = unfinished(store)?;
+    let enclosing = lineage::enclosing(&records, &header.machine);
+    let admits = |scope: &Scope| {
+        let is_ending = |outer: &Record| outer.status.state == State::Stopping && scope.covers(&outer.header);
+        enclosing.iter().any(|outer| outer.held && (outer.header.cleanup || is_ending(outer)))
+    };
+    if barriers.iter().all(admits) {
+        return Ok(());
+    }
+    let message =
+        format!("not started: the jobs of {} are being stopped; try again when that is done", header.workspace);
+    Err(Error::new(Code::Stopping, message))
+}

@@ -1,0 +1,105 @@
+//! Lines of JSON over a pipe. Neither side ever blocks.
+
+use std::fs::File;
+use std::io;
+use std::marker::PhantomData;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tenure_os::{Poll, Ready, Sink, fd};
+use tenure_proto::Moment;
+
+pub fn channel<T>() -> io::Result<(Outbox<T>, Inbox<T>)> {
+    let (read, write) = fd::pipe()?;
+    Ok((Outbox::new(Sink::own(write)), Inbox { file: read, unread: Vec::new(), is_closed: false, kind: PhantomData }))
+}
+
+pub struct Outbox<T> {
+    sink: Sink,
+    unsent: Vec<u8>,
+    failure: Option<io::Error>,
+    kind: PhantomData<T>,
+}
+
+impl<T> Outbox<T> {
+    pub fn new(sink: Sink) -> Self {
+        Self { sink, unsent: Vec::new(), failure: None, kind: PhantomData }
+    }
+
+    /// Sends what fits. Returns whether that was everything.
+    pub fn flush(&mut self) -> bool {
+        while !self.unsent.is_empty() {
+            match self.sink.write(&self.unsent) {
+                Ok(0) => return false,
+                Ok(sent) => drop(self.unsent.drain(..sent)),
+                Err(error) => (self.unsent, self.failure) = (Vec::new(), Some(error)),
+            }
+        }
+        true
+    }
+
+    /// Fails if anything, now or earlier, was not sent.
+    pub fn flush_by(&mut self, deadline: Moment) -> io::Result<()> {
+        let sent = self.sink.write_by(&std::mem::take(&mut self.unsent), deadline);
+        self.failure.take().map_or(sent, Err)
+    }
+
+    /// Flushes, and has `poll` wake when the rest can go.
+    pub fn watch(&mut self, poll: &mut Poll) -> bool {
+        let is_flushed = self.flush();
+        if !is_flushed {
+            poll.writable(&self.sink);
+        }
+        is_flushed
+    }
+
+    /// Ends whatever line an earlier writer died in the middle of.
+    pub fn start_afresh(&mut self) {
+        self.unsent.push(b'\n');
+    }
+}
+
+impl<T: Serialize> Outbox<T> {
+    /// Queues a message, so that several cost the reader one wake-up.
+    pub fn post(&mut self, message: &T) {
+        self.unsent.extend(tenure_proto::json_line(message));
+    }
+}
+
+pub struct Inbox<T> {
+    file: File,
+    unread: Vec<u8>,
+    is_closed: bool,
+    kind: PhantomData<T>,
+}
+
+impl<T: DeserializeOwned> Inbox<T> {
+    pub fn watch(&self, poll: &mut Poll) {
+        if !self.is_closed {
+            poll.readable(&self.file);
+        }
+    }
+
+    pub fn take_if_ready(&mut self, ready: &Ready) -> Vec<T> {
+        if ready.may_have(&self.file) { self.take() } else { Vec::new() }
+    }
+
+    /// Everything that has arrived.
+    pub fn take(&mut self) -> Vec<T> {
+        while !self.is_closed {
+            self.unread.reserve(1024);
+            let Ok(length) = fd::read_into(&self.file, &mut self.unread) else { break };
+            self.is_closed = length == 0;
+        }
+        let whole = self.unread.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
+        let lines = self.unread[..whole].split(|&byte| byte == b'\n').filter(|line| !line.is_empty());
+        let messages = lines.filter_map(|line| serde_json::from_slice(line).ok()).collect();
+        self.unread.drain(..whole);
+        messages
+    }
+
+    /// Whether every sender has gone.
+    pub fn is_closed(&self) -> bool {
+        self.is_closed
+    }
+}

@@ -1,0 +1,41 @@
+//! The `PATH` or `fd:N` of `--spec`, `--report` and `--events`.
+
+use std::fs::File;
+use std::io::{self, Read};
+
+use tenure_os::{Poll, fd};
+use tenure_proto::{Code, Context, MAX_SPEC_BYTES, Result, Spec, Text};
+
+/// `None` for a path.
+pub(crate) fn number(place: &Text) -> Option<io::Result<i32>> {
+    let digits = place.as_bytes().strip_prefix(b"fd:")?;
+    let number = str::from_utf8(digits).ok().and_then(|digits| digits.parse().ok());
+    Some(number.ok_or_else(|| io::Error::other("expected fd: and a number")))
+}
+
+/// Keeps a descriptor that was meant for tenure from the command. Its stdout and stderr stay its own.
+pub(crate) fn withhold(number: i32) {
+    if !matches!(number, 1 | 2) {
+        fd::release_inherited(number);
+    }
+}
+
+pub fn read_spec(place: &Text) -> Result<Spec> {
+    let read = || {
+        let file = match number(place).transpose()? {
+            Some(number) => fd::copy_inherited(number).inspect(|_| withhold(number))?,
+            None => File::open(place.as_path())?,
+        };
+        let mut bytes = Vec::new();
+        let mut bounded = (&file).take(MAX_SPEC_BYTES as u64 + 1);
+        // The caller may have made the descriptor non-blocking.
+        while let Err(error) = bounded.read_to_end(&mut bytes) {
+            if error.kind() != io::ErrorKind::WouldBlock {
+                return Err(error);
+            }
+            Poll::default().readable(&file).wait();
+        }
+        Ok(bytes)
+    };
+    Spec::from_json(&read().context(Code::BadSpec, || format!("cannot read --spec {place}"))?)
+}

@@ -1,0 +1,245 @@
+//! The process that the caller waits on. It stands in for the leader: it passes signals down, and shows the leader's
+//! stops and status as its own.
+
+use std::time::Duration;
+
+use tenure_os::children::{self, Change, Reaped};
+use tenure_os::terminal::Terminal;
+use tenure_os::{Origin, Poll, Process, Ready, Received, Signals, fd, me, now};
+use tenure_proto::{Cause, Code, Error, JobId, Pid, Result, Signal, Spec};
+
+use crate::guard::{self, Fate};
+use crate::job::Job;
+use crate::keeper::{Company, Keeper};
+use crate::launch::{Launched, launch};
+use crate::messages::{Downlink, Ending, News, Order};
+use crate::prepare::{Mode, Options, Prepared};
+use crate::pump::Pump;
+
+/// Leaves the alternate screen without moving the cursor if it was not in use; then turns off mouse and focus reports,
+/// bracketed paste, application keys and the newer keyboard protocols; then shows the cursor and resets colours.
+const RESET_MODES: &[u8] = b"\x1b7\x1b[?1049l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\
+    \x1b[?1l\x1b>\x1b[<u\x1b[?25h\x1b[0m";
+
+/// A keeper that has said its last word exits at once. This is for one that does not.
+const REAP_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Runs a job until its front may return.
+pub fn run(spec: Spec, options: Options) -> Ending {
+    match Prepared::new(spec, options) {
+        Ok(prepared) => attend(prepared),
+        Err(error) => error.into(),
+    }
+}
+
+/// `tenure start`.
+pub fn start(spec: Spec) -> Result<JobId> {
+    let prepared = Prepared::new(spec, Options { mode: Mode::Background, ..Options::default() })?;
+    let job = prepared.id().clone();
+    match attend(prepared) {
+        Ending { error: Some(error), .. } => Err(error),
+        Ending { end: None, .. } => Ok(job),
+        Ending { end: Some((cause, _)), .. } => {
+            Err(Error::new(Code::NotRunning, format!("job {job} ended while it was starting (cause: {cause})")))
+        }
+    }
+}
+
+fn attend(prepared: Prepared) -> Ending {
+    let is_foreground = prepared.job.mode == Mode::Foreground;
+    let terminal = if is_foreground { Terminal::controlling() } else { None };
+    let mut front = match launch(prepared) {
+        Ok(launched) => Front::new(launched, terminal),
+        Err(error) => return error.into(),
+    };
+    if is_foreground {
+        // When the command closes a pipe, its other end must notice.
+        fd::release_all_inherited(true);
+    }
+    let ending = loop {
+        let mut poll = Poll::default();
+        front.watch(&mut poll);
+        if let Some(ending) = front.advance(&poll.wait()) {
+            break ending;
+        }
+    };
+    front.leave(&ending);
+    ending
+}
+
+enum Duty {
+    /// The front is the guard.
+    Guard(Box<Job>),
+    FrontOnly(Signals),
+}
+
+struct Front {
+    /// Until it has been reaped.
+    child: Option<Pid>,
+    link: Downlink,
+    relay: Pump,
+    /// `None` only while it is being used to take over.
+    duty: Option<Duty>,
+    terminal: Option<Terminal>,
+    leader: Option<Pid>,
+    /// The flush that the keeper is waiting for.
+    flush: Option<u32>,
+    ending: Option<Ending>,
+}
+
+impl Front {
+    fn new(Launched { child, link, relay, job, is_guard }: Launched, terminal: Option<Terminal>) -> Self {
+        // Dropping the rest of the job matters: its lock and FIFO are the guard's and the keeper's alone.
+        let duty = Some(if is_guard { Duty::Guard(Box::new(job)) } else { Duty::FrontOnly(job.signals) });
+        Self { child: Some(child), link, relay, duty, terminal, leader: None, flush: None, ending: None }
+    }
+
+    fn signals(duty: &Option<Duty>) -> Option<&Signals> {
+        duty.as_ref().map(|duty| match duty {
+            Duty::Guard(job) => &job.signals,
+            Duty::FrontOnly(signals) => signals,
+        })
+    }
+
+    fn watch(&mut self, poll: &mut Poll) {
+        Self::signals(&self.duty).into_iter().for_each(|signals| _ = poll.readable(signals));
+        self.link.watch(poll);
+        self.relay.watch(poll);
+    }
+
+    /// Gives the ending once it is time to return.
+    fn advance(&mut self, ready: &Ready) -> Option<Ending> {
+        let mut fate = Fate::Alive;
+        if let Some(signals) = Self::signals(&self.duty).filter(|signals| ready.may_have(signals)) {
+            for received in signals.take() {
+                interpret(received, self.leader, self.terminal.as_ref())
+                    .iter()
+                    .for_each(|order| self.link.orders.post(order));
+            }
+            self.link.orders.flush();
+            fate = self.check_on_children();
+        }
+        // After looking at the keeper, so that its last words are among these.
+        let news = if fate == Fate::Alive { self.link.news.take_if_ready(ready) } else { self.link.news.take() };
+        self.hear(news);
+        self.relay(ready);
+
+        match (self.ending.take(), &self.duty) {
+            (Some(ending), _) => Some(ending),
+            (None, Some(Duty::Guard(_))) if fate == Fate::Alive => None,
+            (None, Some(Duty::FrontOnly(_))) if !self.link.news.is_closed() => None,
+            (None, _) => Some(match self.duty.take() {
+                Some(Duty::Guard(job)) => Keeper::succeed(*job, Company::Alone),
+                _ => {
+                    Error::new(Code::Crashed, "guard and keeper were both killed; `tenure gc` ends what is left").into()
+                }
+            }),
+        }
+    }
+
+    fn check_on_children(&mut self) -> Fate {
+        if let (Some(Duty::Guard(_)), Some(keeper)) = (&self.duty, self.child) {
+            let fate = guard::check_on(keeper);
+            self.child.take_if(|_| fate != Fate::Alive);
+            return fate;
+        }
+        // Children that we inherited through `exec`, or adopted as PID 1, have nobody else to reap them.
+        while let Reaped::Child(pid, change) = children::reap() {
+            match change {
+                Change::Exited(_) => drop(self.child.take_if(|child| *child == pid)),
+                Change::Stopped(_) if self.child == Some(pid) => {
+                    Process::child(pid).into_iter().for_each(|guard| drop(guard.send(Signal::CONT)));
+                }
+                Change::Stopped(_) | Change::Continued => {}
+            }
+        }
+        Fate::Alive
+    }
+
+    fn hear(&mut self, mut batch: Vec<News>) {
+        let mut suspended = None;
+        while !batch.is_empty() {
+            for news in std::mem::take(&mut batch) {
+                match (news, &mut self.duty) {
+                    (News::Note(note), Some(Duty::Guard(job))) => job.apply(note),
+                    (News::Note(_), _) => {}
+                    (News::Started(leader), _) => self.leader = Some(leader),
+                    (News::Suspended(signal), _) => suspended = Some(signal),
+                    (News::Continued, _) => suspended = None,
+                    (News::Flush { serial }, _) => {
+                        self.relay.begin_flush();
+                        (self.flush, suspended) = (Some(serial), None);
+                    }
+                    (News::Return(ending), _) => (self.ending, suspended) = (Some(ending), None),
+                }
+            }
+            if let (Some(signal), Some(signals)) = (suspended, Self::signals(&self.duty)) {
+                signals.suspend(signal, || {
+                    batch = self.link.news.take();
+                    !batch.is_empty() || self.link.news.is_closed()
+                });
+                self.relay.reset_idle();
+            }
+        }
+    }
+
+    fn relay(&mut self, ready: &Ready) {
+        for stream in self.relay.advance(ready) {
+            self.link.orders.post(&Order::Unrelay(stream));
+        }
+        if self.relay.take_idle() {
+            self.link.orders.post(&Order::Stop(Cause::Idle));
+        }
+        if let Some(serial) = self.flush.take_if(|_| self.relay.is_flushed()) {
+            self.link.orders.post(&Order::Flushed { serial, truncated: self.relay.truncated });
+        }
+    }
+
+    fn leave(mut self, ending: &Ending) {
+        self.relay = Pump::default();
+        // An unreaped keeper would stay a zombie under a PID 1 that never reaps.
+        let deadline = now() + REAP_PATIENCE;
+        if let (Some(child), Some(signals), false) = (self.child, Self::signals(&self.duty), ending.stays) {
+            while guard::check_on(child) == Fate::Alive && now() < deadline {
+                Poll::default().readable(signals).until(deadline).wait();
+                signals.take();
+            }
+        }
+        self.terminal.iter().for_each(|terminal| tidy(terminal, ending));
+    }
+}
+
+/// What a signal to the front, or to `init`, asks of the keeper.
+pub(crate) fn interpret(
+    Received { signal, origin }: Received,
+    leader: Option<Pid>,
+    terminal: Option<&Terminal>,
+) -> Vec<Order> {
+    if origin == Origin::Internal || Signals::ignored(signal) {
+        return Vec::new();
+    }
+    let forward = |to_group| Order::Forward { signal, to_group };
+    // The leader does not know our pid, so what it sends us it has sent to its group.
+    let to_group = origin == Origin::Terminal || leader.is_some_and(|leader| origin == Origin::Process(leader));
+    match signal {
+        Signal::TERM => vec![Order::Stop(Cause::Signal)],
+        // The kernel tells only a session's leader of a hang-up. A shell then tells its jobs.
+        Signal::HUP if origin == Origin::Terminal || terminal.is_some_and(Terminal::is_hung_up) => {
+            vec![forward(me::session() != me::pid()), Order::Stop(Cause::Signal)]
+        }
+        _ => vec![forward(to_group)],
+    }
+}
+
+/// Puts the terminal back in order, if the job did not end in its own way.
+pub(crate) fn tidy(terminal: &Terminal, ending: &Ending) {
+    let Some((cause, exit)) = ending.end else { return };
+    let (was_stopped, was_signalled) = (cause != Cause::Exit, exit.code.is_none());
+    if (was_stopped || was_signalled) && terminal.reclaim() {
+        // A plain Ctrl-C of a plain program gets no sequences.
+        let was_forced = terminal.restore() || exit.signal == Some(Signal::KILL) || (was_stopped && was_signalled);
+        if was_forced && std::env::var_os("TERM").is_some_and(|kind| kind != "dumb") {
+            terminal.write(RESET_MODES);
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! The ladder for processes that are not our descendants: a crashed job's members, strays, or one named process.
+//!
+//! There is no `ECHILD` here, so a hunt can say that it found nothing more, and never that nothing is left.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tenure_os::procfs::{self, Family, Stat, Table};
+use tenure_os::{Process, me, now};
+use tenure_proto::{Outcome, Pid, Policy, Reason, Report, Survivor};
+
+use crate::ladder::{Ladder, Rung};
+use crate::round::{Census, Ground, Marks, Member, round};
+
+/// A process that forks and exits in a loop is never in a scan. It is always among the newest pids.
+const WATCH_NEWEST: Duration = Duration::from_millis(20);
+const BETWEEN_ROUNDS: Duration = Duration::from_millis(5);
+
+struct Quarry<'a> {
+    /// Asked again after a process has been pinned.
+    wanted: Box<dyn Fn(&Stat, &Table) -> bool + 'a>,
+    with_descendants: bool,
+    /// Once pinned, a process stays wanted even if it loses its parent or its mark.
+    held: BTreeMap<Pid, Rc<Process>>,
+    /// Wanted, and could not be pinned in this round.
+    unreached: Vec<Survivor>,
+    /// The caller and its ancestors.
+    exempt: BTreeSet<Pid>,
+    table: Rc<Table>,
+    family: Rc<Family>,
+}
+
+pub struct Hunt<'a> {
+    ladder: Ladder,
+    quarry: Quarry<'a>,
+    marks: Marks,
+    grace: Option<Duration>,
+    census: Census,
+    is_over: bool,
+}
+
+impl Ground for Quarry<'_> {
+    fn claim(&mut self, pid: Pid, parent: Option<&Member>) -> Option<Member> {
+        if let Some(process) = self.held.get(&pid) {
+            return Some(Member { stat: process.stat().ok()?, process: Rc::clone(process) });
+        }
+        if pid == 1 || self.exempt.contains(&pid) {
+            return None;
+        }
+        let pinned = Process::pin(pid);
+        let stat = procfs::stat(pid).ok().filter(Stat::is_alive)?;
+        let is_child_of = |parent: &Member| stat.parent == parent.stat.pid && parent.process.exists();
+        ((self.with_descendants && parent.is_some_and(is_child_of)) || (self.wanted)(&stat, &self.table))
+            .then_some(())?;
+        match pinned {
+            // Last, so that everything that was read was about the pinned process.
+            Ok(process) => {
+                let process = Rc::new(Some(process).filter(Process::exists)?);
+                self.held.insert(pid, Rc::clone(&process));
+                Some(Member { process, stat })
+            }
+            Err(error) => {
+                let reason =
+                    if error.kind() == io::ErrorKind::Unsupported { Reason::NoPidfd } else { Reason::StillRunning };
+                self.unreached.push(Survivor { pid, name: stat.name, reason });
+                None
+            }
+        }
+    }
+
+    fn children(&self, parent: &Stat) -> Vec<Pid> {
+        self.family.children(parent)
+    }
+}
+
+impl Quarry<'_> {
+    /// Pins everyone before anyone is signalled: a descendant with no mark can be found only while its parent lives.
+    /// Returns those whose parent is not among them.
+    fn gather(&mut self) -> Vec<Pid> {
+        self.held.retain(|_, process| !process.has_exited());
+        self.unreached.clear();
+        let table = Rc::clone(&self.table);
+        let wanted = table.values().filter(|stat| stat.is_alive() && (self.wanted)(stat, &table)).map(|stat| stat.pid);
+        let mut stack: Vec<(Pid, Option<Member>)> =
+            wanted.chain(self.held.keys().copied()).map(|pid| (pid, None)).collect();
+        let mut parents = BTreeMap::new();
+        while let Some((pid, parent)) = stack.pop() {
+            if !parents.contains_key(&pid)
+                && let Some(member) = self.claim(pid, parent.as_ref())
+            {
+                parents.insert(pid, member.stat.parent);
+                stack.extend(self.children(&member.stat).into_iter().map(|child| (child, Some(member.clone()))));
+            }
+        }
+        parents.iter().filter(|(_, parent)| !parents.contains_key(parent)).map(|(&pid, _)| pid).collect()
+    }
+}
+
+impl<'a> Hunt<'a> {
+    /// For exactly the processes that `wanted` accepts.
+    pub fn new(policy: &Policy, wanted: impl Fn(&Stat, &Table) -> bool + 'a) -> Self {
+        let quarry = Quarry {
+            wanted: Box::new(wanted),
+            with_descendants: false,
+            held: BTreeMap::new(),
+            unreached: Vec::new(),
+            exempt: procfs::ancestors().iter().map(|ancestor| ancestor.pid).chain([me::pid()]).collect(),
+            table: Rc::default(),
+            family: Rc::new(Family::Live),
+        };
+        Self {
+            ladder: Ladder::new(policy, None),
+            quarry,
+            marks: None,
+            grace: None,
+            census: Census::default(),
+            is_over: false,
+        }
+    }
+
+    /// Makes it a hunt for a job, which includes descendants.
+    pub(crate) fn for_job(mut self, ladder: Ladder, marks: Marks, grace: Option<Duration>) -> Self {
+        self.quarry.with_descendants = true;
+        Self { ladder, marks, grace, ..self }
+    }
+
+    /// Those that were still there at the deadline.
+    pub fn survivors(&self) -> &[Survivor] {
+        &self.census.alive
+    }
+
+    /// Everyone who was signalled.
+    pub fn signalled(&self) -> Vec<tenure_proto::Ended> {
+        self.ladder.signalled().collect()
+    }
+
+    pub(crate) fn describe(&self, report: &mut Report) {
+        (report.outcome, report.reason) = match self.survivors() {
+            [] => (Outcome::Unverified, Some(Reason::Recovered)),
+            [_, ..] => (Outcome::Survivors, None),
+        };
+        self.census.describe(&self.ladder, report);
+    }
+
+    fn advance(&mut self, table: &Rc<Table>, family: &Rc<Family>) {
+        (self.quarry.table, self.quarry.family) = (Rc::clone(table), Rc::clone(family));
+        let mut roots = self.quarry.gather();
+        match self.ladder.live_leader() {
+            Some(leader) if !self.quarry.held.contains_key(&leader) => self.ladder.leader_exited(),
+            Some(leader) if self.ladder.rung(now()) == Rung::Leader => roots = vec![leader],
+            _ => {}
+        }
+        let rung = self.ladder.rung(now());
+        self.census = round(&mut self.ladder, &mut self.quarry, roots, self.marks, |_| {});
+        // A parent that died during the round may have left children that the round did not come to.
+        let is_quiet =
+            self.census.alive.is_empty() && self.quarry.held.len() <= self.census.spared.len() + self.drains();
+        self.quarry.unreached.sort_by_key(|survivor| survivor.pid);
+        self.quarry.unreached.dedup();
+        let is_hopeless = self.quarry.unreached.iter().any(|survivor| survivor.reason == Reason::NoPidfd);
+        self.is_over = rung == Rung::Overdue || is_hopeless || (is_quiet && self.quarry.unreached.is_empty());
+        self.census.alive.append(&mut self.quarry.unreached);
+    }
+
+    fn drains(&self) -> usize {
+        let is_drain =
+            |pid: &&Pid| self.quarry.table.get(pid).is_some_and(|stat| crate::role::is(&stat.name, crate::role::DRAIN));
+        self.quarry.held.keys().filter(is_drain).count()
+    }
+
+    /// Acts on a process that is too new for the last scan.
+    fn pounce(&mut self, stat: &Stat) {
+        if self.quarry.held.contains_key(&stat.pid) || !(self.quarry.wanted)(stat, &self.quarry.table) {
+            return;
+        }
+        let rung = self.ladder.rung(now());
+        // Its parent's ladder decides about a child: it may be cleanup work, or spared.
+        let parent_lives = self.quarry.held.get(&stat.parent).is_some_and(|parent| !parent.has_exited());
+        if !parent_lives && rung > Rung::Leader {
+            let census = round(&mut self.ladder, &mut self.quarry, vec![stat.pid], self.marks, |_| {});
+            if census.spared.is_empty() {
+                self.is_over = rung == Rung::Overdue;
+                self.census.alive =
+                    vec![Survivor { pid: stat.pid, name: stat.name.clone(), reason: Reason::StillRunning }];
+            }
+        }
+    }
+}
+
+/// Climbs several ladders side by side, with one scan of `/proc` a round for them all.
+pub fn pursue(hunts: &mut [Hunt<'_>]) -> io::Result<()> {
+    me::check_proc()?;
+    for hunt in hunts.iter_mut() {
+        hunt.ladder.follow(hunt.ladder.plan(now(), hunt.grace));
+    }
+    let mut open: Vec<&mut Hunt<'_>> = hunts.iter_mut().collect();
+    while !open.is_empty() {
+        let table = Rc::new(procfs::scan()?);
+        let family = Rc::new(Family::new()?);
+        open.iter_mut().for_each(|hunt| hunt.advance(&table, &family));
+        if open.iter().any(|hunt| hunt.is_over && hunt.quarry.with_descendants) {
+            watch_newest(&mut open);
+        } else if open.iter().all(|hunt| !hunt.is_over) {
+            std::thread::sleep(BETWEEN_ROUNDS);
+        }
+        open.retain(|hunt| !hunt.is_over);
+    }
+    Ok(())
+}
+
+fn watch_newest(hunts: &mut [&mut Hunt<'_>]) {
+    let until = now() + WATCH_NEWEST;
+    let mut seen = 0;
+    while let Some(newest) = procfs::newest_pid().filter(|_| now() < until) {
+        let fresh = (newest.saturating_sub(8)..=newest).rev().take_while(|&pid| pid != seen || pid == newest);
+        for stat in fresh.filter_map(|pid| procfs::stat(pid).ok()) {
+            hunts.iter_mut().for_each(|hunt| hunt.pounce(&stat));
+        }
+        seen = newest;
+    }
+}

@@ -1,0 +1,81 @@
+//! The state that guard and keeper both have, so that either can finish the job.
+
+use tenure_os::Signals;
+use tenure_proto::record::Header;
+use tenure_proto::{Cause, Error, Exit, Leader, Moment, Pid, Report, Spec};
+use tenure_store::Recorder;
+
+use crate::ladder::Ladder;
+use crate::messages::Note;
+use crate::outlets::Outlets;
+use crate::prepare::Mode;
+use crate::pump::Pump;
+
+pub struct Job {
+    pub spec: Spec,
+    pub mode: Mode,
+    pub header: Header,
+    pub began: Moment,
+    pub signals: Signals,
+    /// `None` where there is no usable state directory.
+    pub recorder: Option<Recorder>,
+    pub outlets: Outlets,
+    pub pump: Pump,
+    pub ladder: Ladder,
+    pub progress: Progress,
+}
+
+#[derive(Default)]
+pub struct Progress {
+    pub leader: Option<Pid>,
+    pub exit: Exit,
+    pub cause: Option<Cause>,
+    pub report: Option<Report>,
+    pub is_hooked: bool,
+    pub is_released: bool,
+}
+
+impl Job {
+    pub fn apply(&mut self, note: Note) {
+        let progress = &mut self.progress;
+        match note {
+            Note::Led(leader) => {
+                progress.leader = Some(leader);
+                self.ladder.leader_started(leader);
+            }
+            Note::Exited(exit) => {
+                progress.exit = exit;
+                self.ladder.leader_exited();
+            }
+            Note::Caused(cause) => progress.cause = Some(cause),
+            Note::Scheduled(schedule) => self.ladder.follow(schedule),
+            Note::Stepped(step) => {
+                self.ladder.record(&step);
+                self.ladder.delivered(&step);
+            }
+            Note::Unrelayed(stream) => self.pump.close(stream),
+            Note::Settled(report) => progress.report = Some(*report),
+            Note::Reported => self.outlets = Outlets::default(),
+            Note::Hooked => progress.is_hooked = true,
+            Note::Released => progress.is_released = true,
+            Note::Answered => self.recorder.iter_mut().for_each(Recorder::hang_up),
+        }
+    }
+
+    /// `None` unless it is known how the leader ended.
+    pub fn leader(&self) -> Option<Leader> {
+        Some(Leader { pid: self.progress.leader?, exit: self.progress.exit }).filter(|leader| leader.exit.is_known())
+    }
+
+    /// From now on, this process reads the job's output into the log.
+    pub fn take_over_output(&mut self) {
+        let log = self.recorder.as_ref().map(|recorder| (recorder.store(), &self.header.job, self.spec.log_size()));
+        self.pump.take_over(log);
+    }
+
+    /// The command never ran and never will.
+    pub fn abandon(&mut self, error: &Error) {
+        self.outlets.fail(error);
+        self.recorder.take().into_iter().for_each(Recorder::withdraw);
+    }
+}

@@ -1,0 +1,216 @@
+//! One turn of the loop: sleep, then handle whatever happened.
+
+use std::time::Duration;
+
+use tenure_os::children::{self, Change, Reaped};
+use tenure_os::{Origin, Poll, Process, Ready, Received, now};
+use tenure_proto::record::{Answer, Request};
+use tenure_proto::{Cause, Code, Context, Error, Event, Exit, Leftovers, Moment, Result, Signal};
+
+use super::Keeper;
+use crate::messages::{News, Note, Order};
+use crate::prepare::Mode;
+use crate::round::Ground;
+
+const KEPT_ANSWERS: usize = 16;
+
+impl Keeper {
+    pub(super) fn turn(&mut self, deadline: Option<Moment>) {
+        self.publish();
+        let mut poll = Poll::default();
+        poll.readable(&self.job.signals).until(deadline).until(self.timeout_at);
+        self.above.front.iter_mut().chain(&mut self.above.guard).for_each(|link| link.watch(&mut poll));
+        self.launched.iter().for_each(|launched| _ = poll.readable(launched));
+        self.job.recorder.iter().filter_map(|recorder| recorder.fifo()).for_each(|fifo| _ = poll.readable(fifo));
+        self.job.outlets.watch(&mut poll);
+        self.job.pump.watch(&mut poll);
+        self.ties.watch(&mut poll);
+        let ready = poll.wait();
+
+        // Reasons to stop come before the leader's exit: when both are due, the first may have caused the second.
+        self.check_launch();
+        if let Some(cause) = self.ties.take_loss(&ready) {
+            self.stop(cause, None);
+        }
+        self.hear_from_above(&ready);
+        if let Some(recorder) = &mut self.job.recorder
+            && recorder.fifo().is_some_and(|fifo| ready.may_have(fifo))
+        {
+            recorder.requests().into_iter().for_each(|request| self.grant(request));
+        }
+        if ready.may_have(&self.job.signals) {
+            self.job.signals.take().into_iter().for_each(|received| self.receive(received));
+            self.reap();
+        }
+        self.job.pump.advance(&ready);
+        if self.job.pump.take_idle() {
+            self.stop(Cause::Idle, None);
+        }
+        if self.timeout_at.take_if(|at| now() >= *at).is_some() {
+            self.stop(Cause::Timeout, None);
+        }
+    }
+
+    /// A stop from outside.
+    pub(super) fn stop(&mut self, cause: Cause, grace: Option<Duration>) {
+        let deadline = now() + grace.unwrap_or(self.job.header.policy.grace.0);
+        let (first, earliest) = self.urgency.unwrap_or((cause, deadline));
+        self.urgency = Some((first, earliest.min(deadline)));
+        self.climb(cause, grace);
+    }
+
+    pub(super) fn climb(&mut self, cause: Cause, grace: Option<Duration>) {
+        self.blame(cause);
+        self.note(Note::Scheduled(self.job.ladder.plan(now(), grace)));
+        self.pace.hurry();
+        // Before any signal: a start from inside the job is let through only if the record says that it is stopping.
+        self.publish();
+    }
+
+    /// The first cause is the one that is reported.
+    fn blame(&mut self, cause: Cause) {
+        if self.job.progress.cause.is_none() {
+            self.note(Note::Caused(cause));
+        }
+    }
+
+    fn hear_from_above(&mut self, ready: &Ready) {
+        let links = self.above.front.iter_mut().chain(&mut self.above.guard);
+        let orders: Vec<Order> = links.flat_map(|link| link.orders.take_if_ready(ready)).collect();
+        orders.into_iter().for_each(|order| self.obey(order));
+        if self.above.front.take_if(|front| front.orders.is_closed()).is_some() {
+            self.job.take_over_output();
+            if self.above.front_is_guard {
+                self.stand_alone();
+            }
+            if !self.job.progress.is_released {
+                self.stop(Cause::Owner, None);
+            }
+        }
+        if self.above.guard.take_if(|guard| guard.orders.is_closed()).is_some() {
+            self.stand_alone();
+            self.stop(Cause::Crash, None);
+        }
+    }
+
+    pub(super) fn obey(&mut self, order: Order) {
+        match order {
+            Order::Guarded => {}
+            Order::Stop(cause) => self.stop(cause, None),
+            Order::Forward { signal, to_group } => {
+                let leader = self.job.ladder.live_leader().and_then(Process::child);
+                if !to_group || leader.and_then(|leader| leader.group()) != Some(self.group) {
+                    self.forward(signal);
+                }
+                // With no leader to take it, Ctrl-C must still end the wait for leftovers.
+                if self.leader_has_exited() && matches!(signal, Signal::INT | Signal::QUIT | Signal::HUP) {
+                    self.stop(Cause::Signal, None);
+                }
+            }
+            Order::Unrelay(stream) => self.note(Note::Unrelayed(stream)),
+            Order::Flushed { serial, truncated } => {
+                self.flushes.1 = serial;
+                self.job.pump.truncated |= truncated;
+            }
+        }
+    }
+
+    pub(super) fn forward(&self, signal: Signal) {
+        let _ = self.signal_leader(signal);
+    }
+
+    fn signal_leader(&self, signal: Signal) -> Result<()> {
+        let leader = self.job.ladder.live_leader().and_then(Process::child);
+        let leader = leader.ok_or_else(|| Error::new(Code::NotRunning, "the job's leader has exited"))?;
+        leader.send(signal).system("cannot signal the leader")
+    }
+
+    /// Each parent before its children.
+    fn signal_members(&mut self, signal: Signal) -> Result<()> {
+        let mut stack: Vec<_> = self.tree.roots().into_iter().map(|pid| (pid, None)).collect();
+        let mut sent = Ok(());
+        while let Some((pid, parent)) = stack.pop() {
+            let Some(member) = self.tree.claim(pid, parent.as_ref()).filter(|member| member.stat.is_alive()) else {
+                continue;
+            };
+            let children = self.tree.children(&member.stat);
+            // A nested front would pass the signal on, and its leader would get it twice.
+            if !crate::role::is_tenure(&member.stat.name)
+                && let Err(error) = member.process.send(signal)
+                && !tenure_os::procfs::is_gone(&error)
+            {
+                sent = Err(error).system(&format!("cannot signal {} ({pid})", member.stat.name));
+            }
+            stack.extend(children.into_iter().map(|child| (child, Some(member.clone()))));
+        }
+        sent
+    }
+
+    fn grant(&mut self, request: Request) {
+        match request {
+            Request::Stop { grace_ms } => self.stop(Cause::Stop, grace_ms.map(Duration::from_millis)),
+            Request::Signal { ticket, signal, members } => {
+                let sent = match (members, &self.job.progress.report) {
+                    (_, Some(_)) => Err(Error::new(Code::NotRunning, "the job has ended")),
+                    (true, None) => self.signal_members(signal),
+                    (false, None) => self.signal_leader(signal),
+                };
+                let answers = &mut self.status.answers;
+                answers.push(Answer { ticket, error: sent.err() });
+                answers.drain(..answers.len().saturating_sub(KEPT_ANSWERS));
+                self.publish();
+            }
+        }
+    }
+
+    fn receive(&mut self, received: Received) {
+        match (received.signal, received.origin) {
+            (Signal::TERM, Origin::Deadline(left)) => {
+                self.outer_deadline = Some(now() + left);
+                self.stop(Cause::Signal, Some(left.min(self.job.header.policy.grace.0)));
+            }
+            _ if self.job.mode == Mode::Init => {
+                let orders = crate::front::interpret(received, None, None);
+                orders.into_iter().for_each(|order| self.obey(order));
+            }
+            (Signal::TERM, _) => self.stop(Cause::Signal, None),
+            _ => {}
+        }
+    }
+
+    pub(super) fn reap(&mut self) {
+        // Bounded, because members can die as fast as we reap them, and there are deadlines to keep.
+        for _ in 0..4096 {
+            let reaped = children::reap();
+            self.is_childless = reaped == Reaped::Childless;
+            let Reaped::Child(pid, change) = reaped else { return };
+            let is_leader = self.job.ladder.live_leader() == Some(pid);
+            match change {
+                Change::Exited(exit) if is_leader => self.leader_exited(exit),
+                Change::Exited(exit) if self.hook == Ok(pid) => self.hook = Err(exit),
+                Change::Exited(_) => self.pace.hurry(),
+                Change::Stopped(signal) if is_leader && signal.suspends() && !self.is_stopping() => {
+                    self.tell_front(&News::Suspended(signal));
+                }
+                Change::Continued if is_leader => {
+                    self.above.front.iter_mut().for_each(|front| front.rouse(&News::Continued))
+                }
+                Change::Stopped(_) | Change::Continued => {}
+            }
+        }
+        tenure_os::Signals::raise(Signal::CHLD);
+    }
+
+    fn leader_exited(&mut self, exit: Exit) {
+        self.check_launch();
+        self.note(Note::Exited(exit));
+        if let Some(leader) = self.job.leader() {
+            self.job.outlets.emit(Event::Exited { job: self.job.header.job.clone(), leader });
+        }
+        if self.job.spec.leftovers.unwrap_or_default() == Leftovers::End {
+            self.blame(Cause::Exit);
+            self.linger_until = Some(now() + self.job.spec.linger());
+        }
+        self.pace.hurry();
+    }
+}

@@ -1,0 +1,320 @@
+//! The stop ladder: who gets which signal, and when.
+//!
+//! It is pure. The caller walks the tree from the top, shows the ladder each live member with the time, and does what
+//! the [`Verdict`] says. The ladder's state changes only through small serialisable facts ([`Schedule`], [`Step`]), so a
+//! guard that has been sent the same facts can go on exactly where its keeper died.
+
+mod sieve;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+pub use sieve::Sieve;
+use tenure_proto::{Ended, Identity, Moment, Pid, Policy, Signal, Text};
+
+use crate::role;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rung {
+    /// Nobody has asked for a stop.
+    Idle,
+    /// Only the leader is asked to stop.
+    Leader,
+    /// Every member gets one TERM.
+    Everyone,
+    Kill,
+    /// Still KILL, but whoever is waiting must be answered.
+    Overdue,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Schedule {
+    pub everyone_at: Moment,
+    pub kill_at: Moment,
+}
+
+/// A live member, as it is just before it might be signalled.
+#[derive(Debug, Clone, Copy)]
+pub struct Sighting<'a> {
+    /// `start_ticks` is 0 if `/proc` would not say.
+    pub who: Identity,
+    /// `None` if `/proc` would not say.
+    pub name: Option<&'a Text>,
+    pub session: Pid,
+    pub parent_is_spared: bool,
+    pub children: &'a [Pid],
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Action {
+    /// Send this, then CONT, so that a stopped process runs its handler.
+    Ask(Signal),
+    /// Give a nested job's keeper the stop: TERM with the time from `at` to `until`, then CONT.
+    HandOver {
+        at: Moment,
+        until: Moment,
+        kill_at: Moment,
+    },
+    Kill,
+    Spare {
+        leads_session: bool,
+    },
+}
+
+/// Something to do to one process.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Step {
+    pub who: Identity,
+    pub name: Text,
+    pub action: Action,
+    /// The children that it had before its first signal. Later ones may be cleanup work.
+    pub elders: Vec<Pid>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Verdict {
+    /// To be [recorded](Ladder::record) and then carried out.
+    pub step: Option<Step>,
+    /// The children to show next.
+    pub visit: Vec<Pid>,
+    pub is_spared: bool,
+}
+
+#[derive(Debug, Clone)]
+struct Entry {
+    name: Text,
+    last: Action,
+    /// The last signal that the kernel accepted for it.
+    delivered: Option<Signal>,
+    is_leader: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Ladder {
+    policy: Policy,
+    sieve: Sieve,
+    schedule: Option<Schedule>,
+    leader: Option<Pid>,
+    leader_lives: bool,
+    ledger: BTreeMap<Identity, Entry>,
+    /// Members that are owed a TERM whoever their parent is.
+    elders: BTreeSet<Pid>,
+    /// Cleanup work, and the parent whose life shields it.
+    shielded: BTreeMap<Pid, Pid>,
+    /// Sessions that a spared process leads. Everyone in one descends from it, orphaned or not.
+    spared_sessions: BTreeSet<Pid>,
+    has_spared: bool,
+}
+
+impl Ladder {
+    /// `session` is the one that the leader started in, unless it was given its own.
+    pub fn new(policy: &Policy, session: Option<Pid>) -> Self {
+        Self {
+            policy: policy.clone(),
+            sieve: Sieve::new(&policy.spare, session),
+            schedule: None,
+            leader: None,
+            leader_lives: false,
+            ledger: BTreeMap::new(),
+            elders: BTreeSet::new(),
+            shielded: BTreeMap::new(),
+            spared_sessions: BTreeSet::new(),
+            has_spared: false,
+        }
+    }
+
+    pub fn leader_started(&mut self, leader: Pid) {
+        (self.leader, self.leader_lives) = (Some(leader), true);
+    }
+
+    pub fn leader_exited(&mut self) {
+        self.leader_lives = false;
+    }
+
+    pub fn live_leader(&self) -> Option<Pid> {
+        self.leader.filter(|_| self.leader_lives)
+    }
+
+    /// The schedule that a stop at `now` leads to. A second stop can only shorten it.
+    pub fn plan(&self, now: Moment, grace: Option<Duration>) -> Schedule {
+        let usual = self.policy.grace.0;
+        let grace = grace.unwrap_or(usual);
+        let (half_way, kill_at) = (now + grace / 2, now + grace);
+        let everyone_at = match (self.schedule, self.policy.leader_grace) {
+            (Some(first), _) if first.kill_at <= kill_at => return first,
+            (Some(first), _) => first.everyone_at.min(half_way),
+            (None, None) => half_way,
+            (None, Some(head_start)) => (now + head_start.0).min(if grace < usual { half_way } else { kill_at }),
+        };
+        Schedule { everyone_at, kill_at }
+    }
+
+    pub fn follow(&mut self, schedule: Schedule) {
+        self.schedule = Some(schedule);
+    }
+
+    pub fn rung(&self, now: Moment) -> Rung {
+        match self.schedule {
+            None => Rung::Idle,
+            Some(Schedule { kill_at, .. }) if now >= kill_at + self.policy.kill_wait.0 => Rung::Overdue,
+            Some(Schedule { kill_at, .. }) if now >= kill_at => Rung::Kill,
+            Some(Schedule { everyone_at, .. }) if now >= everyone_at || !self.leader_lives => Rung::Everyone,
+            Some(_) => Rung::Leader,
+        }
+    }
+
+    /// When the clock alone next changes the rung.
+    pub fn next_rung_at(&self, now: Moment) -> Option<Moment> {
+        let schedule = self.schedule?;
+        match self.rung(now) {
+            Rung::Leader => Some(schedule.everyone_at),
+            Rung::Everyone => Some(schedule.kill_at),
+            Rung::Kill => Some(schedule.kill_at + self.policy.kill_wait.0),
+            Rung::Idle | Rung::Overdue => None,
+        }
+    }
+
+    pub fn may_spare(&self) -> bool {
+        !self.sieve.is_empty()
+    }
+
+    /// Whether the member has been spared, or would be now.
+    pub fn spares(&self, seen: &Sighting<'_>) -> bool {
+        if !self.may_spare() || self.live_leader() == Some(seen.who.pid) {
+            return false;
+        }
+        // A later process with the dead leader's pid does not lead the leader's session.
+        let leader = self.leader.filter(|&leader| leader != seen.who.pid);
+        seen.parent_is_spared
+            || matches!(self.last(seen.who), Some(Action::Spare { .. }))
+            || self.spared_sessions.contains(&seen.session)
+            || self.sieve.matches(seen.name.unwrap_or(&Text::default()), seen.session, leader)
+    }
+
+    pub fn meet(&mut self, now: Moment, seen: &Sighting<'_>) -> Verdict {
+        let (rung, last) = (self.rung(now), self.last(seen.who));
+        let is_leader = self.live_leader() == Some(seen.who.pid);
+        let has_role = |role| !is_leader && seen.name.is_some_and(|name| role::is(name, role));
+        let step = |action| {
+            let first_signal = matches!(action, Action::Ask(_)) && last.is_none();
+            let elders = if first_signal { seen.children.to_vec() } else { Vec::new() };
+            Step { who: self.key(seen.who), name: seen.name.cloned().unwrap_or_else(|| "?".into()), action, elders }
+        };
+        let all = || seen.children.to_vec();
+
+        match rung {
+            Rung::Idle => Verdict::default(),
+            Rung::Leader => {
+                let step = (is_leader && last.is_none()).then(|| step(Action::Ask(self.policy.stop_signal)));
+                Verdict { step, ..Verdict::default() }
+            }
+            _ if self.spares(seen) => {
+                let spare = Action::Spare { leads_session: seen.session == seen.who.pid };
+                Verdict { step: (last != Some(spare)).then(|| step(spare)), visit: all(), is_spared: true }
+            }
+            // It might be one that the user wants spared. When unsure, signal nothing.
+            _ if seen.name.is_none() && self.sieve.needs_names() && !is_leader => Verdict::default(),
+            // It reads the output of processes that we may be sparing too, and leaves when they do.
+            _ if has_role(role::DRAIN) && self.may_spare() && (self.has_spared || rung < Rung::Kill) => {
+                Verdict { is_spared: self.has_spared, ..Verdict::default() }
+            }
+            _ if has_role(role::KEEPER) && !self.is_past_patience(now, last) => {
+                Verdict { step: self.hand_over(now, last).map(step), ..Verdict::default() }
+            }
+            Rung::Kill | Rung::Overdue => Verdict { step: Some(step(Action::Kill)), visit: all(), is_spared: false },
+            Rung::Everyone => {
+                let signal = match last {
+                    None if is_leader => Some(self.policy.stop_signal),
+                    Some(Action::Ask(Signal::TERM) | Action::HandOver { .. }) => None,
+                    _ => Some(Signal::TERM),
+                };
+                let step = signal.map(|signal| step(Action::Ask(signal)));
+                let visit = if last.is_none() { all() } else { self.unshielded(seen) };
+                Verdict { step, visit, is_spared: false }
+            }
+        }
+    }
+
+    /// The children of a signalled process that are not its cleanup work.
+    fn unshielded(&mut self, parent: &Sighting<'_>) -> Vec<Pid> {
+        let mut visit = parent.children.to_vec();
+        // A child that we first saw under another parent is an orphan, which a subreaper among the members adopted.
+        visit.retain(|&child| {
+            self.elders.contains(&child) || *self.shielded.entry(child).or_insert(parent.who.pid) != parent.who.pid
+        });
+        visit
+    }
+
+    /// A nested keeper gets a deadline a little before ours, so that it has time to report. Once for each deadline.
+    fn hand_over(&self, now: Moment, last: Option<Action>) -> Option<Action> {
+        let kill_at = self.schedule?.kill_at;
+        if matches!(last, Some(Action::HandOver { kill_at: told, .. }) if told == kill_at) {
+            return None;
+        }
+        let left = now.until(kill_at);
+        Some(Action::HandOver { at: now, until: now + (left - (left / 5).min(Duration::from_millis(500))), kill_at })
+    }
+
+    /// A keeper that heard of the stop only at the last moment (`--grace 0`) still gets a moment to do the killing.
+    fn is_past_patience(&self, now: Moment, last: Option<Action>) -> bool {
+        let moment = (self.policy.kill_wait.0 / 2).min(Duration::from_millis(250));
+        match last {
+            Some(Action::HandOver { at, kill_at, .. }) => now >= kill_at.max(at + moment),
+            Some(Action::Kill) => true,
+            Some(Action::Ask(_) | Action::Spare { .. }) | None => false,
+        }
+    }
+
+    /// Whether the step tells the ladder anything that it does not know. KILL is repeated each round.
+    pub fn is_news(&self, step: &Step) -> bool {
+        self.last(step.who) != Some(step.action)
+    }
+
+    pub fn record(&mut self, step: &Step) {
+        self.elders.extend(&step.elders);
+        let is_leader = self.live_leader() == Some(step.who.pid);
+        let fresh = || Entry { name: step.name.clone(), last: step.action, delivered: None, is_leader };
+        let entry = self.ledger.entry(step.who).or_insert_with(fresh);
+        entry.last = step.action;
+        if let Action::Spare { leads_session } = step.action {
+            entry.delivered = None;
+            self.has_spared = true;
+            self.spared_sessions.extend(leads_session.then_some(step.who.pid));
+        }
+    }
+
+    /// The kernel accepted the step's signal.
+    pub fn delivered(&mut self, step: &Step) {
+        let signal = match step.action {
+            Action::Ask(signal) => signal,
+            Action::Kill => Signal::KILL,
+            Action::HandOver { .. } | Action::Spare { .. } => return,
+        };
+        self.ledger.entry(step.who).and_modify(|entry| entry.delivered = Some(signal));
+    }
+
+    /// Everyone but the leader who has been sent a signal.
+    pub fn signalled(&self) -> impl Iterator<Item = Ended> {
+        self.ledger
+            .iter()
+            .filter(|(_, entry)| !entry.is_leader)
+            .filter_map(|(who, entry)| Some(Ended { pid: who.pid, name: entry.name.clone(), signal: entry.delivered? }))
+    }
+
+    /// The ledger's name for a process, given that a start time may be missing from either side.
+    fn key(&self, who: Identity) -> Identity {
+        let same_pid =
+            self.ledger.range(Identity { start_ticks: 0, ..who }..=Identity { start_ticks: u64::MAX, ..who });
+        let fits =
+            |known: &Identity| known.start_ticks == who.start_ticks || known.start_ticks.min(who.start_ticks) == 0;
+        same_pid.map(|(known, _)| *known).rfind(fits).unwrap_or(who)
+    }
+
+    fn last(&self, who: Identity) -> Option<Action> {
+        self.ledger.get(&self.key(who)).map(|entry| entry.last)
+    }
+}

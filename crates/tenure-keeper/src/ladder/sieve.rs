@@ -1,0 +1,36 @@
+//! The `--spare` rules.
+
+use tenure_proto::{Pid, Spare, Text};
+use wildmatch::WildMatch;
+
+use crate::role;
+
+#[derive(Debug, Clone)]
+pub struct Sieve {
+    sessions: bool,
+    names: Vec<WildMatch>,
+    /// The session that the leader started in, unless it was given its own.
+    home: Option<Pid>,
+}
+
+impl Sieve {
+    pub fn new(rules: &[Spare], home: Option<Pid>) -> Self {
+        let glob = |rule: &Spare| if let Spare::Name(glob) = rule { Some(WildMatch::new(glob)) } else { None };
+        Self { sessions: rules.contains(&Spare::Sessions), names: rules.iter().filter_map(glob).collect(), home }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.sessions && self.names.is_empty()
+    }
+
+    pub(super) fn needs_names(&self) -> bool {
+        !self.names.is_empty()
+    }
+
+    /// Whether a member other than the leader matches. A session that the leader leads has the leader's pid.
+    pub fn matches(&self, name: &Text, session: Pid, leader: Option<Pid>) -> bool {
+        let detached = self.sessions && Some(session) != self.home && Some(session) != leader;
+        let named = || self.names.iter().any(|glob| glob.matches(&name.as_os_str().to_string_lossy()));
+        !role::is_tenure(name) && (detached || named())
+    }
+}

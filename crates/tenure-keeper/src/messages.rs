@@ -1,0 +1,162 @@
+//! What front, guard and keeper say to each other. They are forks of one process, so none of this is a stored format.
+
+use std::fs::File;
+use std::io;
+
+use serde::{Deserialize, Serialize};
+use tenure_os::{Bell, Poll};
+use tenure_proto::record::Stream;
+use tenure_proto::{Cause, Code, Error, Exit, Pid, Report, Signal};
+
+use crate::channel::{Inbox, Outbox, channel};
+use crate::ladder::{Schedule, Step};
+
+/// To the keeper.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Order {
+    /// The guard has left the caller's process group, so the command may run.
+    Guarded,
+    Stop(Cause),
+    /// `to_group` means that the front's whole process group got it.
+    Forward {
+        signal: Signal,
+        to_group: bool,
+    },
+    /// The caller has stopped reading this stream.
+    Unrelay(Stream),
+    /// The answer to [`News::Flush`].
+    Flushed {
+        serial: u32,
+        truncated: bool,
+    },
+}
+
+/// From the keeper.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum News {
+    Note(Note),
+    Started(Pid),
+    Suspended(Signal),
+    Continued,
+    /// Relay what has been written so far, and no more.
+    Flush {
+        serial: u32,
+    },
+    Return(Ending),
+}
+
+/// A change to what the guard must know to finish the job. The keeper changes its own copy by the same notes.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Note {
+    Led(Pid),
+    Exited(Exit),
+    Caused(Cause),
+    Scheduled(Schedule),
+    Stepped(Step),
+    Unrelayed(Stream),
+    /// The ladder is over. Unless there are survivors, nothing more is to be signalled.
+    Settled(Box<Report>),
+    /// `--report` and `--events` have had their last line.
+    Reported,
+    Hooked,
+    /// The front has been told to return.
+    Released,
+    /// Those who wait on the FIFO have their answer.
+    Answered,
+}
+
+/// How the front is to return.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Ending {
+    pub status: Exit,
+    /// Why the command never ran.
+    pub error: Option<Error>,
+    /// Lines for stderr.
+    pub complaints: Vec<String>,
+    /// What ended the job and how its leader went, once it is over.
+    pub(crate) end: Option<(Cause, Exit)>,
+    /// Whether the keeper stays behind.
+    pub(crate) stays: bool,
+}
+
+impl Ending {
+    pub(crate) fn new(status: Exit) -> Self {
+        Self { status, error: None, complaints: Vec::new(), end: None, stays: false }
+    }
+}
+
+impl From<Error> for Ending {
+    fn from(error: Error) -> Self {
+        let code = match error.code {
+            Code::NotExecutable => 126,
+            Code::NotFound => 127,
+            _ => 125,
+        };
+        Self { error: Some(error), ..Self::new(Exit::code(code)) }
+    }
+}
+
+/// The keeper's end of its link with the front or the guard.
+pub struct Uplink {
+    pub orders: Inbox<Order>,
+    pub news: Outbox<News>,
+    pub bell: Bell,
+}
+
+/// The front's or the guard's end.
+pub struct Downlink {
+    pub orders: Outbox<Order>,
+    pub news: Inbox<News>,
+    _ear: File,
+}
+
+/// Both ends, until the fork after which each side keeps one.
+pub struct Link {
+    up: Uplink,
+    orders: Outbox<Order>,
+    news: Inbox<News>,
+}
+
+impl Link {
+    /// Must be made by the process that will have the [`Downlink`], which is the one that the bell wakes.
+    pub fn new() -> io::Result<Self> {
+        let ((orders_out, orders_in), (news_out, news_in)) = (channel()?, channel()?);
+        Ok(Self {
+            up: Uplink { orders: orders_in, news: news_out, bell: Bell::new()? },
+            orders: orders_out,
+            news: news_in,
+        })
+    }
+
+    pub fn up(self) -> Uplink {
+        self.up
+    }
+
+    pub fn down(self) -> Downlink {
+        Downlink { orders: self.orders, news: self.news, _ear: self.up.bell.into_ear() }
+    }
+}
+
+impl Uplink {
+    pub fn watch(&mut self, poll: &mut Poll) {
+        self.orders.watch(poll);
+        if !self.news.watch(poll) {
+            // A reader that lets its pipe fill is probably stopped.
+            self.bell.ring();
+        }
+    }
+
+    /// For news that the other side must act on even if it is stopped. The news goes first: see `Signals::suspend`.
+    pub fn rouse(&mut self, news: &News) {
+        self.news.post(news);
+        self.news.flush();
+        self.bell.ring();
+    }
+}
+
+impl Downlink {
+    pub fn watch(&mut self, poll: &mut Poll) {
+        self.news.watch(poll);
+        self.orders.watch(poll);
+    }
+}

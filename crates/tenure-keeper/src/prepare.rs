@@ -1,0 +1,220 @@
+//! Everything that can fail before a process is made. When it does, the command never ran.
+
+use std::path::PathBuf;
+
+use tenure_os::{Program, Signals, Stdio, fd, mark, me, now, random};
+use tenure_proto::record::{Header, Machine, Request};
+use tenure_proto::{Code, Context, Error, JobId, Mark, Owner, Result, Signal, Spec, Text, VERSION};
+use tenure_store::{Recorder, Store, workspace};
+
+use crate::job::{Job, Progress};
+use crate::ladder::Ladder;
+use crate::outlets::Outlets;
+use crate::pump::Pump;
+use crate::ties::Ties;
+use crate::{admission, descriptor};
+
+/// How much of a command its record shows.
+const SHOWN_BYTES: usize = 1024;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Mode {
+    /// `run`: the front lasts as long as the job, and the command has the caller's stdio.
+    #[default]
+    Foreground,
+    /// `start`: the front returns once the command has been executed.
+    Background,
+    /// `--on-end`: the front lasts as long as the job, and the output goes to the log.
+    Hook,
+    /// `init` as PID 1: there is only the keeper.
+    Init,
+}
+
+impl Mode {
+    /// Whether the command has its own session, no stdin, and the log for its output.
+    pub(crate) fn is_detached(self) -> bool {
+        matches!(self, Self::Background | Self::Hook)
+    }
+}
+
+#[derive(Default)]
+pub struct Options {
+    pub mode: Mode,
+    /// The job is the work of a stop, and passes barriers.
+    pub cleanup: bool,
+    pub job: Option<JobId>,
+    pub parent_job: Option<JobId>,
+    /// The state directory, where it is not the usual one.
+    pub home: Option<PathBuf>,
+    pub stdio: Stdio,
+}
+
+/// What only the keeper needs.
+pub(crate) struct Start {
+    pub program: &'static Program,
+    pub stdio: Stdio,
+    pub ties: Ties,
+    /// The caller's process group.
+    pub group: tenure_proto::Pid,
+    /// Signals that came before there was a leader to get them.
+    pub early: Vec<Signal>,
+}
+
+/// A job that has its record, and no process yet. All signals are blocked from here on.
+pub struct Prepared {
+    pub(crate) job: Job,
+    pub(crate) start: Start,
+    /// The front's pump.
+    pub(crate) relay: Pump,
+}
+
+impl Prepared {
+    pub fn new(spec: Spec, options: Options) -> Result<Self> {
+        spec.validate()?;
+        // Events come first, so that a program that reads them learns why a start failed.
+        let mut outlets = Outlets::default();
+        outlets.open_events(spec.events.as_ref())?;
+        let mut recorder = None;
+        match Self::assemble(spec, options, &mut outlets, &mut recorder) {
+            Ok(mut prepared) => {
+                outlets.clear();
+                (prepared.job.outlets, prepared.job.recorder) = (outlets, recorder);
+                Ok(prepared)
+            }
+            Err(error) => {
+                outlets.fail(&error);
+                recorder.into_iter().for_each(Recorder::withdraw);
+                Err(error)
+            }
+        }
+    }
+
+    pub fn id(&self) -> &JobId {
+        &self.job.header.job
+    }
+
+    fn assemble(spec: Spec, options: Options, outlets: &mut Outlets, recorder: &mut Option<Recorder>) -> Result<Self> {
+        let mode = options.mode;
+        me::check_proc().context(Code::Unsupported, || "cannot hold a job without /proc".to_owned())?;
+        let ties = Ties::new(&spec, matches!(mode, Mode::Foreground | Mode::Hook))?;
+        let new_session = spec.new_session || mode.is_detached() || options.stdio.is_terminal;
+        let mut header = header(&spec, &options, new_session)?;
+        outlets.open_report(spec.report.as_ref())?;
+        let signals = Signals::capture().system("cannot receive signals")?;
+
+        *recorder = enter(&spec, &options, &mut header)?;
+        header.mark = header.mark.filter(|_| recorder.is_some());
+
+        let owners =
+            spec.owner.iter().filter_map(|owner| if let Owner::Fd(number) = owner { Some(*number) } else { None });
+        let outlets = spec.report.iter().chain(&spec.events).filter_map(|place| descriptor::number(place)?.ok());
+        owners.chain(outlets).for_each(descriptor::withhold);
+
+        let mut stdio = options.stdio;
+        let (relay, pump) = pumps(&spec, mode, &mut stdio).system("cannot make the command's pipes")?;
+        let directory = spec.cwd.is_some().then_some(&header.directory);
+        let environment = (spec.env_clear, &variables(&spec, &header)[..]);
+        let program =
+            Program::new(&spec.command(), environment, directory, new_session, header.mark, signals.entry_state());
+        let program = program.system("cannot prepare the command")?;
+
+        let job = Job {
+            ladder: Ladder::new(&header.policy, header.session),
+            spec,
+            mode,
+            header,
+            began: now(),
+            signals,
+            recorder: None,
+            outlets: Outlets::default(),
+            pump,
+            progress: Progress::default(),
+        };
+        Ok(Self { job, start: Start { program, stdio, ties, group: me::group(), early: Vec::new() }, relay })
+    }
+}
+
+fn starting_directory(spec: &Spec) -> Result<PathBuf> {
+    let Some(chosen) = &spec.cwd else { return workspace::current_directory() };
+    let found = chosen.as_path().canonicalize().and_then(|path| me::may_enter(&path).map(|()| path));
+    found.context(Code::BadPath, || format!("cannot start in the directory {chosen}"))
+}
+
+fn header(spec: &Spec, options: &Options, new_session: bool) -> Result<Header> {
+    let directory = starting_directory(spec)?;
+    let mut room = SHOWN_BYTES;
+    let shown = |argument: Text| {
+        let bytes = argument.as_bytes();
+        let fits = room.checked_sub(1)?.min(bytes.len());
+        room -= fits + 1;
+        Some(if fits == bytes.len() {
+            argument
+        } else {
+            format!("{}...", String::from_utf8_lossy(&bytes[..fits])).into()
+        })
+    };
+    let unknown = |_| Machine { boot: String::new(), pid_namespace: 0, init_ticks: None };
+    let machine = me::machine().unwrap_or_else(unknown);
+    // Recovery could not tell where the mark of an unknown machine is valid.
+    let is_marked = options.mode != Mode::Init && !machine.boot.is_empty() && mark::is_possible();
+    Ok(Header {
+        version: VERSION,
+        job: options.job.clone().unwrap_or_else(|| JobId::from_random(random())),
+        name: spec.name.clone(),
+        workspace: workspace::choose(spec.workspace.as_ref(), &directory)?,
+        directory: directory.into(),
+        argv: spec.command().into_iter().map_while(shown).collect(),
+        created_ms: tenure_os::wall_ms(),
+        machine,
+        mark: is_marked.then(|| Mark::from_random(random())),
+        parent_job: options.parent_job.clone(),
+        capabilities: Request::CAPABILITIES.map(str::to_owned).into(),
+        policy: spec.policy(),
+        session: (!new_session).then(me::session),
+        on_end_timeout: spec.on_end_timeout(),
+        cleanup: options.cleanup,
+    })
+}
+
+/// A job that nobody has asked to find again goes on without a record if it must.
+fn enter(spec: &Spec, options: &Options, header: &mut Header) -> Result<Option<Recorder>> {
+    let is_named = spec.workspace.is_some() || spec.name.is_some();
+    let is_needed = match options.mode {
+        Mode::Background => true,
+        Mode::Foreground => (is_named && !options.cleanup) || spec.keeps(),
+        Mode::Hook => false,
+        // `stop --all` in a container must not take the container down.
+        Mode::Init if !is_named => return Ok(None),
+        Mode::Init => true,
+    };
+    let store = options.home.as_deref().map_or_else(Store::for_writing, Store::at);
+    match store.and_then(|store| admission::admit(&store, header)) {
+        Err(Error { code: Code::StateUnusable, .. }) if !is_needed => Ok(None),
+        admitted => admitted.map(Some),
+    }
+}
+
+/// The front's pump and the keeper's.
+fn pumps(spec: &Spec, mode: Mode, stdio: &mut Stdio) -> std::io::Result<(Pump, Pump)> {
+    if mode.is_detached() {
+        if stdio.files[0].is_none() {
+            stdio.files[0] = Some(fd::null()?);
+        }
+        return Ok((Pump::default(), Pump::to_log(spec, stdio)?));
+    }
+    let relay = Pump::to_caller(spec, stdio)?;
+    Ok(if mode == Mode::Init { (Pump::default(), relay) } else { relay.understudy().map(|pump| (relay, pump))? })
+}
+
+/// `K=V` to set and `K` to remove.
+fn variables(spec: &Spec, header: &Header) -> Vec<Text> {
+    let workspace = match header.workspace.directory() {
+        None => Text::from_bytes([b"TENURE_WORKSPACE=", header.workspace.as_text().as_bytes()].concat()),
+        Some(_) => "TENURE_WORKSPACE".into(),
+    };
+    [workspace]
+        .into_iter()
+        .chain(spec.env.iter().cloned())
+        .chain([format!("TENURE_JOB={}", header.job).into()])
+        .collect()
+}

@@ -1,0 +1,228 @@
+//! Moves a job's output from its pipes to the caller (the relay) or to the log.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use tenure_os::{Poll, Ready, Sink, Stdio, fd, now};
+use tenure_proto::record::Stream;
+use tenure_proto::{JobId, Moment, Spec};
+use tenure_store::{LogWriter, Store};
+
+const PIPE_BYTES: usize = 64 << 10;
+const LARGE_PIPE_BYTES: usize = 256 << 10;
+/// A job that writes without pause must not keep its pump from other events.
+const READS_PER_TURN: usize = 8;
+
+struct Flow {
+    stream: Stream,
+    source: File,
+    /// `None` for the log.
+    sink: Option<Sink>,
+    buffer: Vec<u8>,
+    sent: usize,
+    /// During a flush, how much is still to be read.
+    quota: Option<usize>,
+}
+
+#[derive(Default)]
+pub struct Pump {
+    flows: Vec<Flow>,
+    /// Without one, output is read and discarded.
+    log: Option<LogWriter>,
+    /// A keeper holds the relay's pipes from the start, and reads them only once the front has left.
+    is_dormant: bool,
+    idle_timeout: Option<Duration>,
+    heard_at: Moment,
+    pub truncated: bool,
+}
+
+impl Flow {
+    fn new(stream: Stream, source: File, sink: Option<Sink>) -> Self {
+        Self { stream, source, sink, buffer: Vec::new(), sent: 0, quota: None }
+    }
+
+    fn is_stalled(&self) -> bool {
+        self.sent < self.buffer.len()
+    }
+
+    fn is_flushed(&self) -> bool {
+        self.quota == Some(0) && !self.is_stalled()
+    }
+
+    /// Returns whether the source may still give more. An error is the sink's.
+    fn advance(&mut self, log: &mut Option<LogWriter>) -> io::Result<bool> {
+        for _ in 0..READS_PER_TURN {
+            if !self.is_stalled() && self.quota != Some(0) {
+                if self.buffer.len() == PIPE_BYTES && self.buffer.capacity() < LARGE_PIPE_BYTES {
+                    fd::enlarge(&self.source, LARGE_PIPE_BYTES);
+                    self.buffer = Vec::with_capacity(LARGE_PIPE_BYTES);
+                }
+                self.sent = 0;
+                self.buffer.clear();
+                self.buffer.reserve_exact(PIPE_BYTES);
+                let Ok(length) = fd::read_into(&self.source, &mut self.buffer) else { break };
+                if length == 0 {
+                    return Ok(false);
+                }
+                self.quota = self.quota.map(|quota| quota.saturating_sub(length));
+            }
+            let unsent = &self.buffer[self.sent..];
+            self.sent += match (&mut self.sink, &mut *log) {
+                _ if unsent.is_empty() => break,
+                (Some(sink), _) => sink.write(unsent)?,
+                (None, log) => {
+                    log.iter_mut().for_each(|log| log.write(self.stream, unsent));
+                    unsent.len()
+                }
+            };
+            if self.is_stalled() {
+                break;
+            }
+        }
+        Ok(true)
+    }
+}
+
+impl Pump {
+    fn new(flows: Vec<Flow>, spec: &Spec) -> Self {
+        Self { flows, idle_timeout: spec.idle_timeout(), heard_at: now(), ..Self::default() }
+    }
+
+    /// Gives the leader a pipe to the log for stdout and stderr, unless it has been given something else.
+    pub fn to_log(spec: &Spec, stdio: &mut Stdio) -> io::Result<Self> {
+        let mut flows = Vec::new();
+        for (stream, file) in [Stream::Stdout, Stream::Stderr].into_iter().zip(&mut stdio.files[1..]) {
+            if file.is_none() {
+                let (read, write) = fd::output_pipe()?;
+                *file = Some(write);
+                flows.push(Flow::new(stream, read, None));
+            }
+        }
+        Ok(if flows.is_empty() { Self::default() } else { Self::new(flows, spec) })
+    }
+
+    /// Puts a pipe before the caller's stdout and stderr where the spec needs one.
+    pub fn to_caller(spec: &Spec, stdio: &mut Stdio) -> io::Result<Self> {
+        if stdio.is_terminal || (spec.idle_timeout().is_none() && !spec.may_outlive_front()) {
+            return Ok(Self::default());
+        }
+        let mut flows = Vec::<Flow>::new();
+        for (stream, number) in [(Stream::Stdout, 1), (Stream::Stderr, 2)] {
+            let Some(target) = fd::is_inherited(number).then(|| fd::copy_inherited(number)).transpose()? else {
+                continue;
+            };
+            let shares =
+                |flow: &Flow| flow.sink.as_ref().is_some_and(|sink| fd::is_same_file(sink.as_fd(), target.as_fd()));
+            stdio.files[number as usize] = if flows.iter().any(shares) {
+                // One pipe, so that the two keep their order.
+                stdio.files[1].as_ref().map(File::try_clone).transpose()?
+            } else if spec.idle_timeout().is_some() || fd::is_pipe_or_socket(&target) {
+                let (read, write) = fd::output_pipe()?;
+                flows.push(Flow::new(stream, read, Some(Sink::new(target))));
+                Some(write)
+            } else {
+                None
+            };
+        }
+        Ok(Self::new(flows, spec))
+    }
+
+    /// A pump to the log that can take over from this one.
+    pub fn understudy(&self) -> io::Result<Self> {
+        let copy = |flow: &Flow| Ok(Flow::new(flow.stream, flow.source.try_clone()?, None));
+        Ok(Self { flows: self.flows.iter().map(copy).collect::<io::Result<_>>()?, is_dormant: true, ..Self::default() })
+    }
+
+    /// Whether someone else is reading the pipes.
+    pub fn is_understudy(&self) -> bool {
+        self.is_dormant && !self.flows.is_empty()
+    }
+
+    /// Starts to read, if it was not reading, and writes to this log from now on.
+    pub fn take_over(&mut self, log: Option<(&Store, &JobId, u64)>) {
+        if self.log.is_none() && !self.flows.is_empty() {
+            self.log = log.map(|(store, job, bound)| LogWriter::resume(store, job, bound));
+        }
+        self.is_dormant = false;
+    }
+
+    /// Once every holder has done this, the writer gets SIGPIPE.
+    pub fn close(&mut self, stream: Stream) {
+        self.flows.retain(|flow| flow.stream != stream);
+    }
+
+    /// Whether any process can still write, or has written what was not read.
+    pub fn has_writers(&self) -> bool {
+        let is_spent =
+            |source: &File| Poll::default().readable(source).peek().is_closed(source) && fd::waiting(source) == 0;
+        self.flows.iter().any(|flow| !is_spent(&flow.source))
+    }
+
+    pub fn watch(&self, poll: &mut Poll) {
+        for flow in self.flows.iter().filter(|_| !self.is_dormant) {
+            if let Some(sink) = &flow.sink {
+                _ = if flow.is_stalled() { poll.writable(sink) } else { poll.broken(sink) };
+            }
+            if !flow.is_stalled() && flow.quota != Some(0) {
+                poll.readable(&flow.source);
+            }
+        }
+        poll.until(self.idle_at());
+    }
+
+    /// Returns the streams whose reader has left.
+    pub fn advance(&mut self, ready: &Ready) -> Vec<Stream> {
+        let mut left = Vec::new();
+        self.flows.retain_mut(|flow| {
+            let sink_is = |test: &dyn Fn(&Sink) -> bool| flow.sink.as_ref().is_some_and(test);
+            let advanced = if sink_is(&|sink| ready.is_closed(sink)) {
+                Err(io::ErrorKind::BrokenPipe.into())
+            } else if !self.is_dormant && (ready.may_have(&flow.source) || sink_is(&|sink| ready.has(sink))) {
+                self.heard_at = now();
+                flow.advance(&mut self.log)
+            } else {
+                Ok(true)
+            };
+            advanced.unwrap_or_else(|error| {
+                self.truncated |= !matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset);
+                left.push(flow.stream);
+                false
+            })
+        });
+        left
+    }
+
+    /// From now on, reads only what has been written so far.
+    pub fn begin_flush(&mut self) {
+        self.flows.iter_mut().for_each(|flow| flow.quota = Some(fd::waiting(&flow.source)));
+    }
+
+    pub fn is_flushed(&self) -> bool {
+        self.is_dormant || self.flows.iter().all(Flow::is_flushed)
+    }
+
+    pub fn end_flush(&mut self) {
+        self.flows.iter_mut().for_each(|flow| flow.quota = None);
+    }
+
+    /// A job whose reader is slow is not idle.
+    fn idle_at(&self) -> Option<Moment> {
+        self.idle_timeout.filter(|_| !self.flows.iter().any(Flow::is_stalled)).map(|timeout| self.heard_at + timeout)
+    }
+
+    /// True once, when `--idle-timeout` runs out.
+    pub fn take_idle(&mut self) -> bool {
+        self.idle_at().is_some_and(|at| now() >= at) && self.idle_timeout.take().is_some()
+    }
+
+    /// Time that the job spent suspended is not silence.
+    pub fn reset_idle(&mut self) {
+        self.heard_at = now();
+    }
+
+    pub fn cancel_idle(&mut self) {
+        self.idle_timeout = None;
+    }
+}

@@ -1,0 +1,165 @@
+//! Ending the jobs whose guard and keeper were both killed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use tenure_os::me;
+use tenure_os::procfs::{self, Table};
+use tenure_proto::record::{Machine, State, Status};
+use tenure_proto::{Cause, Context, JobId, Leader, Mark, Outcome, Reason, Report, Result};
+use tenure_store::{Record, Store};
+
+use crate::hunt::{Hunt, pursue};
+use crate::ladder::Ladder;
+
+/// Every readable record of a state directory, by id.
+struct Archive(BTreeMap<JobId, Record>);
+
+impl Archive {
+    fn read(store: &Store) -> Result<Self> {
+        // In this order, a job that finishes meanwhile is not missed.
+        let records = store.unfinished()?.into_iter().chain(store.finished()?).flatten();
+        Ok(Self(records.map(|record| (record.job().clone(), record)).collect()))
+    }
+
+    /// The jobs that enclose this one, innermost first.
+    fn above<'a>(&'a self, record: &'a Record) -> impl Iterator<Item = &'a Record> {
+        let outer = |inner: &&'a Record| self.0.get(inner.header.parent_job.as_ref()?);
+        std::iter::successors(outer(&record), outer).take(self.0.len())
+    }
+
+    /// The marks of a job and of those nested in it.
+    fn marks(&self, top: &Record, here: &Machine) -> BTreeSet<Mark> {
+        let is_within =
+            |record: &&Record| record.job() == top.job() || self.above(record).any(|outer| outer.job() == top.job());
+        let within = self.0.values().filter(is_within).filter(|record| record.header.machine.boot == here.boot);
+        within.filter_map(|record| record.header.mark).collect()
+    }
+}
+
+/// Whether a crashed job's members can be looked for from here.
+pub fn is_recoverable(record: &Record, here: &Machine) -> bool {
+    record.header.machine == *here && record.header.mark.is_some()
+}
+
+/// Whether an outer keeper has proved that nothing is left of this job.
+pub fn was_outlived(record: &Record) -> bool {
+    let outer = |inner: &Record| inner.store.get(inner.header.parent_job.as_ref()?)?.ok();
+    let is_proof = |outer: Record| outer.final_report().is_some_and(|report| report.outcome == Outcome::Empty);
+    // A hook starts after its job's proof.
+    let chain = std::iter::successors(Some(record.clone()), outer).take(64).take_while(|inner| !inner.header.cleanup);
+    chain.filter_map(|inner| outer(&inner)).any(is_proof)
+}
+
+/// The report of a job that [`was_outlived`].
+pub fn outlived_report(record: &Record) -> Option<Report> {
+    let mut report = was_outlived(record).then(|| blank_report(record))?;
+    report.outcome = Outcome::Empty;
+    Some(report)
+}
+
+fn blank_report(record: &Record) -> Report {
+    let earlier = record.status.report.as_ref().map(|report| report.cause);
+    let mut report = Report::new(&record.header, earlier.unwrap_or(Cause::Crash));
+    let exit = record.status.exit;
+    report.leader = record.status.leader.filter(|_| exit.is_known()).map(|pid| Leader { pid, exit });
+    report.usage.wall_ms = tenure_os::wall_ms().saturating_sub(record.header.created_ms);
+    report
+}
+
+/// A report that claims nothing, for a job that could not be reached.
+pub fn unverified(record: &Record, reason: Reason) -> Report {
+    let mut report = blank_report(record);
+    report.reason = Some(reason);
+    report
+}
+
+/// Recovers these crashed jobs of one state directory, side by side. Gives a report for each.
+pub fn recover(store: &Store, crashed: &[Record], grace: Option<Duration>) -> Result<Vec<Report>> {
+    let here = me::machine().system("cannot tell which machine this is")?;
+    let patience = |record: &Record| record.header.policy.grace.0 + record.header.policy.kill_wait.0;
+    // One at a time, or each member would get a TERM from each of us.
+    let turn = store.turn("recovery", crashed.iter().map(patience).max().unwrap_or_default() + Duration::from_secs(5));
+    let _turn = turn
+        .map(Some)
+        .or_else(|error| if error.code == tenure_proto::Code::Timeout { Err(error) } else { Ok(None) })?;
+    let archive = Archive::read(store)?;
+    let table = procfs::scan().system("cannot read /proc")?;
+
+    let mut reports = BTreeMap::new();
+    let mut open = Vec::new();
+    for stale in crashed {
+        match archive.0.get(stale.job()) {
+            None => drop(reports.insert(stale.job(), unverified(stale, Reason::NoRecord))),
+            Some(record) => match without_signals(record, &here, &table) {
+                Some(report) => drop(reports.insert(record.job(), report)),
+                None => open.push(record),
+            },
+        }
+    }
+    // A job that is nested in another crashed one is covered by that one's hunt.
+    let hunted = |outer: &&Record| open.iter().any(|record| record.job() == outer.job());
+    let top_of = |record: &Record| archive.above(record).filter(hunted).last().unwrap_or(record).job().clone();
+    let tops: Vec<&Record> = open.iter().copied().filter(|record| top_of(record) == *record.job()).collect();
+    let mut hunts: Vec<Hunt<'_>> = tops.iter().map(|top| hunt(top, &archive, &here, grace)).collect();
+    pursue(&mut hunts).system("cannot read /proc")?;
+    for record in &open {
+        let mut report = blank_report(record);
+        let top = top_of(record);
+        tops.iter()
+            .zip(&hunts)
+            .filter(|(known, _)| *known.job() == top)
+            .for_each(|(_, hunt)| hunt.describe(&mut report));
+        if top != *record.job() {
+            (report.ended, report.ended_total) = Default::default();
+        }
+        reports.insert(record.job(), report);
+    }
+
+    for (job, report) in &reports {
+        // Survivors can be tried again, and so can a job of another PID namespace, by someone who is in it.
+        let is_closed = |record: &&Record| {
+            record.state() == State::Crashed
+                && (report.outcome == Outcome::Empty || record.header.machine == here)
+                && report.outcome != Outcome::Survivors
+                && report.reason != Some(Reason::NoRecord)
+        };
+        if let Some(record) = archive.0.get(*job).filter(is_closed) {
+            store.close(
+                job,
+                Some(&Status { state: State::Ended, report: Some(report.clone()), ..record.status.clone() }),
+            );
+        }
+    }
+    Ok(reports.into_values().collect())
+}
+
+/// The report, where the record gives no ground for a signal.
+fn without_signals(record: &Record, here: &Machine, table: &Table) -> Option<Report> {
+    if record.state() != State::Crashed {
+        // Someone else has recovered it while we waited for our turn.
+        return Some(record.status.report.clone().unwrap_or_else(|| unverified(record, Reason::NoRecord)));
+    }
+    if let Some(report) = outlived_report(record) {
+        return Some(report);
+    }
+    if !is_recoverable(record, here) {
+        return Some(unverified(record, Reason::Unmarked));
+    }
+    // The leader is recorded before it runs. Members without one mean that the record has lost its end.
+    let is_cut = record.status.leader.is_none() && table.values().any(|stat| stat.mark == record.header.mark);
+    is_cut.then(|| unverified(record, Reason::NoRecord))
+}
+
+fn hunt(record: &Record, archive: &Archive, here: &Machine, grace: Option<Duration>) -> Hunt<'static> {
+    let header = &record.header;
+    let mut ladder = Ladder::new(&header.policy, header.session);
+    record.status.leader.into_iter().for_each(|leader| ladder.leader_started(leader));
+    if record.status.exit.is_known() {
+        ladder.leader_exited();
+    }
+    let enclosing = archive.above(record).next().and_then(|outer| outer.header.mark);
+    let marks = archive.marks(record, here);
+    let hunt = Hunt::new(&header.policy, move |stat, _| stat.mark.is_some_and(|mark| marks.contains(&mark)));
+    hunt.for_job(ladder, header.mark.map(|mark| (mark, enclosing)), grace)
+}

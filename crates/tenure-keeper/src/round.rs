@@ -1,0 +1,162 @@
+//! One pass over a set of processes, doing what the ladder says.
+
+use std::io;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tenure_os::procfs::Stat;
+use tenure_os::{Process, now};
+use tenure_proto::{Mark, Moment, Named, Outcome, Pid, Reason, Report, Signal, Survivor};
+
+use crate::ladder::{Action, Ladder, Rung, Sighting, Step};
+
+/// A process that is pinned, and was proved to belong after it was pinned.
+#[derive(Clone)]
+pub struct Member {
+    pub process: Rc<Process>,
+    pub stat: Stat,
+}
+
+impl Member {
+    pub fn sighting<'a>(&'a self, parent_is_spared: bool, children: &'a [Pid]) -> Sighting<'a> {
+        let name = (!self.stat.is_hidden()).then_some(&self.stat.name);
+        Sighting { who: self.stat.identity(), name, session: self.stat.session, parent_is_spared, children }
+    }
+}
+
+/// The processes that a ladder is for.
+pub trait Ground {
+    /// Pins and proves a process. `parent` listed it as a child a moment ago, which by itself proves nothing.
+    fn claim(&mut self, pid: Pid, parent: Option<&Member>) -> Option<Member>;
+
+    fn children(&self, parent: &Stat) -> Vec<Pid>;
+}
+
+/// Who was alive when a round came by.
+#[derive(Debug, Default)]
+pub struct Census {
+    pub alive: Vec<Survivor>,
+    pub spared: Vec<Named>,
+}
+
+impl Census {
+    /// Fills in the lists of a report that has its outcome.
+    pub fn describe(&self, ladder: &Ladder, report: &mut Report) {
+        let survivors = if report.outcome == Outcome::Survivors { &self.alive[..] } else { &[] };
+        let lives: std::collections::BTreeSet<Pid> = survivors.iter().map(|survivor| survivor.pid).collect();
+        let ended = || ladder.signalled().filter(|ended| !lives.contains(&ended.pid));
+        report.ended = ended().take(Report::MAX_LISTED).collect();
+        report.ended_total = ended().count();
+        report.survivors = survivors.iter().take(Report::MAX_LISTED).cloned().collect();
+        let spared = self.spared.iter().filter(|_| report.outcome != Outcome::Empty);
+        report.spared = spared.take(Report::MAX_LISTED).cloned().collect();
+    }
+}
+
+/// The mark that members carry, and the one that a spared process gets instead.
+pub type Marks = Option<(Mark, Option<Mark>)>;
+
+/// Walks down from `roots`. `announce` hears of each step before it is taken, so that a successor never repeats one.
+pub fn round(
+    ladder: &mut Ladder,
+    ground: &mut impl Ground,
+    roots: Vec<Pid>,
+    marks: Marks,
+    mut announce: impl FnMut(&Step),
+) -> Census {
+    let mut census = Census::default();
+    // Newest first: that is where a process that keeps forking and exiting is.
+    let mut stack: Vec<(Pid, Option<Rc<(Member, bool)>>)> = roots.into_iter().map(|pid| (pid, None)).collect();
+    while let Some((pid, parent)) = stack.pop() {
+        let member = ground.claim(pid, parent.as_ref().map(|parent| &parent.0));
+        let Some(member) = member.filter(|member| member.stat.is_alive()) else { continue };
+        // Read at the last moment: whoever is born after the signal passes for cleanup work.
+        let children = ground.children(&member.stat);
+        let verdict = ladder.meet(now(), &member.sighting(parent.is_some_and(|parent| parent.1), &children));
+        let mut failure = None;
+        if let Some(step) = &verdict.step {
+            if ladder.is_news(step) {
+                announce(step);
+                ladder.record(step);
+            }
+            match act(&member.process, step.action, marks) {
+                Ok(()) => ladder.delivered(step),
+                Err(error) => failure = Some(error.kind()),
+            }
+        }
+        let name = member.stat.name.clone();
+        if !verdict.is_spared {
+            let reason = match failure {
+                Some(io::ErrorKind::PermissionDenied) => Reason::PermissionDenied,
+                _ if member.stat.is_uninterruptible() => Reason::Uninterruptible,
+                _ if verdict.step.is_none() && member.stat.is_hidden() => Reason::Unreadable,
+                _ => Reason::StillRunning,
+            };
+            census.alive.push(Survivor { pid, name, reason });
+        } else if !crate::role::is(&name, crate::role::DRAIN) {
+            census.spared.push(Named { pid, name });
+        }
+        let parent = Rc::new((member, verdict.is_spared));
+        stack.extend(verdict.visit.into_iter().map(|child| (child, Some(Rc::clone(&parent)))));
+    }
+    census.alive.sort_by_key(|survivor| survivor.pid);
+    census.spared.sort_by_key(|spared| spared.pid);
+    census
+}
+
+fn act(process: &Process, action: Action, marks: Marks) -> io::Result<()> {
+    match action {
+        Action::Ask(signal) => process.send(signal)?,
+        Action::HandOver { at, until, .. } => process.send_deadline(at.until(until))?,
+        Action::Kill => return process.send(Signal::KILL),
+        Action::Spare { .. } => {
+            if let Some((mark, enclosing)) = marks {
+                tenure_os::mark::replace(process, mark, enclosing);
+            }
+            return Ok(());
+        }
+    }
+    let _ = process.send(Signal::CONT);
+    Ok(())
+}
+
+/// When the next round is due.
+///
+/// Adopting an orphan raises no event, so rounds repeat on a timer, which slows down while nothing happens. A child's
+/// exit brings the next one forward. Resting for as long as the last round took keeps a large job's many exits from
+/// costing a round each.
+#[derive(Debug, Default)]
+pub struct Pace {
+    rung: Option<Rung>,
+    rested_at: Moment,
+    due_at: Moment,
+    interval: Duration,
+}
+
+impl Pace {
+    pub fn is_due(&self, now: Moment, rung: Rung) -> bool {
+        self.rung != Some(rung) || now >= self.due_at
+    }
+
+    pub fn due_at(&self) -> Moment {
+        self.due_at
+    }
+
+    /// Something has happened that a round should follow.
+    pub fn hurry(&mut self) {
+        (self.due_at, self.interval) = (self.rested_at, Duration::ZERO);
+    }
+
+    /// A round at `rung` that began at `began` has just ended.
+    pub fn done(&mut self, began: Moment, rung: Rung) {
+        let longest = match rung {
+            Rung::Leader | Rung::Everyone | Rung::Kill => Duration::from_millis(20),
+            Rung::Idle | Rung::Overdue => Duration::from_secs(1),
+        };
+        let (ended, previous) = (now(), self.rung.replace(rung));
+        let interval = if previous == Some(rung) { self.interval * 2 } else { Duration::ZERO };
+        self.interval = interval.clamp(Duration::from_millis(1), longest);
+        self.rested_at = ended + began.until(ended);
+        self.due_at = self.rested_at + self.interval;
+    }
+}

@@ -1,0 +1,118 @@
+//! What a job's life is tied to: `--owner` and `--while-exists`.
+
+use std::fs::File;
+use std::io;
+use std::time::Duration;
+
+use tenure_os::{PathWatch, Poll, Process, Ready, fd, me, now, procfs};
+use tenure_proto::{Cause, Code, Context, Identity, Owner, Pid, Result, Spec};
+
+const POLL_EVERY: Duration = Duration::from_millis(200);
+
+enum Tie {
+    Process(Process),
+    /// A process, where there are no pidfds.
+    Polled(Identity),
+    Lease(File),
+}
+
+#[derive(Default)]
+pub struct Ties {
+    owners: Vec<Tie>,
+    /// The owner that nobody named: it counts only while the front lives.
+    caller: Option<Tie>,
+    path: Option<PathWatch>,
+}
+
+impl Tie {
+    fn to_process(pid: Pid) -> io::Result<Self> {
+        match Process::pin(pid) {
+            Err(error) if error.kind() == io::ErrorKind::Unsupported => Ok(Self::Polled(procfs::stat(pid)?.identity())),
+            pinned => pinned.map(Self::Process),
+        }
+    }
+
+    /// `None` for a parent outside this PID namespace.
+    fn to_parent() -> io::Result<Option<Self>> {
+        let Some(parent) = me::parent() else { return Ok(None) };
+        let tie = Self::to_process(parent);
+        // If it is still our parent, its pid was not reused before we pinned it.
+        if me::parent() == Some(parent) { tie.map(Some) } else { Err(io::ErrorKind::NotFound.into()) }
+    }
+
+    fn new(owner: Owner) -> Result<Option<Self>> {
+        let tie = match owner {
+            Owner::None => Ok(None),
+            Owner::Parent => Self::to_parent(),
+            Owner::Pid(pid) => Self::to_process(pid).map(Some),
+            Owner::Fd(1 | 2) => Err(io::Error::other("the command needs that descriptor for its output")),
+            Owner::Fd(number) => fd::copy_inherited(number).and_then(|lease| match fd::is_pipe_or_socket(&lease) {
+                true => Ok(Some(Self::Lease(lease))),
+                false => Err(io::Error::other("it is not a pipe or a socket")),
+            }),
+        };
+        let dead = || io::Error::other("no such process: the owner is dead");
+        let checked = match tie {
+            Ok(Some(tie @ Self::Lease(_))) if tie.is_lost_already() => Err(io::Error::other("its other end is closed")),
+            Ok(Some(tie)) if owner != Owner::Parent && tie.is_lost_already() => Err(dead()),
+            Err(error) if procfs::is_gone(&error) => Err(dead()),
+            tie => tie,
+        };
+        checked.context(Code::BadOwner, || format!("cannot use --owner {owner}"))
+    }
+
+    fn watch(&self, poll: &mut Poll) {
+        match self {
+            Self::Process(process) => process.pidfd().into_iter().for_each(|pidfd| _ = poll.readable(pidfd)),
+            Self::Polled(_) => _ = poll.until(now() + POLL_EVERY),
+            // What is written to a lease is not ours to read.
+            Self::Lease(lease) => _ = poll.closed(lease),
+        }
+    }
+
+    fn is_lost(&self, ready: &Ready) -> bool {
+        match self {
+            Self::Process(process) => process.pidfd().is_some_and(|pidfd| ready.has(pidfd)),
+            Self::Polled(who) => procfs::stat(who.pid)
+                .map_or_else(|error| procfs::is_gone(&error), |stat| stat.identity() != *who || !stat.is_alive()),
+            Self::Lease(lease) => ready.is_closed(lease),
+        }
+    }
+
+    fn is_lost_already(&self) -> bool {
+        let mut poll = Poll::default();
+        self.watch(&mut poll);
+        self.is_lost(&poll.peek())
+    }
+}
+
+impl Ties {
+    pub fn new(spec: &Spec, to_caller: bool) -> Result<Self> {
+        let owners = spec.owner.iter().filter_map(|&owner| Tie::new(owner).transpose()).collect::<Result<_>>()?;
+        let caller = if to_caller && spec.owner.is_empty() { Tie::new(Owner::Parent)? } else { None };
+        let watch = |path: &tenure_proto::Text| {
+            PathWatch::new(path.as_path()).context(Code::BadPath, || format!("cannot use --while-exists {path}"))
+        };
+        Ok(Self { owners, caller, path: spec.while_exists.as_ref().map(watch).transpose()? })
+    }
+
+    pub fn forget_caller(&mut self) {
+        self.caller = None;
+    }
+
+    pub fn watch(&self, poll: &mut Poll) {
+        self.owners.iter().chain(&self.caller).for_each(|tie| tie.watch(poll));
+        self.path.iter().for_each(|path| path.changes.watch(poll));
+    }
+
+    /// The first loss. Nothing is watched after it.
+    pub fn take_loss(&mut self, ready: &Ready) -> Option<Cause> {
+        let cause = if self.owners.iter().chain(&self.caller).any(|tie| tie.is_lost(ready)) {
+            Cause::Owner
+        } else {
+            self.path.as_ref().filter(|path| path.changes.take(ready) && path.is_gone()).map(|_| Cause::Path)?
+        };
+        *self = Self::default();
+        Some(cause)
+    }
+}

@@ -1,0 +1,124 @@
+//! A subreaper's descendants, which is what membership of a job means.
+
+use std::rc::Rc;
+
+use tenure_os::procfs::{self, Family, Stat};
+use tenure_os::{Process, children, me};
+use tenure_proto::Pid;
+
+use crate::ladder::Ladder;
+use crate::role;
+use crate::round::{Ground, Member};
+
+pub struct Tree {
+    me: Pid,
+    /// `None` on kernels that have no such list.
+    list: Option<children::List>,
+    family: Family,
+    /// For PID 1: processes that entered the namespace from outside are members too.
+    whole_namespace: bool,
+}
+
+impl Tree {
+    pub fn new(whole_namespace: bool) -> Self {
+        Self { me: me::pid(), list: children::List::open().ok(), family: Family::Live, whole_namespace }
+    }
+
+    /// See [`children::List::kill_all_on_abort`].
+    pub fn kill_all_on_abort(&self) {
+        self.list.iter().for_each(children::List::kill_all_on_abort);
+    }
+
+    /// Where a round starts. What cannot be read now is left to the next round: only `ECHILD` ends a job.
+    pub fn roots(&mut self) -> Vec<Pid> {
+        if self.list.is_none() {
+            self.list = children::List::open().ok();
+        }
+        let mut roots = if let Some(list) = &self.list {
+            self.family = Family::Live;
+            list.read().unwrap_or_default()
+        } else {
+            self.family = Family::of(procfs::scan().unwrap_or_default().values());
+            self.family.children(&Stat::hidden(self.me, 0, 0))
+        };
+        roots.extend(self.entered().unwrap_or_default());
+        roots
+    }
+
+    /// Starts a round at one child.
+    pub fn only(&mut self, child: Pid) -> Vec<Pid> {
+        if self.list.is_none() {
+            self.roots();
+        }
+        vec![child]
+    }
+
+    /// The live processes whose parent is outside the namespace. `None` if that cannot be found out now.
+    pub fn entered(&self) -> Option<Vec<Pid>> {
+        if !self.whole_namespace {
+            return Some(Vec::new());
+        }
+        let entered = |stat: &Stat| stat.parent == 0 && stat.pid != self.me && stat.is_alive();
+        Some(procfs::scan().ok()?.into_values().filter(entered).map(|stat| stat.pid).collect())
+    }
+
+    /// The proof that stands in for `ECHILD`, which never comes while spared processes live.
+    ///
+    /// A member that is not spared is a child or has a live ancestor among the children. Its way into the list is the
+    /// death of that ancestor, so two equal lists with nothing to reap leave it nowhere to hide.
+    pub fn has_only_spared(&mut self, ladder: &Ladder) -> bool {
+        let first = self.roots();
+        let mut any = false;
+        for &pid in &first {
+            let Some(child) = self.claim(pid, None).filter(|child| child.stat.is_alive()) else { return false };
+            if !role::is(&child.stat.name, role::DRAIN) {
+                any = true;
+                if !ladder.spares(&child.sighting(false, &[])) {
+                    return false;
+                }
+            }
+        }
+        any && first == self.roots() && !children::any_to_reap()
+    }
+
+    /// Proves descent one link at a time, for a process that changed parents while we were looking.
+    fn descends(&self, mut child: Member) -> Option<()> {
+        for _ in 0..4096 {
+            let parent = pin(child.stat.parent)?;
+            let now = child.process.stat().ok()?;
+            if now.parent == self.me || (now.parent == parent.stat.pid && parent.stat.parent == self.me) {
+                return parent.process.exists().then_some(());
+            }
+            (now.parent == parent.stat.pid && parent.process.exists()).then_some(())?;
+            child = parent;
+        }
+        None
+    }
+}
+
+pub fn pin(pid: Pid) -> Option<Member> {
+    let process = Process::pin(pid).ok()?;
+    Some(Member { stat: process.stat().ok()?, process: Rc::new(process) })
+}
+
+impl Ground for Tree {
+    fn claim(&mut self, pid: Pid, parent: Option<&Member>) -> Option<Member> {
+        // Nothing is reaped during a round, so a child's pid stays its own.
+        if let Some(process) = Process::child(pid) {
+            let hidden = || Some(Stat::hidden(pid, self.me, process.session()?)).filter(|_| !process.has_exited());
+            return Some(Member { stat: procfs::stat(pid).ok().or_else(hidden)?, process: Rc::new(process) });
+        }
+        let member = pin(pid)?;
+        // The parent is checked after the child's `stat` was read, so the number in it was still the parent's.
+        let is_child_of = |parent: &Member| member.stat.parent == parent.stat.pid && parent.process.exists();
+        let belongs = self.whole_namespace
+            || member.stat.parent == self.me
+            || parent.is_some_and(is_child_of)
+            || self.descends(member.clone()).is_some();
+        belongs.then_some(member)
+    }
+
+    fn children(&self, parent: &Stat) -> Vec<Pid> {
+        self.family.children(parent)
+    }
+}

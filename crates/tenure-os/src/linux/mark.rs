@@ -1,0 +1,36 @@
+//! The mark: a soft `RLIMIT_RSS`, which Linux inherits like any limit and never enforces.
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tenure_proto::Mark;
+
+use super::Process;
+
+/// The mark of the job that this process is in.
+pub fn own() -> Option<Mark> {
+    getrlimit(Resource::Rss).current.and_then(|limit| Mark::try_from(limit).ok())
+}
+
+/// Whether a child of this process could take a mark. A hard limit or a sandbox may forbid it.
+pub fn is_possible() -> bool {
+    let limit = getrlimit(Resource::Rss);
+    limit.maximum.is_none() && setrlimit(Resource::Rss, limit).is_ok()
+}
+
+/// Touches no memory but its stack, so the leader may call it before `exec`.
+pub(super) fn take(mark: Mark) -> rustix::io::Result<()> {
+    setrlimit(Resource::Rss, Rlimit { current: Some(mark.value()), maximum: None })
+}
+
+/// Gives a process that carries `mark` the enclosing job's instead, or none.
+pub fn replace(process: &Process, mark: Mark, enclosing: Option<Mark>) {
+    let pid = process.pid() as i32;
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the pointers are to a live `rlimit`, or null.
+    unsafe {
+        // Only a pid can be named here, so look first: whoever carries the mark is a member.
+        if libc::prlimit(pid, libc::RLIMIT_RSS, std::ptr::null(), &mut limit) == 0 && limit.rlim_cur == mark.value() {
+            limit.rlim_cur = enclosing.map_or(limit.rlim_max, Mark::value);
+            libc::prlimit(pid, libc::RLIMIT_RSS, &limit, std::ptr::null_mut());
+        }
+    }
+}

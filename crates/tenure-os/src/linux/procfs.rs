@@ -1,0 +1,318 @@
+//! Reading `/proc`. Everything here goes by pid, so it is a hint until a pinned [`Process`](super::Process) confirms it.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tenure_proto::{Identity, Mark, Pid, Text};
+
+const PF_KTHREAD: u64 = 0x0020_0000;
+
+/// `/proc/PID/stat`. Reading it never waits for the process.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Stat {
+    pub pid: Pid,
+    pub name: Text,
+    pub state: u8,
+    pub parent: Pid,
+    pub session: Pid,
+    pub is_kernel_thread: bool,
+    pub cpu_ticks: u64,
+    pub threads: u64,
+    pub start_ticks: u64,
+    pub rss_pages: u64,
+    pub mark: Option<Mark>,
+    pub(super) arguments: Range<usize>,
+}
+
+impl Stat {
+    pub fn parse(line: &[u8]) -> Option<Self> {
+        // The name is raw bytes, and may itself hold ") ".
+        let open = line.iter().position(|&byte| byte == b'(')?;
+        let close = line.iter().rposition(|&byte| byte == b')')?;
+        let rest = str::from_utf8(&line[close + 1..]).ok()?;
+        let mut fields = [""; 53];
+        fields[3..].iter_mut().zip(rest.split_ascii_whitespace()).for_each(|(slot, field)| *slot = field);
+        // Numbered as in proc_pid_stat(5).
+        let number = |index: usize| fields[index].parse::<u64>().ok();
+        Some(Self {
+            pid: numbers(&line[..open]).next()?,
+            name: Text::from_bytes(line.get(open + 1..close)?),
+            state: fields[3].bytes().next()?,
+            parent: fields[4].parse().ok()?,
+            session: fields[6].parse().ok()?,
+            is_kernel_thread: number(9)? & PF_KTHREAD != 0,
+            cpu_ticks: number(14)?.saturating_add(number(15)?),
+            threads: number(20)?,
+            start_ticks: number(22)?,
+            rss_pages: number(24).unwrap_or(0),
+            mark: Mark::try_from(number(25)?).ok(),
+            arguments: number(48).unwrap_or(0) as usize..number(49).unwrap_or(0) as usize,
+        })
+    }
+
+    /// For a process that `/proc` hides.
+    pub fn hidden(pid: Pid, parent: Pid, session: Pid) -> Self {
+        Self { pid, parent, session, name: "?".into(), state: b'?', threads: 1, ..Self::default() }
+    }
+
+    pub fn is_hidden(&self) -> bool {
+        self.state == b'?'
+    }
+
+    pub fn identity(&self) -> Identity {
+        Identity { pid: self.pid, start_ticks: self.start_ticks }
+    }
+
+    /// A process whose first thread has exited looks like a zombie, and is alive while it has others.
+    pub fn is_alive(&self) -> bool {
+        !matches!(self.state, b'Z' | b'X') || self.threads > 1
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        matches!(self.state, b'T' | b't')
+    }
+
+    pub fn is_uninterruptible(&self) -> bool {
+        self.state == b'D'
+    }
+
+    pub fn cpu(&self) -> Duration {
+        ticks(self.cpu_ticks)
+    }
+
+    pub fn age(&self) -> Duration {
+        let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+        Duration::try_from(uptime).unwrap_or_default().saturating_sub(ticks(self.start_ticks))
+    }
+
+    pub fn rss_bytes(&self) -> u64 {
+        self.rss_pages * rustix::param::page_size() as u64
+    }
+
+    /// Where the process's details are: a first thread that has exited no longer has them.
+    fn directory(&self) -> String {
+        let exited = self.state == b'Z' && self.is_alive();
+        let other = exited.then(|| threads(self.pid).into_iter().find(|&thread| thread != self.pid)).flatten();
+        other.map_or_else(|| format!("/proc/{}", self.pid), |thread| format!("/proc/{}/task/{thread}", self.pid))
+    }
+}
+
+fn ticks(count: u64) -> Duration {
+    Duration::from_millis(count.saturating_mul(1000) / rustix::param::clock_ticks_per_second())
+}
+
+/// A whole file, without the calls that `std::fs::read` spends on asking for a size that `/proc` does not know.
+pub(super) fn read(path: &str) -> io::Result<Vec<u8>> {
+    let file = File::open(path)?;
+    let mut bytes = Vec::with_capacity(2048);
+    while super::fd::read_into(&file, &mut bytes)? > 0 {
+        bytes.reserve(512);
+    }
+    Ok(bytes)
+}
+
+/// The value on the line of a `status` file that starts with `name`.
+pub(super) fn field<'a>(status: &'a [u8], name: &str) -> Option<&'a str> {
+    let value = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(name.as_bytes()))?;
+    Some(str::from_utf8(value).ok()?.trim())
+}
+
+pub(super) fn numbers(text: &[u8]) -> impl Iterator<Item = u32> {
+    text.split(u8::is_ascii_whitespace).filter_map(|word| str::from_utf8(word).ok()?.parse().ok())
+}
+
+/// The entries of a directory whose names are numbers.
+pub(super) fn numbered(directory: &str) -> io::Result<Vec<u32>> {
+    let directory = File::open(directory)?;
+    let mut buffer = [MaybeUninit::uninit(); 4096];
+    let mut entries = rustix::fs::RawDir::new(&directory, &mut buffer);
+    let mut found = Vec::new();
+    while let Some(entry) = entries.next() {
+        found.extend(numbers(entry?.file_name().to_bytes()));
+    }
+    Ok(found)
+}
+
+fn threads(pid: Pid) -> Vec<Pid> {
+    numbered(&format!("/proc/{pid}/task")).unwrap_or_default()
+}
+
+pub fn stat(pid: Pid) -> io::Result<Stat> {
+    let mut line = [MaybeUninit::uninit(); 1280];
+    let (line, _) = rustix::io::read(File::open(format!("/proc/{pid}/stat"))?, &mut line)?;
+    // A process that is being reaped shows fields of -1.
+    Stat::parse(line).ok_or_else(|| io::ErrorKind::NotFound.into())
+}
+
+/// Whether an error from this module means that the process is no longer there.
+pub fn is_gone(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::NotFound || error.raw_os_error() == Some(libc::ESRCH)
+}
+
+pub fn pids() -> io::Result<Vec<Pid>> {
+    numbered("/proc")
+}
+
+pub type Table = BTreeMap<Pid, Stat>;
+
+/// Every process that can be seen, but kernel threads. Fails rather than leave one out for lack of descriptors.
+pub fn scan() -> io::Result<Table> {
+    let mut all = BTreeMap::new();
+    for pid in pids()? {
+        match stat(pid) {
+            Ok(stat) if !stat.is_kernel_thread => drop(all.insert(pid, stat)),
+            Err(error) if !is_gone(&error) && error.kind() != io::ErrorKind::PermissionDenied => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(all)
+}
+
+/// A process, its parent, and so on, as far as a scan knows them.
+pub fn lineage<'a>(process: &'a Stat, table: &'a Table) -> impl Iterator<Item = &'a Stat> {
+    std::iter::successors(Some(process), |child| table.get(&child.parent)).take(table.len() + 1)
+}
+
+/// This process's parent, its parent, and so on.
+pub fn ancestors() -> Vec<Stat> {
+    let read = |pid| stat(pid).ok();
+    // The bound is for a loop, which pids that are reused while we climb could make.
+    std::iter::successors(super::me::parent().and_then(read), |child| read(child.parent)).take(1 << 16).collect()
+}
+
+/// Who is whose child.
+pub enum Family {
+    /// Ask the kernel each time.
+    Live,
+    /// One scan of all processes, on kernels that have no `children` files.
+    Scanned(BTreeMap<Pid, Vec<Pid>>),
+}
+
+impl Family {
+    /// The best that this kernel offers.
+    pub fn new() -> io::Result<Self> {
+        if super::children::List::open().is_ok() { Ok(Self::Live) } else { Ok(Self::of(scan()?.values())) }
+    }
+
+    pub fn of<'a>(processes: impl IntoIterator<Item = &'a Stat>) -> Self {
+        let mut children = BTreeMap::<Pid, Vec<Pid>>::new();
+        processes.into_iter().for_each(|stat| children.entry(stat.parent).or_default().push(stat.pid));
+        Self::Scanned(children)
+    }
+
+    pub fn children(&self, parent: &Stat) -> Vec<Pid> {
+        let pid = parent.pid;
+        let of_thread = |thread| {
+            let list = read(&format!("/proc/{pid}/task/{thread}/children")).unwrap_or_default();
+            numbers(&list).collect::<Vec<_>>()
+        };
+        match self {
+            Self::Scanned(children) => children.get(&pid).cloned().unwrap_or_default(),
+            Self::Live if parent.threads <= 1 => of_thread(pid),
+            Self::Live => threads(pid).into_iter().flat_map(of_thread).collect(),
+        }
+    }
+
+    /// The live descendants, each parent before its children.
+    pub fn descendants(&self, root: &Stat) -> Vec<Stat> {
+        let mut found = Vec::new();
+        let mut seen = std::collections::BTreeSet::from([root.pid]);
+        let below = |parent: &Stat| {
+            let parent_pid = parent.pid;
+            self.children(parent).into_iter().rev().map(move |child| (child, parent_pid))
+        };
+        let mut stack: Vec<_> = below(root).collect();
+        while let Some((pid, parent)) = stack.pop() {
+            let still_ours = |stat: &Stat| [parent, root.pid].contains(&stat.parent) && stat.is_alive();
+            if let Some(stat) = stat(pid).ok().filter(still_ours).filter(|_| seen.insert(pid)) {
+                stack.extend(below(&stat));
+                found.push(stat);
+            }
+        }
+        found
+    }
+}
+
+/// The pid that was handed out last, where the kernel says.
+pub fn newest_pid() -> Option<Pid> {
+    numbers(&read("/proc/loadavg").ok()?).last().filter(|&pid| pid != 0)
+}
+
+/// May wait for the process's memory lock, so a keeper never calls it.
+pub fn argv(process: &Stat) -> Vec<Text> {
+    let bytes = read(&format!("{}/cmdline", process.directory())).unwrap_or_default();
+    let Some(bytes) = bytes.strip_suffix(b"\0").or((!bytes.is_empty()).then_some(&bytes)) else { return Vec::new() };
+    bytes.split(|&byte| byte == 0).map(Text::from_bytes).collect()
+}
+
+/// The real user id.
+pub fn uid(pid: Pid) -> Option<u32> {
+    numbers(field(&read(&format!("/proc/{pid}/status")).ok()?, "Uid:")?.as_bytes()).next()
+}
+
+/// A process's working directory.
+pub struct Cwd {
+    pub path: PathBuf,
+    pub deleted: bool,
+    /// The path leads to another directory here: the process has its own view of the file system.
+    pub foreign: bool,
+}
+
+pub fn cwd(process: &Stat) -> io::Result<Cwd> {
+    let link = format!("{}/cwd", process.directory());
+    let path = std::fs::read_link(&link)?;
+    let inode = |path: &std::path::Path| std::fs::metadata(path).map(|found| (found.dev(), found.ino())).ok();
+    let actual = inode(link.as_ref());
+    if actual.is_some() && actual == inode(&path) {
+        return Ok(Cwd { path, deleted: false, foreign: false });
+    }
+    // A directory can really be called "x (deleted)", which is why the inodes were compared first.
+    let former = path.as_os_str().as_encoded_bytes().strip_suffix(b" (deleted)").map(Text::from_bytes);
+    let Some(former) = former.map(|former| former.as_path().to_owned()) else {
+        return Ok(Cwd { path, deleted: false, foreign: true });
+    };
+    let root = inode(format!("{}/root", process.directory()).as_ref());
+    Ok(Cwd { path: former, deleted: true, foreign: root != inode("/".as_ref()) })
+}
+
+/// Where a process's working directory says that it is, without touching that file system.
+pub fn cwd_text(process: &Stat) -> io::Result<PathBuf> {
+    std::fs::read_link(format!("{}/cwd", process.directory()))
+}
+
+/// The inodes of the sockets that a process holds.
+pub fn sockets(process: &Stat) -> io::Result<Vec<u64>> {
+    let directory = format!("{}/fd", process.directory());
+    let inode = |number| {
+        let target = std::fs::read_link(format!("{directory}/{number}")).ok()?;
+        target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+    };
+    Ok(numbered(&directory)?.into_iter().filter_map(inode).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_forge_the_fields_after_it() {
+        let line = b"7 (x) Z 1 \n(\xff) S 42 7 9 0 -1 4194304 0 0 0 0 3 4 0 0 20 0 2 0 555 0 10 18446744073709551615\n";
+        let stat = Stat::parse(line).unwrap();
+        assert_eq!(stat.name.as_bytes(), b"x) Z 1 \n(\xff");
+        assert_eq!((stat.pid, stat.state, stat.parent, stat.session), (7, b'S', 42, 9));
+        assert_eq!((stat.cpu_ticks, stat.threads, stat.start_ticks, stat.mark), (7, 2, 555, None));
+    }
+
+    #[test]
+    fn a_cut_line_is_not_a_process() {
+        for line in ["", "7 (x", "7 (x) S 42", ") 7 ("] {
+            assert_eq!(Stat::parse(line.as_bytes()), None, "{line}");
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Signals as input: all are blocked and read from a descriptor, so no handler runs and no disposition changes.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::mem::{size_of, zeroed};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
+use std::ptr::null_mut;
+use std::time::Duration;
+
+use syscalls::{Sysno, syscall};
+use tenure_proto::{Pid, Signal};
+
+use super::check;
+
+const F_SETSIG: i32 = 10;
+
+fn bit(signal: Signal) -> u64 {
+    1 << (signal.number() - 1)
+}
+
+/// The raw call, because the C library would drop the two signals that it reserves from a caller's mask.
+fn mask(how: i32, set: u64) -> u64 {
+    let mut old = 0_u64;
+    // SAFETY: both pointers are to live sets of the size that is given.
+    let _ = unsafe { syscall!(Sysno::rt_sigprocmask, how, &raw const set, &raw mut old, size_of::<u64>()) };
+    old
+}
+
+fn dispose(signal: Signal, disposition: libc::sighandler_t) {
+    // SAFETY: the disposition is SIG_DFL or SIG_IGN.
+    unsafe { libc::signal(signal.number(), disposition) };
+}
+
+/// What the caller had set up, which the command must get.
+#[derive(Debug, Clone, Copy)]
+pub struct SignalState {
+    blocked: u64,
+    ignores_children: bool,
+}
+
+impl SignalState {
+    /// Touches no memory but its stack, so the leader may call it before `exec`.
+    pub fn restore(self) {
+        if self.ignores_children {
+            dispose(Signal::CHLD, libc::SIG_IGN);
+        }
+        mask(libc::SIG_SETMASK, self.blocked);
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// The kernel, which for the signals of a terminal means that the whole foreground group got it.
+    Terminal,
+    /// A process; 0 if it is outside this PID namespace.
+    Process(Pid),
+    /// A process, with a value: the time that an outer job gives this one.
+    Deadline(Duration),
+    /// A timer that was set before `exec`, or a limit.
+    Timer,
+    /// A child's change of state, a [`Bell`], or this process's own failed write.
+    Internal,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Received {
+    pub signal: Signal,
+    pub origin: Origin,
+}
+
+/// Every signal sent to this process. After a fork, each side reads its own.
+pub struct Signals {
+    fd: File,
+    entry: SignalState,
+}
+
+impl Signals {
+    pub fn capture() -> io::Result<Self> {
+        let all = u64::MAX;
+        let flags = libc::SFD_CLOEXEC | libc::SFD_NONBLOCK;
+        // SAFETY: the set is live and of the size that is given; the new descriptor has no other owner.
+        let fd = unsafe {
+            let fd = check(libc::syscall(libc::SYS_signalfd4, -1, &raw const all, size_of::<u64>(), flags))?;
+            File::from_raw_fd(fd as i32)
+        };
+        let entry =
+            SignalState { blocked: mask(libc::SIG_SETMASK, all), ignores_children: Self::ignored(Signal::CHLD) };
+        if entry.ignores_children {
+            // The kernel would reap children unseen, and their pids could be reused under us.
+            dispose(Signal::CHLD, libc::SIG_DFL);
+        }
+        Ok(Self { fd, entry })
+    }
+
+    pub fn entry_state(&self) -> SignalState {
+        self.entry
+    }
+
+    /// Whether the caller had this signal ignored. It is still queued, because it is blocked.
+    pub fn ignored(signal: Signal) -> bool {
+        // SAFETY: with no new action, this only fills in a plain C structure.
+        unsafe {
+            let mut action: libc::sigaction = zeroed();
+            libc::sigaction(signal.number(), null_mut(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+        }
+    }
+
+    /// A batch of pending signals. The descriptor stays readable if there are more.
+    pub fn take(&self) -> Vec<Received> {
+        const SIZE: usize = size_of::<libc::signalfd_siginfo>();
+        let mut bytes = [0; 8 * SIZE];
+        let length = (&self.fd).read(&mut bytes).unwrap_or(0);
+        let decode = |bytes: &[u8]| {
+            // SAFETY: the chunk is exactly one of these, and any bytes are a valid one.
+            let info: libc::signalfd_siginfo = unsafe { std::ptr::read_unaligned(bytes.as_ptr().cast()) };
+            let signal = Signal::from_number(info.ssi_signo as i32)?;
+            let origin = match (info.ssi_code, signal) {
+                (libc::SI_KERNEL, Signal::ALRM | Signal::VTALRM | Signal::PROF | Signal::XCPU) => Origin::Timer,
+                (libc::SI_KERNEL, _) => Origin::Terminal,
+                (1.., _) | (_, Signal::CHLD) => Origin::Internal,
+                (libc::SI_QUEUE, Signal::TERM) => Origin::Deadline(Duration::from_millis(info.ssi_int.max(0) as u64)),
+                _ if info.ssi_pid == super::me::pid() => Origin::Internal,
+                _ => Origin::Process(info.ssi_pid),
+            };
+            Some(Received { signal, origin })
+        };
+        bytes[..length].chunks_exact(SIZE).filter_map(decode).collect()
+    }
+
+    /// Sends a signal to this process.
+    pub fn raise(signal: Signal) {
+        // SAFETY: the target is this process.
+        unsafe { libc::kill(libc::getpid(), signal.number()) };
+    }
+
+    /// Stops this process with `signal` until it is continued, unless `cancelled` says otherwise.
+    ///
+    /// The signal is made pending before `cancelled` looks. A CONT discards a pending stop, so one that is sent at any
+    /// time after the news that `cancelled` looks for cannot be missed.
+    pub fn suspend(&self, signal: Signal, cancelled: impl FnOnce() -> bool) {
+        Self::raise(signal);
+        if cancelled() {
+            Self::raise(Signal::CONT);
+            return;
+        }
+        let ignored = Self::ignored(signal);
+        dispose(signal, libc::SIG_DFL);
+        mask(libc::SIG_UNBLOCK, bit(signal));
+        mask(libc::SIG_BLOCK, bit(signal));
+        if ignored {
+            dispose(signal, libc::SIG_IGN);
+        }
+    }
+
+    /// Ends this process by `signal`, without a core file. Returns only where it cannot: in PID 1.
+    pub fn die_of(signal: Signal) {
+        let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
+        dispose(signal, libc::SIG_DFL);
+        Self::raise(signal);
+        mask(libc::SIG_UNBLOCK, bit(signal));
+    }
+
+    /// For a process that starts no job itself, and would rather have `EPIPE`.
+    pub fn ignore_sigpipe() {
+        dispose(Signal::PIPE, libc::SIG_IGN);
+    }
+
+    /// Undoes what Rust's runtime does to SIGPIPE, for a program that has one.
+    pub fn restore_sigpipe() {
+        dispose(Signal::PIPE, libc::SIG_DFL);
+    }
+}
+
+impl AsFd for Signals {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
+}
+
+/// Continues the process that made it, when it is rung or when its last holder dies. No pid is involved, so it cannot
+/// reach anyone else.
+pub struct Bell {
+    rope: File,
+    ear: File,
+}
+
+impl Bell {
+    pub fn new() -> io::Result<Self> {
+        let (ear, rope) = super::fd::pipe()?;
+        Self::attach(&ear);
+        Ok(Self { rope, ear })
+    }
+
+    /// Has the kernel continue this process whenever the pipe is written to or closed.
+    fn attach(read_end: &File) {
+        let fd = read_end.as_raw_fd();
+        // SAFETY: these only set properties of a descriptor that we own. Without F_SETSIG, the signal would be SIGIO.
+        unsafe {
+            if libc::fcntl(fd, F_SETSIG, libc::SIGCONT) == 0 && libc::fcntl(fd, libc::F_SETOWN, libc::getpid()) == 0 {
+                libc::fcntl(fd, libc::F_SETFL, libc::O_ASYNC | libc::O_NONBLOCK);
+            }
+        }
+    }
+
+    /// The half that the maker keeps.
+    pub fn into_ear(self) -> File {
+        self.ear
+    }
+
+    pub fn ring(&self) {
+        let _ = (&self.rope).write(&[0]);
+        // The sleeper never reads, so the ringer keeps the pipe from filling.
+        let _ = (&self.ear).read(&mut [0]);
+    }
+}

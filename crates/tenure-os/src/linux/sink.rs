@@ -1,0 +1,85 @@
+//! Writing to somebody else's descriptor without blocking, and without changing the flags that they share.
+
+use std::fs::File;
+use std::io::{self, IoSlice, IsTerminal, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+
+use rustix::io::{Errno, ReadWriteFlags};
+use tenure_proto::Moment;
+
+use super::Poll;
+
+enum Method {
+    /// A file, which takes everything.
+    Plain,
+    NoWait,
+    /// For terminals and kernels before 6.4: poll, then write no more than is sure to fit.
+    Sips(usize),
+}
+
+pub struct Sink {
+    file: File,
+    method: Method,
+}
+
+impl Sink {
+    pub fn new(file: File) -> Self {
+        let method = if super::fd::is_pipe_or_socket(&file) {
+            Method::NoWait
+        } else if file.is_terminal() {
+            Method::Sips(256)
+        } else {
+            Method::Plain
+        };
+        Self { file, method }
+    }
+
+    /// For a pipe that tenure made, which does not block.
+    pub fn own(file: File) -> Self {
+        Self { file, method: Method::Plain }
+    }
+
+    /// Writes what fits now, which may be nothing.
+    pub fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = match self.method {
+            Method::Plain => self.file.write(bytes),
+            Method::NoWait => {
+                match rustix::io::pwritev2(&self.file, &[IoSlice::new(bytes)], u64::MAX, ReadWriteFlags::NOWAIT) {
+                    Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::PERM | Errno::INVAL) => {
+                        self.method = Method::Sips(libc::PIPE_BUF);
+                        return self.write(bytes);
+                    }
+                    written => written.map_err(io::Error::from),
+                }
+            }
+            Method::Sips(sip) if Poll::default().writable(&self.file).peek().has(&self.file) => {
+                self.file.write(&bytes[..bytes.len().min(sip)])
+            }
+            Method::Sips(_) => Ok(0),
+        };
+        match written {
+            Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => Ok(0),
+            written => written,
+        }
+    }
+
+    /// Writes everything, or fails at the deadline.
+    pub fn write_by(&mut self, mut bytes: &[u8], deadline: Moment) -> io::Result<()> {
+        loop {
+            bytes = &bytes[self.write(bytes)?..];
+            if bytes.is_empty() {
+                return Ok(());
+            }
+            if super::now() >= deadline {
+                return Err(io::Error::new(io::ErrorKind::TimedOut, "nobody is reading"));
+            }
+            Poll::default().writable(&self.file).until(deadline).wait();
+        }
+    }
+}
+
+impl AsFd for Sink {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}

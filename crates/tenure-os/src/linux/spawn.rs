@@ -1,0 +1,273 @@
+//! Starting the leader behind a gate.
+//!
+//! Until `exec`, the leader shares the keeper's memory, which saves copying the page tables. So everything that it needs
+//! is prepared first and never freed, and it makes only raw system calls: the C library's `errno` is shared too.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::ptr::null;
+
+use syscalls::{Errno, Sysno, syscall};
+use tenure_proto::{Mark, Pid, Text};
+
+use super::{SignalState, check};
+
+const STACK_BYTES: usize = 32 << 10;
+const DEFAULT_PATH: &[u8] = b"/usr/local/bin:/usr/bin:/bin";
+
+unsafe extern "C" {
+    static environ: *const *const c_char;
+}
+
+/// Replacements for stdin, stdout and stderr. The leader inherits those that are `None`.
+#[derive(Debug, Default)]
+pub struct Stdio {
+    pub files: [Option<File>; 3],
+    /// Make stdin the controlling terminal. Needs a new session.
+    pub is_terminal: bool,
+}
+
+/// A command, ready to be executed any number of times, one after the other.
+pub struct Program {
+    /// Where the program may be, in the order of `PATH`.
+    candidates: &'static [*const c_char],
+    /// Two free slots, the arguments after the first, and a null. A script needs the extra slot.
+    argv: *mut *const c_char,
+    argv0: *const c_char,
+    envp: *const *const c_char,
+    directory: Option<&'static CStr>,
+    new_session: bool,
+    mark: Option<Mark>,
+    signals: SignalState,
+    /// The leader's stack, with its [`Start`] at the far end.
+    stack: *mut MaybeUninit<Start>,
+}
+
+#[derive(Clone, Copy)]
+#[repr(align(16))]
+struct Start {
+    program: &'static Program,
+    stdio: [Option<RawFd>; 3],
+    is_terminal: bool,
+    gate: [RawFd; 2],
+    verdict: RawFd,
+}
+
+/// Why the command never ran.
+#[derive(Debug)]
+pub enum Failure {
+    NotFound(io::Error),
+    NotExecutable(io::Error),
+    /// Its directory, session, terminal or mark could not be set up.
+    Setup(io::Error),
+}
+
+/// A leader that has not run anything yet. If this is dropped, or its holder dies, it never will.
+pub struct Gate {
+    pub pid: Pid,
+    key: File,
+    verdict: File,
+}
+
+/// Becomes readable when the leader has executed the command, failed to, or died.
+pub struct Launched(File);
+
+fn leak(bytes: &[u8]) -> io::Result<&'static CStr> {
+    Ok(Box::leak(CString::new(bytes)?.into_boxed_c_str()))
+}
+
+fn key(entry: &[u8]) -> &[u8] {
+    entry.split(|&byte| byte == b'=').next().unwrap_or_default()
+}
+
+/// The inherited entries as they are, less those that `changes` sets (`K=V`) or removes (`K`).
+fn environment(clear: bool, changes: &[Text]) -> io::Result<Vec<&'static CStr>> {
+    let mut last = std::collections::BTreeMap::new();
+    last.extend(changes.iter().map(|change| (key(change.as_bytes()), change.as_bytes())));
+    let mut entries = Vec::new();
+    // SAFETY: `environ` is null or a null-terminated array of strings, and tenure never changes it.
+    unsafe {
+        let mut next = environ;
+        while !clear && !next.is_null() && !(*next).is_null() {
+            entries.push(CStr::from_ptr(*next));
+            next = next.add(1);
+        }
+    }
+    entries.retain(|entry| !last.contains_key(key(entry.to_bytes())));
+    for change in last.into_values().filter(|change| change.contains(&b'=')) {
+        entries.push(leak(change)?);
+    }
+    Ok(entries)
+}
+
+impl Program {
+    /// `argv` is not empty. The program is looked for in the `PATH` that the command gets, as `env` does.
+    pub fn new(
+        argv: &[Text],
+        (clear, changes): (bool, &[Text]),
+        directory: Option<&Text>,
+        new_session: bool,
+        mark: Option<Mark>,
+        signals: SignalState,
+    ) -> io::Result<&'static Self> {
+        let env = environment(clear, changes)?;
+        let name = argv[0].as_bytes();
+        let mut candidates = Vec::new();
+        if name.contains(&b'/') || name.is_empty() {
+            candidates.push(leak(name)?.as_ptr());
+        } else {
+            let path = env.iter().find_map(|entry| entry.to_bytes().strip_prefix(b"PATH=")).unwrap_or(DEFAULT_PATH);
+            for directory in path.split(|&byte| byte == b':') {
+                let directory = if directory.is_empty() { b"." } else { directory };
+                candidates.push(leak(&[directory, b"/", name].concat())?.as_ptr());
+            }
+        }
+        let mut arguments = vec![null(), null()];
+        for argument in &argv[1..] {
+            arguments.push(leak(argument.as_bytes())?.as_ptr());
+        }
+        arguments.push(null());
+        let slots = STACK_BYTES / size_of::<Start>();
+        let stack = Box::leak(Box::<[Start]>::new_uninit_slice(slots));
+        Ok(Box::leak(Box::new(Self {
+            candidates: candidates.leak(),
+            argv: arguments.leak().as_mut_ptr(),
+            argv0: leak(name)?.as_ptr(),
+            envp: env.iter().map(|entry| entry.as_ptr()).chain([null()]).collect::<Vec<_>>().leak().as_ptr(),
+            directory: directory.map(|directory| leak(directory.as_bytes())).transpose()?,
+            new_session,
+            mark,
+            signals,
+            stack: stack.as_mut_ptr().wrapping_add(slots - 1),
+        })))
+    }
+
+    /// All signals must be blocked, and the previous leader of this program must have been reaped.
+    pub fn spawn(&'static self, stdio: &Stdio) -> io::Result<Gate> {
+        let (lock, key) = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC)?;
+        let (verdict, report) = super::fd::pipe()?;
+        let start = Start {
+            program: self,
+            stdio: stdio.files.each_ref().map(|file| file.as_ref().map(AsRawFd::as_raw_fd)),
+            is_terminal: stdio.is_terminal,
+            gate: [lock.as_raw_fd(), key.as_raw_fd()],
+            verdict: report.as_raw_fd(),
+        };
+        // SAFETY: the stack is leaked and has no other user. It grows down from `start`, which `leader` only reads.
+        let pid = unsafe {
+            (*self.stack).write(start);
+            check(libc::clone(leader, self.stack.cast(), libc::CLONE_VM | libc::SIGCHLD, self.stack.cast()))?
+        };
+        Ok(Gate { pid: pid as Pid, key: key.into(), verdict })
+    }
+}
+
+extern "C" fn leader(start: *mut c_void) -> c_int {
+    // SAFETY: `spawn` put a `Start` there. The descriptors are this process's own copies, and every pointer is to a
+    // leaked string or array.
+    unsafe {
+        let start = *start.cast::<Start>();
+        let _ = syscall!(Sysno::close, start.gate[1]);
+        let mut byte = 0_u8;
+        if syscall!(Sysno::read, start.gate[0], &raw mut byte, 1) != Ok(1) {
+            return 125;
+        }
+        let (code, errno) = match prepare(&start) {
+            Err(errno) => (125, errno),
+            Ok(()) => match execute(start.program) {
+                errno @ (Errno::ENOENT | Errno::ENOTDIR) => (127, errno),
+                errno => (126, errno),
+            },
+        };
+        let verdict = [code, errno.into_raw() as u8];
+        let _ = syscall!(Sysno::write, start.verdict, verdict.as_ptr(), verdict.len());
+        code.into()
+    }
+}
+
+unsafe fn prepare(start: &Start) -> Result<(), Errno> {
+    let program = start.program;
+    // SAFETY: as in `leader`.
+    unsafe {
+        if program.new_session {
+            syscall!(Sysno::setsid)?;
+        }
+        for (number, file) in start.stdio.into_iter().enumerate() {
+            if let Some(file) = file {
+                syscall!(Sysno::dup3, file, number, 0)?;
+            }
+        }
+        if start.is_terminal {
+            syscall!(Sysno::ioctl, 0, libc::TIOCSCTTY, 0)?;
+        }
+        if let Some(directory) = program.directory {
+            syscall!(Sysno::chdir, directory.as_ptr())?;
+        }
+    }
+    if let Some(mark) = program.mark {
+        super::mark::take(mark).map_err(|errno| Errno::new(errno.raw_os_error()))?;
+    }
+    program.signals.restore();
+    Ok(())
+}
+
+/// `execvp`, which cannot be called here because of `errno`.
+unsafe fn execute(program: &Program) -> Errno {
+    let mut failure = Errno::ENOENT;
+    for &candidate in program.candidates {
+        // SAFETY: as in `leader`. Only one leader at a time writes to the two slots.
+        unsafe {
+            *program.argv.add(1) = program.argv0;
+            match syscall!(Sysno::execve, candidate, program.argv.add(1), program.envp) {
+                Err(Errno::ENOEXEC) => {
+                    *program.argv = c"/bin/sh".as_ptr();
+                    *program.argv.add(1) = candidate;
+                    let _ = syscall!(Sysno::execve, *program.argv, program.argv, program.envp);
+                    return Errno::ENOEXEC;
+                }
+                // A directory of `PATH` that cannot be searched does not make a missing program a forbidden one.
+                Err(Errno::EACCES) => {
+                    let there = syscall!(Sysno::faccessat, libc::AT_FDCWD, candidate, libc::F_OK).is_ok();
+                    if there || program.candidates.len() == 1 {
+                        failure = Errno::EACCES;
+                    }
+                }
+                Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ESTALE | Errno::ENODEV | Errno::ETIMEDOUT) | Ok(_) => {}
+                Err(errno) => return errno,
+            }
+        }
+    }
+    failure
+}
+
+impl Gate {
+    pub fn open(mut self) -> Launched {
+        // A leader that was killed meanwhile is reaped like any other.
+        let _ = self.key.write(&[0]);
+        Launched(self.verdict)
+    }
+}
+
+impl Launched {
+    /// `None` until it is known.
+    pub fn verdict(&mut self) -> Option<Result<(), Failure>> {
+        let mut verdict = [0; 2];
+        let length = self.0.read(&mut verdict).ok()?;
+        let error = io::Error::from_raw_os_error(verdict[1].into());
+        Some(match (length, verdict[0]) {
+            (0, _) => Ok(()),
+            (_, 127) => Err(Failure::NotFound(error)),
+            (_, 126) => Err(Failure::NotExecutable(error)),
+            _ => Err(Failure::Setup(error)),
+        })
+    }
+}
+
+impl AsFd for Launched {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}

@@ -1,0 +1,66 @@
+//! The caller's terminal.
+
+use std::fs::File;
+use std::os::fd::{AsFd, AsRawFd};
+
+use rustix::termios::{self, OptionalActions, Termios};
+use tenure_proto::Pid;
+
+use super::{check, me};
+
+/// The controlling terminal, and the settings that it had when we found it.
+pub struct Terminal {
+    file: File,
+    settings: Termios,
+    was_foreground: bool,
+}
+
+fn foreground(file: &File) -> Option<Pid> {
+    // SAFETY: it only looks.
+    check(unsafe { libc::tcgetpgrp(file.as_raw_fd()) }).ok().map(|group| group as Pid)
+}
+
+impl Terminal {
+    /// A private, non-blocking handle, so it works whatever the standard descriptors are.
+    pub fn controlling() -> Option<Self> {
+        use std::os::unix::fs::OpenOptionsExt;
+        let file = File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open("/dev/tty").ok()?;
+        let settings = termios::tcgetattr(&file).ok()?;
+        Some(Self { was_foreground: foreground(&file) == Some(me::group()), file, settings })
+    }
+
+    pub fn is_hung_up(&self) -> bool {
+        termios::tcgetattr(&self.file).is_err()
+    }
+
+    /// Whether the terminal is ours to change. Takes it back from a group that has died holding it.
+    pub fn reclaim(&self) -> bool {
+        let Some(group) = foreground(&self.file).filter(|_| self.was_foreground) else { return false };
+        // SAFETY: neither call signals anyone. TTOU is blocked, so the second is allowed from the background.
+        unsafe {
+            // Unlike `kill`, asking for a priority cannot do harm with a wrong number.
+            let is_empty = || {
+                let asked = check(libc::syscall(libc::SYS_getpriority, libc::PRIO_PGRP, group));
+                asked.is_err_and(|error| error.raw_os_error() == Some(libc::ESRCH))
+            };
+            group == me::group() || (is_empty() && libc::tcsetpgrp(self.file.as_raw_fd(), me::group() as i32) == 0)
+        }
+    }
+
+    /// Puts the settings back. Returns whether they had been changed.
+    pub fn restore(&self) -> bool {
+        let modes = |of: &Termios| (of.input_modes, of.output_modes, of.local_modes);
+        let changed = termios::tcgetattr(&self.file).is_ok_and(|now| modes(&now) != modes(&self.settings));
+        changed && termios::tcsetattr(&self.file, OptionalActions::Now, &self.settings).is_ok()
+    }
+
+    /// Writes what fits without waiting.
+    pub fn write(&self, bytes: &[u8]) {
+        let _ = rustix::io::write(&self.file, bytes);
+    }
+}
+
+/// Columns and rows, if this is a terminal that knows them.
+pub fn size(fd: impl AsFd) -> Option<(u16, u16)> {
+    termios::tcgetwinsize(fd).ok().map(|size| (size.ws_col, size.ws_row)).filter(|&(cols, rows)| cols > 0 && rows > 0)
+}

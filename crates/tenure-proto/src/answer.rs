@@ -1,0 +1,133 @@
+//! What the commands print with `--json`, less the `version` field.
+
+use serde::{Deserialize, Serialize};
+
+use crate::record::{State, Stream};
+use crate::{Containment, JobId, Outcome, Pid, Reason, Report, Text, Workspace};
+
+/// A live member of a job.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    pub pid: Pid,
+    pub ppid: Pid,
+    pub name: Text,
+    pub argv: Vec<Text>,
+    /// The TCP ports that it listens on.
+    pub ports: Vec<u16>,
+    pub age_ms: u64,
+    pub cpu_ms: u64,
+    pub rss_bytes: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JobInfo {
+    pub job: JobId,
+    pub name: Option<Text>,
+    pub workspace: Workspace,
+    pub parent_job: Option<JobId>,
+    pub state: State,
+    pub argv: Vec<Text>,
+    pub directory: Text,
+    pub age_ms: u64,
+    /// Each parent comes before its children. Empty for a job in another PID namespace.
+    pub processes: Vec<Member>,
+    /// Present once the job has ended.
+    pub report: Option<Report>,
+}
+
+/// `ls`
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listing {
+    pub jobs: Vec<JobInfo>,
+    /// A line for each record that could not be used.
+    pub warnings: Vec<String>,
+}
+
+/// `stop` and `gc`
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stopped {
+    /// The worst among the jobs.
+    pub outcome: Outcome,
+    pub jobs: Vec<Report>,
+    /// Jobs that were left running: the caller is inside them, or their record cannot be read.
+    pub skipped: Vec<JobId>,
+    pub warnings: Vec<String>,
+}
+
+impl Stopped {
+    /// Whether everything that was to end has ended.
+    pub fn success(&self) -> bool {
+        let blind = self.jobs.is_empty() && self.outcome != Outcome::Empty;
+        !blind && self.skipped.is_empty() && self.jobs.iter().all(Report::is_stopped)
+    }
+}
+
+/// A process in a directory that stopping the directory's jobs would not end.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stray {
+    pub pid: Pid,
+    pub name: Text,
+    pub argv: Vec<Text>,
+    pub cwd: Text,
+    pub deleted: bool,
+    /// The job that it belongs to, if any.
+    pub job: Option<JobId>,
+    /// After `--kill`: `empty` if it has gone, else `survivors`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+}
+
+/// `sweep`
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Swept {
+    pub strays: Vec<Stray>,
+    /// How many of the user's processes could not be checked.
+    pub unreadable: usize,
+}
+
+/// `worktree remove`
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Removed {
+    pub removed: Text,
+    #[serde(flatten)]
+    pub stopped: Stopped,
+    #[serde(flatten)]
+    pub occupants: Swept,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Chunk {
+    pub stream: Stream,
+    pub data: Text,
+}
+
+/// `logs`
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Output {
+    pub chunks: Vec<Chunk>,
+    /// How many bytes the job had written at the end of the last chunk. Give it as `--after` to go on from there.
+    pub cursor: u64,
+    /// Bytes that were asked for and are no longer in the log.
+    pub dropped_bytes: u64,
+    /// Whether nothing follows, now or later.
+    pub closed: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    pub name: String,
+    pub ok: bool,
+    pub detail: String,
+    /// What to do about it.
+    pub advice: Option<String>,
+}
+
+/// `doctor`
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Diagnosis {
+    /// Absent where no job can be held.
+    pub containment: Option<Containment>,
+    pub checks: Vec<Finding>,
+}

@@ -1,0 +1,112 @@
+//! The choices that decide when and how a job ends.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Pid, Signal, Span};
+
+/// What happens to the other members when the leader exits.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Leftovers {
+    #[default]
+    End,
+    Keep,
+    Wait,
+}
+
+/// What a job's life is tied to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Owner {
+    Parent,
+    Pid(Pid),
+    Fd(i32),
+    None,
+}
+
+impl FromStr for Owner {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.split_once(':').map(|(kind, number)| (kind, number.parse::<i32>())) {
+            None if text == "parent" => Ok(Self::Parent),
+            None if text == "none" => Ok(Self::None),
+            Some(("pid", Ok(pid @ 1..))) => Ok(Self::Pid(pid.unsigned_abs())),
+            Some(("fd", Ok(fd @ 0..))) => Ok(Self::Fd(fd)),
+            _ => Err("expected parent, pid:N, fd:N or none"),
+        }
+    }
+}
+
+impl fmt::Display for Owner {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Parent => out.write_str("parent"),
+            Self::Pid(pid) => write!(out, "pid:{pid}"),
+            Self::Fd(fd) => write!(out, "fd:{fd}"),
+            Self::None => out.write_str("none"),
+        }
+    }
+}
+
+crate::spelled!(Owner, "an owner");
+
+/// Which members may outlive the job.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Spare {
+    Sessions,
+    Name(String),
+}
+
+impl FromStr for Spare {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.strip_prefix("name:") {
+            None if text == "sessions" => Ok(Self::Sessions),
+            None | Some("") => Err("expected sessions or name:GLOB"),
+            // Such a pattern could never match, and the process that it was meant to save would be ended.
+            Some(glob) if glob.bytes().filter(|&byte| byte != b'*').count() > 15 => {
+                Err("the kernel keeps only the first 15 bytes of a process name")
+            }
+            Some(glob) if glob.contains(['[', '{']) => Err("a name pattern has only the wildcards * and ?"),
+            Some(glob) => Ok(Self::Name(glob.to_owned())),
+        }
+    }
+}
+
+impl fmt::Display for Spare {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sessions => out.write_str("sessions"),
+            Self::Name(glob) => write!(out, "name:{glob}"),
+        }
+    }
+}
+
+crate::spelled!(Spare, "a spare rule");
+
+/// How a job is stopped. It is recorded, so that recovery stops the job in the same way.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Policy {
+    pub grace: Span,
+    /// Half the grace when absent.
+    pub leader_grace: Option<Span>,
+    pub kill_wait: Span,
+    pub stop_signal: Signal,
+    pub spare: Vec<Spare>,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            grace: Span::seconds(5),
+            leader_grace: None,
+            kill_wait: Span::seconds(2),
+            stop_signal: Signal::TERM,
+            spare: Vec::new(),
+        }
+    }
+}

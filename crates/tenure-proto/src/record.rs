@@ -1,0 +1,132 @@
+//! What the state directory holds about a job, and what its keeper can be asked.
+//!
+//! These shapes are stored, and old keepers meet new commands: fields may be added, with a default, and none may change.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Exit, Identity, JobId, Mark, Pid, Policy, Report, Signal, Span, Text, Workspace};
+
+/// Where a record's pids mean something.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Machine {
+    pub boot: String,
+    pub pid_namespace: u64,
+    /// The start time of PID 1, since a namespace's number is used again after it has gone.
+    pub init_ticks: Option<u64>,
+}
+
+/// The first line of a record. It never changes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Header {
+    pub version: u32,
+    pub job: JobId,
+    pub name: Option<Text>,
+    pub workspace: Workspace,
+    /// Where the command started.
+    pub directory: Text,
+    /// For display: a long command is cut.
+    pub argv: Vec<Text>,
+    /// Milliseconds since 1970.
+    pub created_ms: u64,
+    pub machine: Machine,
+    pub mark: Option<Mark>,
+    pub parent_job: Option<JobId>,
+    /// The requests that the keeper understands.
+    pub capabilities: Vec<String>,
+    pub policy: Policy,
+    /// The session that the leader started in, unless it was given its own.
+    pub session: Option<Pid>,
+    /// Present when the job has an `--on-end` hook.
+    pub on_end_timeout: Option<Span>,
+    /// Whether this job is the work of a stop (`--on-end`, `--then`), which barriers let through.
+    pub cleanup: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum State {
+    #[default]
+    Starting,
+    Running,
+    Stopping,
+    /// The leader has exited, and the other members live on.
+    Kept,
+    /// The job has ended, and the output of spared processes is still being logged.
+    Draining,
+    Ended,
+    /// Guard and keeper were both killed. `stop` or `gc` recovers the job.
+    Crashed,
+    #[serde(other)]
+    Unknown,
+}
+
+crate::worded!(State);
+
+/// Every later line of a record. The last one is the truth.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    pub state: State,
+    /// The process that holds the job: the keeper, or the guard once it has taken over.
+    pub keeper: Option<Identity>,
+    pub leader: Option<Pid>,
+    pub exit: Exit,
+    pub report: Option<Report>,
+    /// The answers to the last few requests that asked for one.
+    pub answers: Vec<Answer>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Answer {
+    pub ticket: u32,
+    pub error: Option<Error>,
+}
+
+/// A line on a job's FIFO. A keeper ignores the ones that it does not know.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "request", rename_all = "snake_case")]
+pub enum Request {
+    Stop { grace_ms: Option<u64> },
+    Signal { ticket: u32, signal: Signal, members: bool },
+}
+
+impl Request {
+    /// What this version's keepers understand.
+    pub const CAPABILITIES: [&str; 2] = ["stop", "signal"];
+}
+
+/// The jobs that a stop covers, present and future. A barrier's file holds one.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    All,
+    Workspace(Workspace),
+    /// Jobs whose workspace or starting directory is at or under this canonical directory.
+    Under(Text),
+}
+
+impl Scope {
+    pub fn covers(&self, header: &Header) -> bool {
+        match self {
+            Self::All => true,
+            Self::Workspace(workspace) => header.workspace == *workspace,
+            Self::Under(top) => {
+                let under = |path: &Path| path.starts_with(top.as_path());
+                under(header.directory.as_path()) || header.workspace.directory().is_some_and(under)
+            }
+        }
+    }
+}
+
+/// Where a piece of output came from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Stream {
+    /// Also stderr, when both were the same file or a terminal.
+    Stdout,
+    Stderr,
+}

@@ -1,0 +1,252 @@
+//! How a job ended.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, JobId, Pid, Signal, Text, Workspace};
+
+/// What ended a job. Of several causes, the first is reported.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Cause {
+    Exit,
+    Timeout,
+    Idle,
+    Signal,
+    Stop,
+    Owner,
+    Path,
+    Crash,
+    #[serde(other)]
+    Unknown,
+}
+
+/// What is left of a job, from best to worst.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// Nothing, and that is proved.
+    #[default]
+    Empty,
+    /// Only the processes that the job was told to spare.
+    Spared,
+    /// Members that live on until they are stopped.
+    Kept,
+    /// There is no proof either way.
+    Unverified,
+    /// Members that KILL did not end.
+    Survivors,
+    #[serde(other)]
+    Unknown,
+}
+
+/// Why an outcome is unverified, or why a process survived.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Reason {
+    /// Guard and keeper were killed. Everything that was found by the job's mark has ended.
+    Recovered,
+    /// Guard and keeper were killed, and no mark can be used here. Nothing was signalled.
+    Unmarked,
+    /// The keeper did not answer in time.
+    NoAnswer,
+    /// The job's record was deleted or could not be written.
+    NoRecord,
+    /// No live member was seen, but the kernel did not confirm that there is none.
+    Unproved,
+    /// Only a pidfd could reach the process safely, and this machine has none.
+    NoPidfd,
+    /// `/proc` hides the process's name, so it might be one that was to be spared. It was not signalled.
+    Unreadable,
+    /// The process belongs to another user.
+    PermissionDenied,
+    /// The process is waiting in the kernel, usually for a device or a network file system.
+    Uninterruptible,
+    /// The process was sent KILL and was still there.
+    StillRunning,
+    #[serde(other)]
+    Unknown,
+}
+
+/// What held the job together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Containment {
+    Subreaper,
+    #[serde(other)]
+    Unknown,
+}
+
+crate::worded!(Cause, Outcome, Reason, Containment);
+
+/// How a process ended: with a code or by a signal. Both are absent while that is unknown.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exit {
+    pub code: Option<u8>,
+    pub signal: Option<Signal>,
+}
+
+impl Exit {
+    pub fn code(code: u8) -> Self {
+        Self { code: Some(code), signal: None }
+    }
+
+    /// As a shell gives it: 128 and the signal's number for a signal. An unknown status is never 0.
+    pub fn as_code(self) -> u8 {
+        self.code.or(self.signal.map(|signal| 128 + signal.number() as u8)).unwrap_or(125)
+    }
+
+    pub fn is_known(self) -> bool {
+        self != Self::default()
+    }
+
+    pub fn success(self) -> bool {
+        self.code == Some(0)
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.code, self.signal) {
+            (Some(code), _) => write!(out, "exit code {code}"),
+            (None, Some(signal)) => write!(out, "signal {signal}"),
+            (None, None) => out.write_str("an unknown status"),
+        }
+    }
+}
+
+/// The command's own process.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Leader {
+    pub pid: Pid,
+    #[serde(flatten)]
+    pub exit: Exit,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Named {
+    pub pid: Pid,
+    pub name: Text,
+}
+
+/// A member that tenure ended, and the last signal that it was sent.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ended {
+    pub pid: Pid,
+    pub name: Text,
+    pub signal: Signal,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Survivor {
+    pub pid: Pid,
+    pub name: Text,
+    pub reason: Reason,
+}
+
+/// CPU time and peak memory cover the members that have ended.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub wall_ms: u64,
+    pub cpu_ms: u64,
+    pub max_rss_bytes: u64,
+}
+
+/// What happened to a job, and what was proved.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    pub version: u32,
+    pub job: JobId,
+    pub name: Option<Text>,
+    pub workspace: Option<Workspace>,
+    pub cause: Cause,
+    /// Absent unless it is known how the leader ended.
+    pub leader: Option<Leader>,
+    pub outcome: Outcome,
+    pub reason: Option<Reason>,
+    pub containment: Containment,
+    /// Whether relayed output was dropped because its reader had stalled.
+    pub truncated: bool,
+    /// Without the leader. This and the next two lists hold at most [`Report::MAX_LISTED`] processes.
+    pub ended: Vec<Ended>,
+    pub ended_total: usize,
+    pub spared: Vec<Named>,
+    pub survivors: Vec<Survivor>,
+    pub usage: Usage,
+}
+
+impl Report {
+    pub const MAX_LISTED: usize = 100;
+
+    /// A report that claims nothing yet.
+    #[doc(hidden)]
+    pub fn new(header: &crate::record::Header, cause: Cause) -> Self {
+        Self {
+            version: crate::VERSION,
+            job: header.job.clone(),
+            name: header.name.clone(),
+            workspace: Some(header.workspace.clone()),
+            cause,
+            leader: None,
+            outcome: Outcome::Unverified,
+            reason: None,
+            containment: Containment::Subreaper,
+            truncated: false,
+            ended: Vec::new(),
+            ended_total: 0,
+            spared: Vec::new(),
+            survivors: Vec::new(),
+            usage: Usage::default(),
+        }
+    }
+
+    /// How the leader ended.
+    pub fn exit(&self) -> Exit {
+        self.leader.map(|leader| leader.exit).unwrap_or_default()
+    }
+
+    /// Whether a stop that gives this report did what it was asked to.
+    pub fn is_stopped(&self) -> bool {
+        self.outcome <= Outcome::Spared || (self.outcome, self.reason) == (Outcome::Unverified, Some(Reason::Recovered))
+    }
+
+    /// The status of `tenure run`: the leader's own, unless a timeout or a failure of tenure's says more.
+    pub fn status(&self) -> Exit {
+        let code = Exit::code;
+        match (self.cause, self.exit()) {
+            (Cause::Timeout | Cause::Idle, _) => code(124),
+            (Cause::Crash, _) => code(125),
+            (_, exit) if !exit.is_known() || (exit.success() && self.outcome > Outcome::Kept) => code(125),
+            (_, exit) => exit,
+        }
+    }
+}
+
+/// A line of `--events`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    /// The command has been executed.
+    Started {
+        job: JobId,
+        pid: Pid,
+    },
+    /// The command never ran.
+    Failed {
+        error: Error,
+    },
+    Exited {
+        job: JobId,
+        leader: Leader,
+    },
+    Ended {
+        job: JobId,
+        report: Box<Report>,
+    },
+}

@@ -1,0 +1,319 @@
+//! A job, as flags or as JSON. One definition serves both, so they cannot drift apart.
+
+use std::time::Duration;
+
+use serde::de::{DeserializeOwned, Error as _};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use crate::{Code, Error, Leftovers, Owner, Policy, Result, Signal, Size, Span, Spare, Text};
+
+pub const MAX_SPEC_BYTES: usize = 16 << 20;
+const MAX_NAME_BYTES: usize = 255;
+const MIN_LOG_BYTES: u64 = 1024;
+
+const WHERE: &str = "Where";
+const WHEN: &str = "When it ends";
+const HOW: &str = "How it ends";
+const OUTPUT: &str = "Output";
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[serde(default, deny_unknown_fields, expecting = "an object")]
+#[group(skip)]
+pub struct Spec {
+    /// The program and its arguments
+    #[arg(value_name = "COMMAND", trailing_var_arg = true)]
+    pub argv: Vec<Text>,
+    /// Run a string with /bin/sh instead
+    #[arg(short = 'c', long, value_name = "STRING")]
+    pub shell: Option<Text>,
+
+    /// Workspace: a name or a directory [default: the git worktree]
+    #[arg(short, long, help_heading = WHERE)]
+    pub workspace: Option<Text>,
+    /// A name that is unique among the workspace's live jobs
+    #[arg(long, help_heading = WHERE)]
+    pub name: Option<Text>,
+    /// Start in this directory
+    #[arg(short = 'C', long, value_name = "DIR", help_heading = WHERE)]
+    pub cwd: Option<Text>,
+    /// Set an environment variable (repeats)
+    #[arg(short, long, value_name = "K=V", help_heading = WHERE)]
+    #[serde(deserialize_with = "assignments")]
+    pub env: Vec<Text>,
+    /// Start from an empty environment
+    #[arg(skip)]
+    pub env_clear: bool,
+    /// Give the command its own session, away from the terminal
+    #[arg(long, help_heading = WHERE)]
+    pub new_session: bool,
+
+    /// After this long
+    #[arg(long, value_name = "DURATION", help_heading = WHEN)]
+    pub timeout: Option<Span>,
+    /// After this long without output
+    #[arg(long, value_name = "DURATION", help_heading = WHEN)]
+    pub idle_timeout: Option<Span>,
+    /// When this goes: parent, pid:N, fd:N or none (repeats)
+    #[arg(long, help_heading = WHEN)]
+    #[serde(deserialize_with = "one_or_many")]
+    pub owner: Vec<Owner>,
+    /// When this path is deleted or renamed
+    #[arg(long, value_name = "PATH", help_heading = WHEN)]
+    pub while_exists: Option<Text>,
+    /// When the command exits: end, keep or wait for the rest [default: end]
+    #[arg(long, value_name = "POLICY", hide_possible_values = true, help_heading = WHEN)]
+    pub leftovers: Option<Leftovers>,
+    /// Time for leftovers to finish by themselves [default: 250ms]
+    #[arg(long, value_name = "DURATION", help_heading = WHEN)]
+    pub linger: Option<Span>,
+
+    /// Time from the first signal to KILL [default: 5s]
+    #[arg(long, value_name = "DURATION", help_heading = HOW)]
+    pub grace: Option<Span>,
+    /// The command's head start on the rest [default: half the grace]
+    #[arg(long, value_name = "DURATION", help_heading = HOW)]
+    pub leader_grace: Option<Span>,
+    /// Time from KILL to reporting survivors [default: 2s]
+    #[arg(long, value_name = "DURATION", help_heading = HOW)]
+    pub kill_wait: Option<Span>,
+    /// The command's first signal [default: TERM]
+    #[arg(long, value_name = "SIGNAL", help_heading = HOW)]
+    pub stop_signal: Option<Signal>,
+    /// Let these live on: sessions or name:GLOB (repeats)
+    #[arg(long, value_name = "RULE", help_heading = HOW)]
+    #[serde(deserialize_with = "one_or_many")]
+    pub spare: Vec<Spare>,
+    /// Run this shell string once the job has ended
+    #[arg(long, value_name = "STRING", help_heading = HOW)]
+    pub on_end: Option<Hook>,
+    /// Time for --on-end [default: 10s]
+    #[arg(long, value_name = "DURATION", help_heading = HOW)]
+    pub on_end_timeout: Option<Span>,
+
+    /// Write the final report here, as JSON
+    #[arg(long, value_name = "PATH|fd:N", help_heading = OUTPUT)]
+    pub report: Option<Text>,
+    /// Write started, exited and ended here, as JSON lines
+    #[arg(long, value_name = "PATH|fd:N", help_heading = OUTPUT)]
+    pub events: Option<Text>,
+    /// Bound on the job's log [default: 4M]
+    #[arg(long, value_name = "SIZE", help_heading = OUTPUT)]
+    pub log_size: Option<Size>,
+}
+
+/// A shell string, or a program and its arguments.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a shell string or an array of arguments")]
+pub enum Hook {
+    Shell(Text),
+    Argv(Vec<Text>),
+}
+
+impl From<std::ffi::OsString> for Hook {
+    fn from(string: std::ffi::OsString) -> Self {
+        Self::Shell(string.into())
+    }
+}
+
+impl Hook {
+    pub fn argv(&self) -> Vec<Text> {
+        match self {
+            Self::Shell(string) => vec!["/bin/sh".into(), "-c".into(), string.clone()],
+            Self::Argv(argv) => argv.clone(),
+        }
+    }
+}
+
+impl Spec {
+    pub fn from_json(bytes: &[u8]) -> Result<Self> {
+        let bad = |why: String| Error::new(Code::BadSpec, format!("bad spec: {why}"));
+        if bytes.len() > MAX_SPEC_BYTES {
+            return Err(bad("it is larger than 16 MiB".to_owned()));
+        }
+        let text = str::from_utf8(bytes).map_err(|error| bad(format!("it is not UTF-8 ({error})")))?;
+        let text = text.trim_start_matches('\u{feff}');
+        // serde would also take an array, field by field.
+        if !text.trim_start().starts_with('{') {
+            return Err(bad("expected a JSON object".to_owned()));
+        }
+        let mut json = serde_json::Deserializer::from_str(text);
+        let spec = serde_path_to_error::deserialize(&mut json).map_err(|error| {
+            let error = error.to_string();
+            bad(error.split(", expected one of").next().unwrap_or_default().chars().take(300).collect())
+        })?;
+        json.end().map_err(|error| bad(error.to_string()))?;
+        Ok(spec)
+    }
+
+    /// This spec with everything that `flags` sets in place of its own. Environment variables add up.
+    pub fn overlaid(mut self, mut flags: Self) -> Self {
+        if !flags.argv.is_empty() || flags.shell.is_some() {
+            (self.argv, self.shell) = Default::default();
+        }
+        flags.env.splice(..0, std::mem::take(&mut self.env));
+        let mut fields = self.fields();
+        fields.extend(flags.fields());
+        serde_json::from_value(fields.into()).expect("a spec's own fields read back")
+    }
+
+    /// The fields that are set, as JSON.
+    pub fn fields(&self) -> serde_json::Map<String, Value> {
+        let Ok(Value::Object(mut fields)) = serde_json::to_value(self) else { unreachable!("a spec is an object") };
+        fields.retain(|_, value| !(value.is_null() || *value == false || value.as_array().is_some_and(Vec::is_empty)));
+        fields
+    }
+
+    /// Refuses what can be seen to be wrong without touching the machine.
+    pub fn validate(&self) -> Result<()> {
+        let refuse = |message: &str| Err(Error::usage(message));
+        match (&self.argv[..], &self.shell) {
+            ([], None) => return refuse("no command: give one after --, or a shell string with -c"),
+            ([_, ..], Some(_)) => return refuse("give either a command or -c, not both"),
+            _ => {}
+        }
+        let named = [
+            ("--workspace", &self.workspace),
+            ("--name", &self.name),
+            ("--cwd", &self.cwd),
+            ("--while-exists", &self.while_exists),
+            ("--report", &self.report),
+            ("--events", &self.events),
+        ];
+        if let Some((flag, _)) = named.iter().find(|(_, value)| value.as_ref().is_some_and(Text::is_empty)) {
+            return refuse(&format!("{flag} is empty"));
+        }
+        let hook = self.on_end.as_ref().map(Hook::argv);
+        if hook.as_ref().is_some_and(Vec::is_empty) {
+            return refuse("on_end is an empty array");
+        }
+        let texts = self.argv.iter().chain(&self.shell).chain(&self.env).chain(hook.iter().flatten());
+        let mut texts = texts.chain(named.iter().filter_map(|(_, value)| value.as_ref()));
+        if texts.any(|text| text.as_bytes().contains(&0)) {
+            return refuse("arguments, variables, names and paths cannot hold a NUL byte");
+        }
+        let assigns = |entry: &&Text| entry.as_bytes().iter().position(|&byte| byte == b'=').is_some_and(|at| at > 0);
+        if let Some(entry) = self.env.iter().find(|entry| !assigns(entry)) {
+            return refuse(&format!("--env '{entry}': expected KEY=VALUE"));
+        }
+        if self.name.as_ref().is_some_and(|name| name.as_bytes().len() > MAX_NAME_BYTES) {
+            return refuse("--name can be at most 255 bytes");
+        }
+        if self.owner.contains(&Owner::None) && self.owner.iter().any(|&owner| owner != Owner::None) {
+            return refuse("--owner none contradicts the other --owner");
+        }
+        if self.log_size() < MIN_LOG_BYTES {
+            return refuse("--log-size must be at least 1K");
+        }
+        Ok(())
+    }
+
+    pub fn command(&self) -> Vec<Text> {
+        self.shell.clone().map_or_else(|| self.argv.clone(), |string| Hook::Shell(string).argv())
+    }
+
+    pub fn policy(&self) -> Policy {
+        let default = Policy::default();
+        Policy {
+            grace: self.grace.unwrap_or(default.grace),
+            leader_grace: self.leader_grace,
+            kill_wait: self.kill_wait.unwrap_or(default.kill_wait),
+            stop_signal: self.stop_signal.unwrap_or(default.stop_signal),
+            spare: self.spare.clone(),
+        }
+    }
+
+    /// Zero is no timeout, as it is for GNU `timeout`.
+    pub fn timeout(&self) -> Option<Duration> {
+        self.timeout.map(|span| span.0).filter(|span| !span.is_zero())
+    }
+
+    pub fn idle_timeout(&self) -> Option<Duration> {
+        self.idle_timeout.map(|span| span.0).filter(|span| !span.is_zero())
+    }
+
+    pub fn linger(&self) -> Duration {
+        self.linger.map_or(Duration::from_millis(250), |span| span.0)
+    }
+
+    /// Present when there is a hook.
+    pub fn on_end_timeout(&self) -> Option<Span> {
+        self.on_end.as_ref().map(|_| self.on_end_timeout.unwrap_or(Span::seconds(10)))
+    }
+
+    pub fn log_size(&self) -> u64 {
+        self.log_size.map_or(4 << 20, |size| size.0)
+    }
+
+    pub fn keeps(&self) -> bool {
+        self.leftovers == Some(Leftovers::Keep)
+    }
+
+    /// Whether a process of the job may still be there when `tenure run` has returned.
+    pub fn may_outlive_front(&self) -> bool {
+        self.keeps() || !self.spare.is_empty()
+    }
+}
+
+/// A flag that repeats is a list in a spec, or its one value.
+fn one_or_many<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<Vec<T>, D::Error> {
+    let values = match Value::deserialize(deserializer)? {
+        Value::Array(values) => values,
+        Value::Null => Vec::new(),
+        value => vec![value],
+    };
+    values.into_iter().map(|value| T::deserialize(value).map_err(D::Error::custom)).collect()
+}
+
+/// `{"K": "V"}` or `["K=V"]`.
+fn assignments<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Text>, D::Error> {
+    let assign = |(key, value): (String, Value)| {
+        if key.contains('=') {
+            return Err(D::Error::custom(format!("the name {key} holds '='")));
+        }
+        let value = Text::deserialize(value).map_err(|error| D::Error::custom(format!("{key}: {error}")))?;
+        Ok(Text::from_bytes([key.as_bytes(), b"=", value.as_bytes()].concat()))
+    };
+    match Value::deserialize(deserializer)? {
+        Value::Object(variables) => variables.into_iter().map(assign).collect(),
+        list => one_or_many(list).map_err(D::Error::custom),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(json: &str) -> Spec {
+        Spec::from_json(json.as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn a_windows_editors_spec_is_the_same_spec() {
+        assert_eq!(read("\u{feff}{\r\n  \"argv\": [\"true\"]\r\n}\r\n"), read(r#"{"argv": ["true"]}"#));
+    }
+
+    #[test]
+    fn errors_name_the_field() {
+        let deep = format!(r#"{{"env": {}"#, "[".repeat(100_000));
+        for (json, cause) in [
+            (r#"{"grace": "soon"}"#, "grace: expected a duration"),
+            (r#"{"graze": 1}"#, "unknown field `graze`"),
+            (r#"{"env": {"A": 1}}"#, "env: A: expected a string"),
+            (r#"{"argv": ["a"]} x"#, "trailing characters"),
+            (r#"[["true"]]"#, "expected a JSON object"),
+            (&deep, "recursion limit exceeded"),
+        ] {
+            let error = Spec::from_json(json.as_bytes()).unwrap_err();
+            assert!(error.code == Code::BadSpec && error.message.contains(cause), "{error}");
+        }
+    }
+
+    #[test]
+    fn flags_win_and_variables_add_up() {
+        let spec = read(r#"{"argv": ["a"], "grace": 1, "timeout": 2, "new_session": true, "env": {"A": "1"}}"#);
+        let flags = read(r#"{"shell": "b", "grace": "3s", "env": ["B=2"]}"#);
+        let both = read(r#"{"shell": "b", "grace": 3, "timeout": 2, "new_session": true, "env": ["A=1", "B=2"]}"#);
+        assert_eq!(spec.overlaid(flags), both);
+    }
+}

@@ -1,0 +1,130 @@
+//! Finding the state directory, and the primitives that its parts share.
+
+use std::fs::{File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tenure_os::{Dir, Open, me};
+use tenure_proto::{Code, Context, Error, Result, Text};
+
+#[derive(Clone)]
+pub struct Store {
+    pub(crate) dir: Arc<Dir>,
+    path: Arc<Path>,
+}
+
+/// Where the state may be, best first. `XDG_RUNTIME_DIR` and `TMPDIR` play no part: MCP clients strip them, and their
+/// jobs must still be seen from the user's shell.
+fn candidates() -> Vec<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    if let Some(chosen) = variable("TENURE_HOME") {
+        // Without its trailing slash, which would make the kernel follow a symlink.
+        return vec![std::path::absolute(&chosen).unwrap_or(chosen).components().collect()];
+    }
+    let fallback = variable("HOME").filter(|home| home.is_absolute()).map(|home| home.join(".local/state/tenure"));
+    [PathBuf::from(format!("/tmp/tenure-{}", me::uid()))].into_iter().chain(fallback).collect()
+}
+
+impl Store {
+    /// The directory that new jobs go to.
+    pub fn for_writing() -> Result<Self> {
+        let candidates = candidates();
+        Self::at(&candidates[0]).or_else(|error| {
+            // Only a name that someone else has taken sends us elsewhere.
+            let taken = Dir::private(&candidates[0], false).is_err_and(|error| error.kind() != io::ErrorKind::NotFound);
+            candidates.get(1).filter(|_| taken).map_or(Err(error), |fallback| Self::at(fallback))
+        })
+    }
+
+    /// Makes the directory if need be.
+    pub fn at(path: &Path) -> Result<Self> {
+        Self::open(path, true).map_err(|cause| unusable(path, &cause))
+    }
+
+    /// Every directory that may hold jobs. Fails if there is a place to look and none can be used.
+    pub fn for_reading() -> Result<Vec<Self>> {
+        let (mut stores, mut errors) = (Vec::new(), Vec::new());
+        let candidates = candidates();
+        for path in &candidates {
+            match Self::open(path, false) {
+                Ok(store) => stores.push(store),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(cause) => errors.push(unusable(path, &cause)),
+            }
+        }
+        if errors.len() == candidates.len() { Err(errors.remove(0)) } else { Ok(stores) }
+    }
+
+    fn open(path: &Path, create: bool) -> io::Result<Self> {
+        Ok(Self { dir: Arc::new(Dir::private(path, create)?), path: path.into() })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn checked<T>(&self, result: io::Result<T>) -> Result<T> {
+        result.map_err(|cause| unusable(&self.path, &cause))
+    }
+
+    /// Runs `action`, and again after making `directory` if that was missing.
+    pub(crate) fn within<T>(&self, directory: &str, action: impl Fn(&Dir) -> io::Result<T>) -> io::Result<T> {
+        match action(&self.dir) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                self.dir.make_directory(directory)?;
+                action(&self.dir)
+            }
+            done => done,
+        }
+    }
+
+    /// Makes a file appear at once, whole and locked. The lock lasts while any copy of the returned file is open.
+    pub(crate) fn publish(&self, directory: &str, name: &str, contents: &[u8]) -> io::Result<File> {
+        let draft = format!("{directory}/.{name}");
+        let mut file = self.within(directory, |dir| dir.open(&draft, Open::New))?;
+        let published = (|| {
+            file.try_lock()?;
+            file.write_all(contents)?;
+            self.dir.rename(&draft, &format!("{directory}/{name}"))
+        })();
+        published.inspect_err(|_| drop(self.dir.remove(&draft))).map(|()| file)
+    }
+
+    /// The names that have been published in a directory.
+    pub(crate) fn published(&self, directory: &str) -> io::Result<Vec<String>> {
+        Ok(self.dir.list(directory)?.into_iter().filter(|name| !name.starts_with('.')).collect())
+    }
+
+    /// Takes turns with other processes at `task`, until the returned file is dropped.
+    pub fn turn(&self, task: &str, patience: Duration) -> Result<File> {
+        let what = || format!("cannot take a turn at {task} in {}", Text::from(&*self.path));
+        let file = self.dir.open(&format!("{task}.lock"), Open::Lock).context(Code::StateUnusable, what)?;
+        let deadline = tenure_os::now() + patience;
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::WouldBlock) if tenure_os::now() < deadline => {
+                    std::thread::sleep(Duration::from_millis(2));
+                }
+                Err(TryLockError::WouldBlock) => {
+                    return Err(Error::new(Code::Timeout, format!("{}: another tenure is still at it", what())));
+                }
+                Err(TryLockError::Error(cause)) => return Err(cause).context(Code::StateUnusable, what),
+            }
+        }
+    }
+}
+
+/// Whether the file's publisher, or a process that it shared the file with, is alive. True when in doubt.
+pub(crate) fn is_held(file: &File) -> bool {
+    file.try_lock_shared().and_then(|()| file.unlock().map_err(TryLockError::Error)).is_err()
+}
+
+fn unusable(path: &Path, cause: &io::Error) -> Error {
+    let mut error =
+        Error::io(Code::StateUnusable, &format!("cannot use the state directory {}", Text::from(path)), cause);
+    error.message.push_str("; set TENURE_HOME to a directory of your own");
+    error
+}

@@ -1,0 +1,23 @@
+//! The state directory. There is no daemon: every fact is a file, and a held lock is the only sign of life.
+//!
+//! ```text
+//! live/ID      an unfinished job's record, and its lock
+//! done/ID      the same file, once the job has finished
+//! fifo/ID      requests to its keeper
+//! logs/ID.N    its log, in segments
+//! barriers/X   a stop in progress
+//! ```
+
+mod barrier;
+mod home;
+mod log;
+mod prune;
+mod reader;
+pub mod workspace;
+mod writer;
+
+pub use barrier::Barrier;
+pub use home::Store;
+pub use log::{LogReader, LogWriter};
+pub use reader::{Damage, Line, Record};
+pub use writer::Recorder;

@@ -1,0 +1,127 @@
+//! A record, as its job's guard and keeper hold it.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+
+use tenure_os::Open;
+use tenure_proto::record::{Header, Request, Status};
+use tenure_proto::{JobId, Result, json_line};
+
+use crate::Store;
+
+/// A record that has grown past this is cut back to its header and its last status.
+const COMPACT_AT: u64 = 256 << 10;
+
+/// The job is live for as long as any process has this. Dropping it leaves the files in place.
+pub struct Recorder {
+    store: Store,
+    job: JobId,
+    file: File,
+    header_bytes: u64,
+    length: u64,
+    fifo: Option<File>,
+    unread: Vec<u8>,
+}
+
+impl Store {
+    /// The FIFO is listened to before the record appears, so no request can be missed.
+    pub fn record(&self, header: &Header) -> Result<Recorder> {
+        let (job, line) = (header.job.clone(), json_line(header));
+        let fifo = format!("fifo/{job}");
+        self.checked(self.within("fifo", |dir| dir.make_fifo(&fifo)))?;
+        let opened = (|| Ok((self.dir.open(&fifo, Open::Listen)?, self.publish("live", job.as_str(), &line)?)))();
+        let (fifo, file) = self.checked(opened).inspect_err(|_| drop(self.dir.remove(&fifo)))?;
+        let length = line.len() as u64;
+        Ok(Recorder {
+            store: self.clone(),
+            job,
+            file,
+            header_bytes: length,
+            length,
+            fifo: Some(fifo),
+            unread: Vec::new(),
+        })
+    }
+
+    /// Moves a record among the finished ones.
+    pub(crate) fn retire(&self, job: &JobId) {
+        let _ = self.dir.remove(&format!("fifo/{job}"));
+        let _ = self.within("done", |dir| dir.rename(&format!("live/{job}"), &format!("done/{job}")));
+    }
+
+    /// Finishes the record of a job that nobody holds any more.
+    pub fn close(&self, job: &JobId, status: Option<&Status>) {
+        if let (Some(status), Ok(file)) = (status, self.dir.open(&format!("live/{job}"), Open::Append)) {
+            let length = file.metadata().map_or(0, |found| found.len());
+            let _ = append(&file, length, &json_line(status));
+        }
+        self.retire(job);
+    }
+}
+
+/// All of the line or none of it.
+fn append(mut file: &File, length: u64, line: &[u8]) -> io::Result<()> {
+    file.write_all(line).inspect_err(|_| drop(file.set_len(length)))
+}
+
+impl Recorder {
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// Never fails: a full disk must not stall or end a job.
+    pub fn update(&mut self, status: &Status) {
+        let line = json_line(status);
+        if self.length < COMPACT_AT && append(&self.file, self.length, &line).is_ok() {
+            self.length += line.len() as u64;
+        } else {
+            self.rewrite(status);
+        }
+    }
+
+    /// Replaces all earlier statuses. The room that they took is still there on a full disk.
+    pub fn rewrite(&mut self, status: &Status) {
+        let mut brief = status.clone();
+        if let Some(report) = &mut brief.report {
+            report.ended.clear();
+            report.spared.truncate(1);
+            report.survivors.truncate(1);
+        }
+        let _ = self.file.set_len(self.header_bytes);
+        let fits = |line: &Vec<u8>| append(&self.file, self.header_bytes, line).is_ok();
+        let written = [status, &brief].into_iter().map(json_line).find(fits);
+        self.length = self.header_bytes + written.map_or(0, |line| line.len() as u64);
+    }
+
+    pub fn fifo(&self) -> Option<BorrowedFd<'_>> {
+        self.fifo.as_ref().map(AsFd::as_fd)
+    }
+
+    /// The requests that have arrived and that this version knows.
+    pub fn requests(&mut self) -> Vec<Request> {
+        let Some(fifo) = &self.fifo else { return Vec::new() };
+        self.unread.reserve(4096);
+        let _ = tenure_os::fd::read_into(fifo, &mut self.unread);
+        let whole = self.unread.iter().rposition(|&byte| byte == b'\n').map_or(self.unread.len(), |at| at + 1);
+        let lines: Vec<u8> = self.unread.drain(..whole).collect();
+        lines.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
+    }
+
+    /// Once guard and keeper have both hung up, everyone who waits for the job wakes and reads the record.
+    pub fn hang_up(&mut self) {
+        self.fifo = None;
+    }
+
+    /// The job has finished.
+    pub fn retire(&mut self) {
+        self.store.retire(&self.job);
+        self.hang_up();
+    }
+
+    /// The job never started.
+    pub fn withdraw(self) {
+        let _ = self.store.dir.remove(&format!("live/{}", self.job));
+        let _ = self.store.dir.remove(&format!("fifo/{}", self.job));
+    }
+}

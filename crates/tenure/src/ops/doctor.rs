@@ -1,0 +1,127 @@
+//! `doctor`: what this machine guarantees, found by trying it.
+
+use std::io;
+use std::process::Stdio;
+
+use tenure_os::{Changes, Process, children, mark, me, procfs};
+use tenure_proto::answer::{Diagnosis, Finding};
+use tenure_proto::record::Scope;
+use tenure_proto::{Containment, JobId, Outcome, Report, Text, Workspace};
+use tenure_store::Store;
+
+use super::helper;
+
+fn finding(name: &str, tried: Result<String, String>, advice: &str) -> Finding {
+    let ok = tried.is_ok();
+    Finding {
+        name: name.to_owned(),
+        ok,
+        detail: tried.unwrap_or_else(|why| why),
+        advice: (!ok).then(|| advice.to_owned()),
+    }
+}
+
+fn either(works: bool, yes: &str, no: &str) -> Result<String, String> {
+    if works { Ok(yes.to_owned()) } else { Err(no.to_owned()) }
+}
+
+/// Runs a job that leaves an orphan which ignores TERM. The orphan waits on our pipe, so it cannot outlive us.
+fn trial() -> Result<Report, String> {
+    let script = "exec 3<&0; trap '' TERM; (read line <&3 &)";
+    let mut command = helper::command().map_err(|error| error.message)?;
+    command.args([
+        "run",
+        "--cleanup",
+        "-w",
+        "tenure-doctor",
+        "--linger",
+        "0",
+        "--grace",
+        "20ms",
+        "--report",
+        "fd:1",
+        "-c",
+        script,
+    ]);
+    let run = |command: &mut std::process::Command| -> io::Result<_> {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let _held = child.stdin.take();
+        child.wait_with_output()
+    };
+    let output = run(&mut command).map_err(|error| error.to_string())?;
+    let said = || String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("tenure: ").to_owned();
+    let report: Report = serde_json::from_slice(&output.stdout).map_err(|_| said())?;
+    if (report.outcome, report.ended_total) == (Outcome::Empty, 1) {
+        Ok(report)
+    } else {
+        Err(format!("a trial job went wrong. {}", said()))
+    }
+}
+
+fn state() -> Result<String, String> {
+    let store = Store::for_writing().map_err(|error| error.message)?;
+    let nobody =
+        Workspace::named(&JobId::from_random(tenure_os::random()).as_str().into()).expect("an id has no slash");
+    store.raise(&Scope::Workspace(nobody)).map_err(|error| error.message)?;
+    Ok(format!("jobs are recorded in {}", Text::from(store.path())))
+}
+
+pub fn doctor() -> Diagnosis {
+    let trial = trial();
+    let containment: Option<Containment> = trial.as_ref().ok().map(|report| report.containment);
+    let has_pidfd = Process::pin(me::pid()).is_ok_and(|process| process.exists());
+    let checks = vec![
+        finding(
+            "containment",
+            trial.map(|_| "an orphan that ignored TERM was held, ended, and proved gone".to_owned()),
+            "mount /proc for this PID namespace, and let the sandbox allow prctl(PR_SET_CHILD_SUBREAPER) and signalfd",
+        ),
+        finding("state", state(), "until then only plain `run` and `init` work, and their jobs are not listed"),
+        finding(
+            "pidfd",
+            either(
+                has_pidfd,
+                "every member gets its own TERM, and an owner's death is seen at once",
+                "a member gets TERM only once its parent is gone; owners are polled; recovery and `sweep --kill` signal nothing",
+            ),
+            "use Linux 5.3 or later, and let the sandbox allow pidfd_open and pidfd_send_signal",
+        ),
+        finding(
+            "children",
+            either(
+                children::List::open().is_ok(),
+                "ending a job costs the same however many other processes there are",
+                "each round scans all of /proc, and a process that forks and exits in a loop may outrun it",
+            ),
+            "use a kernel built with CONFIG_PROC_CHILDREN",
+        ),
+        finding(
+            "recovery",
+            either(
+                mark::is_possible() && me::machine().is_ok(),
+                "members are marked, so they are found even if guard and keeper are both killed",
+                "members cannot be marked, so they are lost if guard and keeper are both killed",
+            ),
+            "leave the hard limit of `ulimit -m` unlimited, and let the sandbox allow prlimit",
+        ),
+        finding(
+            "visibility",
+            either(
+                procfs::stat(1).is_ok(),
+                "/proc shows every process",
+                "/proc hides some processes: they are ended with their job, but not listed, swept or recovered",
+            ),
+            "mount /proc without hidepid, or join the group that its gid option names",
+        ),
+        finding(
+            "inotify",
+            either(
+                Changes::to_contents(&["/".into()]).is_exact(),
+                "--while-exists and `logs -f` sleep until something changes",
+                "--while-exists and `logs -f` poll",
+            ),
+            "raise fs.inotify.max_user_instances, and let the sandbox allow inotify",
+        ),
+    ];
+    Diagnosis { containment, checks }
+}

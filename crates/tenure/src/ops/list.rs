@@ -1,0 +1,129 @@
+//! `ls`
+
+use std::collections::BTreeMap;
+
+use tenure_keeper::recovery;
+use tenure_os::procfs::{self, Family, Stat, Table};
+use tenure_os::{me, ports};
+use tenure_proto::answer::{JobInfo, Listing, Member};
+use tenure_proto::record::{Machine, State};
+use tenure_proto::{Context, Result, Text};
+use tenure_store::{Record, workspace};
+
+use super::registry::Registry;
+
+/// Jobs of one workspace or of all, oldest first in each.
+pub fn list(workspace: Option<&Text>, with_finished: bool) -> Result<Listing> {
+    let workspace = workspace.map(workspace::parse).transpose()?;
+    let registry = Registry::read()?;
+    if let Some(workspace) = &workspace {
+        registry.check_for_slip(workspace)?;
+    }
+    let (mut records, mut warnings) = (registry.records.clone(), registry.warnings());
+    for entry in if with_finished { registry.finished()? } else { Vec::new() } {
+        match entry {
+            Ok(record) if registry.records.iter().all(|seen| seen.job() != record.job()) => records.push(record),
+            Ok(_) => {}
+            Err(damage) => warnings.push(damage.to_string()),
+        }
+    }
+    records.retain(|record| workspace.as_ref().is_none_or(|wanted| record.header.workspace == *wanted));
+    records.sort_by(|one, other| {
+        (&one.header.workspace, one.header.created_ms).cmp(&(&other.header.workspace, other.header.created_ms))
+    });
+    let mut jobs = describe(&records)?;
+    jobs.retain(|job| with_finished || job.state != State::Ended);
+    Ok(Listing { jobs, warnings })
+}
+
+/// The jobs as they are now, with their members.
+pub fn describe(records: &[Record]) -> Result<Vec<JobInfo>> {
+    let look = || Ok(Inspector { here: me::machine()?, family: Family::new()?, table: None, ports: BTreeMap::new() });
+    let mut inspector = look().system("cannot read /proc")?;
+    let mut jobs: Vec<JobInfo> = records.iter().map(|record| inspector.job(record)).collect();
+    // A start that had lost both its mark and its environment did not know that it was nested.
+    for (index, record) in records.iter().enumerate().filter(|(_, record)| record.header.parent_job.is_none()) {
+        let Some(keeper) = record.status.keeper.filter(|_| !jobs[index].processes.is_empty()) else { continue };
+        let holders = jobs.iter().filter(|outer| outer.processes.iter().any(|member| member.pid == keeper.pid));
+        jobs[index].parent_job = holders.min_by_key(|outer| outer.processes.len()).map(|outer| outer.job.clone());
+    }
+    Ok(jobs)
+}
+
+/// The process that holds a live job, if it is in this PID namespace.
+pub(super) fn keeper_of(record: &Record, here: &Machine) -> Option<Stat> {
+    let keeper = record.status.keeper.filter(|_| record.is_live() && record.header.machine == *here)?;
+    procfs::stat(keeper.pid).ok().filter(|stat| stat.identity() == keeper)
+}
+
+/// Reads each thing that jobs share at most once, and only when a job needs it.
+struct Inspector {
+    here: Machine,
+    family: Family,
+    table: Option<Table>,
+    /// For each network namespace, the port of each listening socket.
+    ports: BTreeMap<u64, BTreeMap<u64, u16>>,
+}
+
+impl Inspector {
+    fn job(&mut self, record: &Record) -> JobInfo {
+        let state = match record.state() {
+            State::Crashed if recovery::was_outlived(record) => State::Ended,
+            state => state,
+        };
+        let members = match keeper_of(record, &self.here) {
+            Some(keeper) => self.family.descendants(&keeper),
+            None if state == State::Crashed && recovery::is_recoverable(record, &self.here) => self.marked(record),
+            None => Vec::new(),
+        };
+        let header = record.header.clone();
+        JobInfo {
+            job: header.job,
+            name: header.name,
+            workspace: header.workspace,
+            parent_job: header.parent_job,
+            state,
+            argv: header.argv,
+            directory: header.directory,
+            age_ms: tenure_os::wall_ms().saturating_sub(header.created_ms),
+            processes: members.iter().map(|member| self.member(member)).collect(),
+            report: record.status.report.clone(),
+        }
+    }
+
+    fn marked(&mut self, record: &Record) -> Vec<Stat> {
+        let table = &*self.table.get_or_insert_with(|| procfs::scan().unwrap_or_default());
+        let is_marked = |stat: &&Stat| stat.mark == record.header.mark && stat.is_alive();
+        let is_top = |stat: &&Stat| !procfs::lineage(stat, table).skip(1).any(|above| is_marked(&above));
+        let tops = table.values().filter(is_marked).filter(is_top);
+        tops.flat_map(|top| [top.clone()].into_iter().chain(self.family.descendants(top))).collect()
+    }
+
+    fn member(&mut self, stat: &Stat) -> Member {
+        Member {
+            pid: stat.pid,
+            ppid: stat.parent,
+            name: stat.name.clone(),
+            argv: procfs::argv(stat),
+            ports: self.ports(stat).unwrap_or_default(),
+            age_ms: stat.age().as_millis() as u64,
+            cpu_ms: stat.cpu().as_millis() as u64,
+            rss_bytes: stat.rss_bytes(),
+        }
+    }
+
+    fn ports(&mut self, stat: &Stat) -> Option<Vec<u16>> {
+        let sockets = procfs::sockets(stat).ok().filter(|sockets| !sockets.is_empty())?;
+        let read = || {
+            ports::listeners(stat.pid).ok().map(|all| all.iter().map(|one| (one.inode, one.address.port())).collect())
+        };
+        let listening = match self.ports.entry(ports::namespace(stat.pid).ok()?) {
+            std::collections::btree_map::Entry::Occupied(known) => known.into_mut(),
+            std::collections::btree_map::Entry::Vacant(unknown) => unknown.insert(read()?),
+        };
+        let mut found: Vec<u16> = sockets.iter().filter_map(|inode| listening.get(inode).copied()).collect();
+        found.sort_unstable();
+        found.dedup();
+        Some(found)
+    }
+}

@@ -1,0 +1,79 @@
+//! `logs`
+
+use std::time::Duration;
+
+use anstream::adapter::StripBytes;
+use tenure_os::{Changes, Poll, now};
+use tenure_proto::answer::Output;
+use tenure_proto::record::{State, Stream};
+use tenure_proto::{Moment, Text};
+use tenure_store::{LogReader, Record};
+
+/// Reads a job's log from a cursor on.
+pub struct Follower {
+    record: Record,
+    reader: LogReader,
+    /// Made only when there is a wait: inotify instances are few.
+    changes: Option<Changes>,
+}
+
+impl Follower {
+    pub fn new(record: Record, after: u64) -> Self {
+        Self { reader: LogReader::new(&record.store, record.job(), after), record, changes: None }
+    }
+
+    pub fn skip_to_last(&mut self, lines: usize) {
+        self.reader.skip_to_last(lines);
+    }
+
+    /// The cursor after the last byte so far.
+    pub fn end(&self) -> u64 {
+        LogReader::end(&self.record.store, self.record.job())
+    }
+
+    /// At most `limit` bytes, without waiting.
+    pub fn read(&mut self, limit: usize) -> Output {
+        // The state first: if the job had ended by then, what is read next is all that there is.
+        let is_over = self.record.reread().is_none_or(|record| matches!(record.state(), State::Ended | State::Crashed));
+        let mut output = self.reader.read(limit);
+        output.closed = is_over && !self.reader.has_more();
+        output
+    }
+
+    /// As [`read`](Self::read), once there is something to read, the log is closed, or `deadline` has passed.
+    pub fn read_by(&mut self, limit: usize, deadline: Option<Moment>) -> Output {
+        loop {
+            let line = self.record.call().ok().flatten();
+            let output = self.read(limit);
+            if !output.chunks.is_empty() || output.closed || limit == 0 || deadline.is_some_and(|at| now() >= at) {
+                return output;
+            }
+            let Some(changes) = &self.changes else {
+                self.changes = Some(self.record.changes(true));
+                continue;
+            };
+            let mut poll = Poll::default();
+            changes.watch(&mut poll);
+            // A holder that is killed writes nothing, and a draining one has no FIFO.
+            match &line {
+                Some(line) => poll.closed(line),
+                None => poll.until(now() + Duration::from_millis(250)),
+            };
+            changes.take(&poll.until(deadline).wait());
+        }
+    }
+}
+
+/// Strips terminal sequences from a run of outputs, also those that are split between chunks.
+#[derive(Default)]
+pub struct Plain([StripBytes; 2]);
+
+impl Plain {
+    pub fn strip(&mut self, output: &mut Output) {
+        for chunk in &mut output.chunks {
+            let printable = self.0[usize::from(chunk.stream == Stream::Stderr)].strip_next(chunk.data.as_bytes());
+            let bytes: Vec<u8> = printable.flatten().copied().filter(|&byte| byte != b'\r').collect();
+            chunk.data = Text::from_bytes(bytes);
+        }
+    }
+}

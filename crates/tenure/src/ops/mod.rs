@@ -1,0 +1,28 @@
+//! What the commands do, with results as data. The command line, the servers and the public types are thin over this.
+//!
+//! Not public API. Nothing here forks, reaps a stranger or touches signal state, so it is safe in any host and thread.
+
+mod doctor;
+pub mod helper;
+mod list;
+mod logs;
+mod registry;
+mod request;
+mod stop;
+mod sweep;
+mod wait;
+mod worktree;
+
+pub use doctor::doctor;
+pub use list::{describe, list};
+pub use logs::{Follower, Plain};
+pub use registry::find_job;
+pub use request::signal;
+pub use stop::{Barriers, Preview, Target, gc, preview, stop};
+pub use sweep::{end_strays, strays};
+pub use tenure_store::{Record, workspace};
+pub use wait::wait;
+pub use worktree::{Occupants, remove_worktree};
+
+/// Told every so often which jobs a stop is still waiting for.
+pub type Progress<'a> = &'a mut dyn FnMut(&[Record]);

@@ -1,0 +1,55 @@
+//! Asking a keeper for something, and reading its answer from the record.
+
+use std::time::Duration;
+
+use tenure_keeper::role;
+use tenure_os::{Poll, Process, me, now, random};
+use tenure_proto::record::Request;
+use tenure_proto::{Code, Context, Error, Result, Signal};
+use tenure_store::Record;
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Continues a job's keeper if it is stopped. Its guard normally does, unless that is stopped too.
+pub(super) fn nudge(record: &Record) {
+    let Ok(here) = me::machine() else { return };
+    let Some(seen) = super::list::keeper_of(record, &here).filter(|keeper| keeper.is_stopped()) else { return };
+    let Ok(keeper) = Process::pin(seen.pid) else { return };
+    if keeper.stat().is_ok_and(|stat| stat.identity() == seen.identity() && role::is_tenure(&stat.name)) {
+        let _ = keeper.send(Signal::CONT);
+    }
+}
+
+/// Sends the request that `make` builds around a ticket, and waits for the answer to that ticket.
+pub(super) fn ask(record: &Record, capability: &str, make: impl FnOnce(u32) -> Request) -> Result<()> {
+    let job = record.job();
+    let ended = || Error::new(Code::NotRunning, format!("job {job} is not running"));
+    if !record.can(capability) {
+        return Err(Error::new(
+            Code::Unsupported,
+            format!("job {job} is held by an older tenure, which cannot {capability}"),
+        ));
+    }
+    let line = record.call().system("cannot open the job's FIFO")?.filter(|_| record.is_live()).ok_or_else(ended)?;
+    let (ticket, began) = (random() as u32, now());
+    line.send(&make(ticket)).system("cannot reach the job's keeper")?;
+    let mut pause = Duration::from_micros(200);
+    loop {
+        let is_closed = Poll::default().closed(&line).until(now() + pause).wait().is_closed(&line);
+        let record = record.reread().ok_or_else(ended)?;
+        match record.status.answers.iter().find(|answer| answer.ticket == ticket) {
+            Some(answer) => return answer.error.clone().map_or(Ok(()), Err),
+            None if is_closed => return Err(ended()),
+            None if began.until(now()) > PATIENCE => {
+                return Err(Error::new(Code::Timeout, format!("the keeper of job {job} did not answer")));
+            }
+            None => nudge(&record),
+        }
+        pause = (pause * 2).min(Duration::from_millis(50));
+    }
+}
+
+/// Has the keeper signal the leader, or every member.
+pub fn signal(record: &Record, signal: Signal, members: bool) -> Result<()> {
+    ask(record, "signal", |ticket| Request::Signal { ticket, signal, members })
+}

@@ -1,0 +1,242 @@
+//! `stop` and `gc`
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tenure_keeper::recovery;
+use tenure_os::now;
+use tenure_proto::answer::{JobInfo, Stopped};
+use tenure_proto::record::{Request, Scope, State};
+use tenure_proto::{Error, JobId, Moment, Outcome, Reason, Report, Result, Text};
+use tenure_store::{Barrier, Record, Store, workspace};
+
+use super::Progress;
+use super::registry::Registry;
+use super::wait::{End, await_end};
+
+/// How often a slow stop looks at everything that it is waiting for.
+const TICK: Duration = Duration::from_millis(200);
+/// What a keeper gets beyond its own deadlines, on a busy machine.
+const SLACK: Duration = Duration::from_secs(3);
+
+#[derive(Debug, Clone)]
+pub enum Target {
+    /// Ids, or names in the workspace.
+    Jobs {
+        jobs: Vec<Text>,
+        workspace: Option<Text>,
+    },
+    Workspace(Text),
+    Under(Text),
+    All,
+}
+
+/// While this lives, jobs that the stop covered cannot be started.
+#[derive(Default)]
+pub struct Barriers(#[expect(dead_code, reason = "held for their locks")] Vec<Barrier>);
+
+/// What a stop would end.
+#[derive(Debug, serde::Serialize)]
+pub struct Preview {
+    pub jobs: Vec<JobInfo>,
+    pub skipped: Vec<JobId>,
+    pub warnings: Vec<String>,
+}
+
+impl Target {
+    /// `None` for named jobs.
+    pub fn scope(&self) -> Result<Option<Scope>> {
+        Ok(match self {
+            Self::Jobs { jobs, .. } if jobs.is_empty() => return Err(Error::usage("no job was named")),
+            Self::Jobs { .. } => None,
+            Self::Workspace(value) => Some(Scope::Workspace(workspace::parse(value)?)),
+            Self::Under(top) if top.is_empty() => return Err(Error::usage("the directory is empty")),
+            Self::Under(top) => Some(Scope::Under(workspace::canonical(top.as_path())?.into())),
+            Self::All => Some(Scope::All),
+        })
+    }
+
+    /// The jobs to end, and those to skip. Fails before anything has been signalled.
+    pub(super) fn select(&self, registry: &Registry) -> Result<(Vec<Record>, Vec<JobId>)> {
+        let Some(scope) = self.scope()? else {
+            let Self::Jobs { jobs, workspace } = self else { unreachable!("every other target has a scope") };
+            let mut named = Vec::new();
+            for job in jobs {
+                named.extend(registry.resolve(job, workspace.as_ref())?);
+            }
+            named.sort_by(|one, other| one.job().cmp(other.job()));
+            named.dedup_by(|one, other| one.job() == other.job());
+            return Ok((named, Vec::new()));
+        };
+        if let Scope::Workspace(workspace) = &scope {
+            registry.check_for_slip(workspace)?;
+        }
+        let is_covered = |record: &&Record| scope.covers(&record.header) && record.state() != State::Ended;
+        let covered = || registry.records.iter().filter(is_covered);
+        // A hook is part of its job's end, which is waited for.
+        let is_hook = |record: &Record| {
+            let is_its_job = |outer: &Record| Some(outer.job()) == record.header.parent_job.as_ref();
+            record.header.cleanup
+                && covered().any(|outer| is_its_job(outer) && outer.held && outer.status.report.is_some())
+        };
+        let enclosing = registry.enclosing();
+        let (inside, chosen): (Vec<&Record>, Vec<&Record>) = covered()
+            .filter(|record| !is_hook(record))
+            .partition(|record| enclosing.iter().any(|outer| outer.job() == record.job()));
+        // A job whose hook calls us has ended already.
+        let mut skipped: Vec<JobId> =
+            inside.iter().filter(|record| record.final_report().is_none()).map(|record| record.job().clone()).collect();
+        if scope == Scope::All {
+            skipped
+                .extend(registry.damaged.iter().filter(|damage| damage.held).filter_map(|damage| damage.job.clone()));
+        }
+        Ok((chosen.into_iter().cloned().collect(), skipped))
+    }
+}
+
+pub fn preview(target: &Target) -> Result<Preview> {
+    target.scope()?;
+    let registry = Registry::read()?;
+    let (records, skipped) = target.select(&registry)?;
+    Ok(Preview { jobs: super::describe(&records)?, skipped, warnings: registry.warnings() })
+}
+
+/// Ends jobs side by side, each under its own grace unless one is given.
+pub fn stop(target: &Target, grace: Option<Duration>, progress: Progress<'_>) -> Result<(Stopped, Barriers)> {
+    let scope = target.scope()?;
+    // The directory must exist before the barrier can, even if no job has made it yet.
+    let mut trouble = scope.as_ref().and_then(|_| Store::for_writing().err());
+    let stores = match Store::for_reading() {
+        Ok(stores) => stores,
+        Err(error) => {
+            let stopped = Stopped { outcome: Outcome::Unverified, warnings: vec![error.message], ..Stopped::default() };
+            return Ok((stopped, Barriers::default()));
+        }
+    };
+    let raise = |store: &Store| store.raise(scope.as_ref()?).inspect_err(|error| trouble = Some(error.clone())).ok();
+    let barriers = Barriers(stores.iter().filter_map(raise).collect());
+
+    let registry = Registry::of(stores)?;
+    let (records, skipped) = target.select(&registry)?;
+    let mut stopped = end_all(records, grace, progress);
+    stopped.skipped = skipped;
+    stopped.warnings.extend(registry.warnings());
+    if let Some(error) = trouble {
+        // Where nothing can be written, jobs run without records, so finding none proves nothing.
+        stopped.warnings.push(error.message);
+        if stopped.jobs.is_empty() {
+            stopped.outcome = Outcome::Unverified;
+        }
+    }
+    Ok((stopped, barriers))
+}
+
+/// Recovers every crashed job, and prunes. Also gives how many finished jobs were forgotten.
+pub fn gc(grace: Option<Duration>) -> Result<(Stopped, usize)> {
+    let registry = Registry::read()?;
+    let enclosing = registry.enclosing();
+    let crashed = registry.records.iter().filter(|record| record.state() == State::Crashed).cloned();
+    let (skipped, crashed): (Vec<_>, Vec<_>) =
+        crashed.partition(|record| enclosing.iter().any(|outer| outer.job() == record.job()));
+    let mut stopped = end_all(crashed, grace, &mut |_| {});
+    stopped.skipped = skipped.iter().map(|record| record.job().clone()).collect();
+    stopped.warnings.extend(registry.warnings());
+    let ended = registry.records.iter().filter(|record| record.state() == State::Ended);
+    for record in ended.chain(&registry.stale).filter(|record| !record.held) {
+        record.store.close(record.job(), None);
+    }
+    Ok((stopped, registry.stores.iter().map(|store| store.prune(usize::MAX)).sum()))
+}
+
+fn end_all(records: Vec<Record>, grace: Option<Duration>, progress: Progress<'_>) -> Stopped {
+    let (crashed, live): (Vec<_>, Vec<_>) = records.into_iter().partition(|record| record.state() == State::Crashed);
+    let mut waiting: VecDeque<Waiting> = live.into_iter().map(|record| Waiting::ask(record, grace)).collect();
+    let mut stopped = Stopped::default();
+    if !crashed.is_empty() {
+        progress(&crashed);
+        recover(&crashed, grace, &mut stopped);
+    }
+
+    let mut crashed = Vec::new();
+    let mut tick = now() + TICK;
+    while let Some(mut job) = waiting.pop_front() {
+        match await_end(&mut job.record, Some(tick)).unwrap_or(None) {
+            Some(End::Reported(report)) => stopped.jobs.push(*report),
+            Some(End::Crashed) => crashed.push(job.record),
+            Some(End::Withdrawn) => {}
+            None => {
+                waiting.push_front(job);
+                waiting.iter_mut().for_each(Waiting::look_again);
+                let pending = waiting.iter().map(|job| &job.record).filter(|record| record.state() != State::Ended);
+                progress(&pending.cloned().collect::<Vec<_>>());
+                tick = now() + TICK;
+                let hopeless: VecDeque<Waiting>;
+                (hopeless, waiting) = waiting.into_iter().partition(Waiting::is_hopeless);
+                stopped.jobs.extend(hopeless.iter().map(Waiting::last_word));
+            }
+        }
+    }
+    recover(&crashed, grace, &mut stopped);
+    stopped.outcome = stopped.jobs.iter().map(|report| report.outcome).max().unwrap_or_default();
+    stopped
+}
+
+fn recover(crashed: &[Record], grace: Option<Duration>, stopped: &mut Stopped) {
+    let mut crashed = crashed.to_vec();
+    crashed.sort_by(|one, other| one.store.path().cmp(other.store.path()));
+    for group in crashed.chunk_by(|one, other| one.store.path() == other.store.path()) {
+        let reports = recovery::recover(&group[0].store, group, grace).unwrap_or_else(|error| {
+            stopped.warnings.push(error.message);
+            group.iter().map(|record| recovery::unverified(record, Reason::NoAnswer)).collect()
+        });
+        stopped.jobs.extend(reports);
+        for record in group {
+            let job = record.job();
+            if record.header.on_end_timeout.is_some() && record.status.report.is_none() {
+                stopped.warnings.push(format!("the --on-end hook of job {job} was not run: recovery never runs hooks"));
+            }
+            if record.reread().is_some_and(|record| record.state() == State::Crashed) {
+                let path = Text::from(record.store.path().join("live").join(job.as_str()));
+                stopped.warnings.push(format!("job {job} stays listed; to give it up, delete {path}"));
+            }
+        }
+    }
+}
+
+struct Waiting {
+    record: Record,
+    deadline: Moment,
+}
+
+impl Waiting {
+    fn ask(record: Record, grace: Option<Duration>) -> Self {
+        // A request that cannot be sent shows as a keeper that does not answer.
+        if let Ok(Some(line)) = record.call() {
+            let _ = line.send(&Request::Stop { grace_ms: grace.map(|grace| grace.as_millis() as u64) });
+        }
+        let header = &record.header;
+        let hook = header.on_end_timeout.map_or(Duration::ZERO, |timeout| timeout.0 + SLACK);
+        let deadline = now() + grace.unwrap_or(header.policy.grace.0) + header.policy.kill_wait.0 + hook + SLACK;
+        Self { record, deadline }
+    }
+
+    fn look_again(&mut self) {
+        if let Some(fresh) = self.record.reread() {
+            self.record = fresh;
+        }
+        super::request::nudge(&self.record);
+    }
+
+    fn is_hopeless(&self) -> bool {
+        now() >= self.deadline && self.record.state() != State::Crashed
+    }
+
+    /// A job whose hook is still running has its report.
+    fn last_word(&self) -> Report {
+        self.record.status.report.clone().unwrap_or_else(|| {
+            let mut report = recovery::unverified(&self.record, Reason::NoAnswer);
+            report.cause = tenure_proto::Cause::Stop;
+            report
+        })
+    }
+}

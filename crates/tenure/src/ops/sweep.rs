@@ -1,0 +1,171 @@
+//! `sweep`: processes that sit in a directory, and that stopping its jobs would not end.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tenure_keeper::hunt::{Hunt, pursue};
+use tenure_keeper::{Sieve, recovery, role};
+use tenure_os::procfs::{self, Stat, Table};
+use tenure_os::{me, now};
+use tenure_proto::answer::{Stray, Swept};
+use tenure_proto::{Context, Error, Identity, JobId, Moment, Outcome, Pid, Policy, Reason, Result, Span, Text};
+use tenure_store::{Record, workspace};
+
+use super::Target;
+use super::registry::Registry;
+
+struct Sweeper {
+    top: PathBuf,
+    only_deleted: bool,
+    registry: Registry,
+    /// The jobs that `stop --under` would end.
+    doomed: BTreeSet<JobId>,
+    /// The caller and its ancestors.
+    exempt: BTreeSet<Pid>,
+    began: Moment,
+}
+
+impl Sweeper {
+    fn new(directory: &Text, only_deleted: bool) -> Result<Self> {
+        let target = Target::Under(directory.clone());
+        target.scope()?;
+        let registry = Registry::read()?;
+        let doomed = target.select(&registry)?.0.iter().map(|record| record.job().clone()).collect();
+        let exempt = procfs::ancestors().iter().map(|ancestor| ancestor.pid).chain([me::pid()]).collect();
+        Ok(Self {
+            top: workspace::canonical(directory.as_path())?,
+            only_deleted,
+            registry,
+            doomed,
+            exempt,
+            began: now(),
+        })
+    }
+
+    /// Fails if the process's directory cannot be read.
+    fn examine(&self, stat: &Stat, table: &Table) -> io::Result<Option<Stray>> {
+        if !stat.is_alive() || self.exempt.contains(&stat.pid) || role::is_tenure(&stat.name) {
+            return Ok(None);
+        }
+        // The link's text first: following it could hang on somebody's dead network mount.
+        if !procfs::cwd_text(stat)?.as_os_str().as_encoded_bytes().starts_with(self.top.as_os_str().as_encoded_bytes())
+        {
+            return Ok(None);
+        }
+        let cwd = procfs::cwd(stat)?;
+        if cwd.foreign || !cwd.path.starts_with(&self.top) || (self.only_deleted && !cwd.deleted) {
+            return Ok(None);
+        }
+        let jobs = self.jobs_of(stat, table);
+        // What an inner job spares passes to the outer one, so one job that does not spare it is enough.
+        let last_doomed = jobs.iter().rposition(|(record, _)| self.doomed.contains(record.job()));
+        if last_doomed.is_some_and(|last| jobs[..=last].iter().any(|(_, is_spared)| !is_spared)) {
+            return Ok(None);
+        }
+        Ok(Some(Stray {
+            pid: stat.pid,
+            name: stat.name.clone(),
+            argv: procfs::argv(stat),
+            cwd: cwd.path.into(),
+            deleted: cwd.deleted,
+            job: jobs.first().map(|(record, _)| record.job().clone()),
+            outcome: None,
+            reason: None,
+        }))
+    }
+
+    /// The jobs that a process is in, innermost first, and whether each would spare it.
+    fn jobs_of(&self, stat: &Stat, table: &Table) -> Vec<(&Record, bool)> {
+        let (here, lineage): (_, Vec<&Stat>) = (&self.registry.here, procfs::lineage(stat, table).collect());
+        let mut jobs = Vec::new();
+        for record in self.registry.records.iter().filter(|record| record.final_report().is_none()) {
+            let is_local = record.header.machine == *here;
+            let is_marked = |above: &&Stat| above.mark.is_some() && above.mark == record.header.mark;
+            // How many of its lineage are members.
+            let depth = if record.held && is_local {
+                lineage.iter().position(|above| Some(above.identity()) == record.status.keeper)
+            } else if record.held || recovery::is_recoverable(record, here) {
+                lineage.iter().rposition(is_marked).map(|top| top + 1)
+            } else {
+                None
+            };
+            if let Some(depth) = depth {
+                let (sieve, leader) =
+                    (Sieve::new(&record.header.policy.spare, record.header.session), record.status.leader);
+                let matches =
+                    |above: &&Stat| Some(above.pid) != leader && sieve.matches(&above.name, above.session, leader);
+                jobs.push((depth, record, is_local && lineage[..depth].iter().any(matches)));
+            }
+        }
+        jobs.sort_by_key(|&(depth, ..)| depth);
+        jobs.into_iter().map(|(_, record, is_spared)| (record, is_spared)).collect()
+    }
+
+    /// False for a process that may be in a job which is newer than our sight of the records or of its parent.
+    fn can_place(&self, stat: &Stat, table: &Table) -> bool {
+        let is_known =
+            |keeper: &Stat| self.registry.records.iter().any(|record| record.status.keeper == Some(keeper.identity()));
+        let is_recent = |keeper: &Stat| keeper.age() < self.began.until(now()) + Duration::from_secs(1);
+        let is_new_keeper = |above: &Stat| role::is(&above.name, role::KEEPER) && !is_known(above) && is_recent(above);
+        let has_new_parent = !table.contains_key(&stat.parent) && procfs::stat(stat.parent).is_ok();
+        !has_new_parent && !procfs::lineage(stat, table).any(is_new_keeper)
+    }
+
+    fn sweep(&self) -> Result<Swept> {
+        let table = procfs::scan().system("cannot read /proc")?;
+        let mut swept = Swept::default();
+        for stat in table.values() {
+            match self.examine(stat, &table) {
+                Ok(stray) => swept.strays.extend(stray),
+                Err(error) if procfs::is_gone(&error) => {}
+                Err(_) => swept.unreadable += usize::from(procfs::uid(stat.pid) == Some(me::uid())),
+            }
+        }
+        Ok(swept)
+    }
+}
+
+/// With `only_deleted`, only those whose directory is gone.
+pub fn strays(directory: &Text, only_deleted: bool) -> Result<Swept> {
+    Sweeper::new(directory, only_deleted)?.sweep()
+}
+
+/// Nobody means to end everything that they have running.
+pub(super) fn check_not_home(top: &Path) -> Result<()> {
+    let home = std::env::home_dir().and_then(|home| workspace::canonical(&home).ok());
+    if top.parent().is_none() || home.is_some_and(|home| home.starts_with(top)) {
+        let top = Text::from(top);
+        return Err(Error::usage(format!(
+            "refusing to end the processes in {top}: it is, or holds, the home directory"
+        )));
+    }
+    Ok(())
+}
+
+/// Climbs the ladder for the strays, and for any that they leave in their place.
+pub fn end_strays(directory: &Text, only_deleted: bool, grace: Option<Duration>) -> Result<Swept> {
+    let sweeper = Sweeper::new(directory, only_deleted)?;
+    check_not_home(&sweeper.top)?;
+    let unreadable = sweeper.sweep()?.unreadable;
+    let seen = RefCell::new(BTreeMap::<Identity, Stray>::new());
+    let policy = grace.map_or_else(Policy::default, |grace| Policy { grace: Span(grace), ..Policy::default() });
+    let mut hunt = [Hunt::new(&policy, |stat, table| {
+        let stray = sweeper.examine(stat, table).ok().flatten().filter(|_| sweeper.can_place(stat, table));
+        stray.map(|stray| seen.borrow_mut().insert(stat.identity(), stray)).is_some()
+    })];
+    pursue(&mut hunt).system("cannot read /proc")?;
+
+    let settle = |(who, mut stray): (Identity, Stray)| {
+        let lives = procfs::stat(who.pid).is_ok_and(|stat| stat.identity() == who && stat.is_alive());
+        let reason =
+            hunt[0].survivors().iter().find(|survivor| survivor.pid == who.pid).map(|survivor| survivor.reason);
+        stray.outcome = Some(if lives { Outcome::Survivors } else { Outcome::Empty });
+        stray.reason = lives.then(|| reason.unwrap_or(Reason::StillRunning));
+        stray
+    };
+    let strays = seen.take().into_iter().map(settle).collect();
+    Ok(Swept { strays, unreadable })
+}
