@@ -35,6 +35,12 @@ pub struct JobInfo {
     pub report: Option<Report>,
 }
 
+/// `start`
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Started {
+    pub job: JobId,
+}
+
 /// `ls`
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Listing {

@@ -49,6 +49,8 @@ pub enum Code {
     Git,
     /// tenure's own processes were killed.
     Crashed,
+    /// The tenure binary that a library runs is missing, too old, or not tenure.
+    BadHelper,
     /// A system call failed.
     System,
     /// A code from a newer tenure.

@@ -1,5 +1,5 @@
-use serde::Serialize;
-use tenure_proto::{JobId, Result};
+use tenure_proto::Result;
+use tenure_proto::answer::Started;
 
 use super::NewJob;
 use crate::output::Out;
@@ -11,11 +11,6 @@ pub struct Args {
     out: Out,
     #[command(flatten)]
     job: NewJob,
-}
-
-#[derive(Serialize)]
-struct Started {
-    job: JobId,
 }
 
 impl Args {

@@ -1,12 +1,56 @@
-//! Running the `tenure` binary, for the operations that need a job of their own.
+//! The helper: the program that is executed to hold a job, since the library never forks a keeper in its host.
 
-use std::process::{Command, Stdio};
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::{OnceLock, PoisonError, RwLock};
 
-use tenure_proto::{Context, Result, Span, Text};
+use tenure_keeper::role;
+use tenure_os::{host, me};
+use tenure_proto::answer::Started;
+use tenure_proto::{Code, Context, Error, MAX_SPEC_BYTES, Owner, Result, Span, Spec, Text, json_line};
+
+/// The `argv[0]` by which a host knows that it was executed as its own helper. No child inherits it, as it would a variable.
+pub(crate) const SUMMONS: &str = "tenure-helper";
+
+/// A path that the host gave.
+pub(crate) static CHOSEN: RwLock<Option<PathBuf>> = RwLock::new(None);
+/// Set if this program can be a helper.
+pub(crate) static OWN: OnceLock<Own> = OnceLock::new();
+
+pub(crate) enum Own {
+    /// This is the `tenure` binary, or a host that is acting as it.
+    Tenure,
+    /// A host that called `helper_main`, and why that is of no use if it is not.
+    #[expect(dead_code)]
+    Host(Result<()>),
+}
+
+/// For the `tenure` binary, which is its own helper whatever the environment says.
+pub fn be_tenure() {
+    // The kernel names a process after its file, which is `exe` for a helper.
+    host::set_name(role::FRONT);
+    let _ = OWN.set(Own::Tenure);
+}
 
 /// The program that can be a front.
 pub fn command() -> Result<Command> {
-    Ok(Command::new(std::env::current_exe().system("cannot find the tenure binary")?))
+    let own = |name| {
+        let mut command = Command::new(host::OWN_PROGRAM);
+        command.arg0(name);
+        command
+    };
+    let chosen = CHOSEN.read().unwrap_or_else(PoisonError::into_inner).clone().map(OsString::from);
+    match (OWN.get(), chosen.or_else(|| std::env::var_os("TENURE_BIN").filter(|path| !path.is_empty()))) {
+        (Some(Own::Tenure), _) => Ok(own("tenure")),
+        (_, Some(path)) => Ok(Command::new(path)),
+        (Some(Own::Host(usable)), None) => usable.clone().map(|()| own(SUMMONS)),
+        (None, None) => Ok(Command::new("tenure")),
+    }
 }
 
 /// `tenure run` for the work of a stop, which barriers let through. Add `--` and a command, or `-c` and a string.
@@ -17,4 +61,94 @@ pub fn cleanup(workspace: Option<&Text>, timeout: Span) -> Result<Command> {
         command.arg(Text::from_bytes([b"--workspace=", workspace.as_bytes()].concat()));
     }
     Ok(command)
+}
+
+/// Starts a background job, and returns when `tenure start` would.
+///
+/// `lease` is the read end of a pipe. With one, the job ends when the write end is closed or this process dies.
+pub fn start(spec: &Spec, lease: Option<BorrowedFd<'_>>) -> Result<Started> {
+    #[derive(serde::Deserialize)]
+    #[serde(untagged)]
+    enum Answer {
+        Failed { error: Error },
+        Started(Started),
+    }
+    let mut command = command()?;
+    command.args(["start", "--json"]);
+    give_spec(&mut command, spec.clone(), lease)?;
+    let capture = || host::memory_file(b"").and_then(|file| Ok((file.try_clone()?, file))).system("cannot make a file");
+    let ((stdout, answer), (stderr, complaint)) = (capture()?, capture()?);
+    // In its own group, so that Ctrl-C at the host's terminal is the host's to handle.
+    command.stdin(Stdio::null()).stdout(stdout).stderr(stderr).process_group(0);
+    let mut child = command.spawn().map_err(|cause| unavailable(&command, &cause))?;
+    // It fails, once the child has exited, in a host that reaps every child or ignores SIGCHLD.
+    let status = child.wait().ok();
+    match serde_json::from_slice(&contents(answer)) {
+        Ok(Answer::Started(started)) => Ok(started),
+        Ok(Answer::Failed { error }) => Err(explain(&command, error)),
+        Err(_) => Err(mute(&command, status, &contents(complaint))),
+    }
+}
+
+fn contents(mut file: File) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let _ = file.rewind().and_then(|()| file.take(MAX_SPEC_BYTES as u64).read_to_end(&mut bytes));
+    bytes
+}
+
+/// Lets the helper, and no other child of the host, inherit `fd`. Gives its number there.
+pub(crate) fn hand_down(command: &mut Command, fd: impl AsFd) -> Result<i32> {
+    host::hand_down(command, fd).system("cannot pass a descriptor to the helper")
+}
+
+/// Adds `--spec`, with the lease and this process among the owners if there is a lease.
+pub(crate) fn give_spec(command: &mut Command, mut spec: Spec, lease: Option<BorrowedFd<'_>>) -> Result<()> {
+    if let Some(lease) = lease {
+        // The pid too, since a child that the host forked may hold the lease's other end.
+        spec.owner.extend([Owner::Fd(hand_down(command, lease)?), Owner::Pid(me::pid())]);
+    }
+    spec.validate()?;
+    // Only the fields that are set, so that an older helper serves every job that it understands.
+    let json = json_line(&spec.fields());
+    if json.len() > MAX_SPEC_BYTES {
+        return Err(Error::usage("the command, its arguments and its environment are larger than 16 MiB"));
+    }
+    let number = hand_down(command, host::memory_file(&json).system("cannot make a file")?)?;
+    command.args(["--spec", &format!("fd:{number}")]);
+    Ok(())
+}
+
+fn name(command: &Command) -> Text {
+    command.get_program().into()
+}
+
+/// The helper could not be executed.
+pub(crate) fn unavailable(command: &Command, cause: &io::Error) -> Error {
+    let what = format!("cannot run the helper {}", name(command));
+    if !matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) {
+        return Error::io(Code::System, &what, cause);
+    }
+    let advice = "install tenure, set TENURE_BIN to it, or call tenure::helper_main() first in main";
+    Error::new(Code::BadHelper, format!("{}; {advice}", Error::io(Code::BadHelper, &what, cause)))
+}
+
+/// We write only specs that we could read, so a helper that cannot is older.
+pub(crate) fn explain(command: &Command, error: Error) -> Error {
+    if error.code != Code::BadSpec {
+        return error;
+    }
+    let version = env!("CARGO_PKG_VERSION");
+    Error::new(Code::BadHelper, format!("the helper {} is older than tenure {version}: {error}", name(command)))
+}
+
+/// The helper ended without an answer.
+pub(crate) fn mute(command: &Command, status: Option<ExitStatus>, stderr: &[u8]) -> Error {
+    let name = name(command);
+    if let Some(killed) = status.filter(|status| status.code().is_none()) {
+        return Error::new(Code::Crashed, format!("the helper {name} ended before it answered ({killed})"));
+    }
+    let said = String::from_utf8_lossy(stderr).lines().next().map(|line| line.chars().take(300).collect());
+    let why = said.or(status.map(|status| status.to_string())).map(|why| format!(" ({why})")).unwrap_or_default();
+    let version = env!("CARGO_PKG_VERSION");
+    Error::new(Code::BadHelper, format!("the helper {name} gave no answer{why}; it must be tenure {version} or newer"))
 }

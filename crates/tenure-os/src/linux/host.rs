@@ -1,0 +1,45 @@
+//! What the library does in a program that is not tenure, and that may have threads and children of its own.
+
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use rustix::fs::MemfdFlags;
+use rustix::io::FdFlags;
+
+/// This very program, also after its file has been replaced or deleted.
+pub const OWN_PROGRAM: &str = "/proc/self/exe";
+
+/// Lets the child of `command`, and no other, inherit a copy of `fd`. Gives its number there.
+///
+/// The copy is close-on-exec in this process, so a child that another thread spawns does not get it. It is closed with
+/// `command`.
+pub fn hand_down(command: &mut Command, fd: impl AsFd) -> io::Result<RawFd> {
+    // Above the standard descriptors, which the child's stdio replaces.
+    let copy = rustix::io::fcntl_dupfd_cloexec(fd, 3)?;
+    let number = copy.as_raw_fd();
+    // SAFETY: fcntl is async-signal-safe, and the closure owns the descriptor.
+    unsafe { command.pre_exec(move || Ok(rustix::io::fcntl_setfd(&copy, FdFlags::empty())?)) };
+    Ok(number)
+}
+
+/// A file with no name, positioned at its start. Unlike a pipe it never blocks, and has an end whoever else holds it.
+pub fn memory_file(contents: &[u8]) -> io::Result<File> {
+    let mut file = File::from(rustix::fs::memfd_create(c"tenure", MemfdFlags::CLOEXEC)?);
+    file.write_all(contents)?;
+    file.rewind()?;
+    Ok(file)
+}
+
+/// Sets the process name, and leaves the arguments as they are.
+pub fn set_name(name: &std::ffi::CStr) {
+    let _ = rustix::thread::set_name(name);
+}
+
+/// Whether executing this program gave it rights that its caller lacks: set-user-id, or file capabilities.
+pub fn is_elevated() -> bool {
+    // SAFETY: it only looks.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
