@@ -1,0 +1,143 @@
+"""While a stop runs, no start slips past it. `--then` keeps it that way for one more command."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from support import Actor, Box, Process, named, until
+
+
+def hold(box: Box, target: str) -> Process:
+    """A stop whose barrier stays up until the actor `then` quits."""
+    stop = box.launch(f"stop {target} --then 'exec actor then'")
+    Actor("then")
+    return stop
+
+
+@pytest.mark.parametrize(
+    ("target", "refused", "admitted"),
+    [
+        ("-w one", ["-w one", "-w one -C tree"], ["-w one-more", ""]),
+        ("-w ./tree", ["-C tree", "-w tree/"], ["-w tree", "-C tree-2"]),
+        ("--under tree", ["-C tree", "-C tree/deep -w any", "-w ./tree/deep"], ["-C tree-2", ""]),
+        ("--all", ["", "-w any"], []),
+    ],
+)
+def test_it_refuses_just_what_its_target_covers(box: Box, target: str, refused: list[str], admitted: list[str]) -> None:
+    box.mkdir("tree/deep")
+    box.mkdir("tree-2")
+    stop = hold(box, target)
+    for flags in refused:
+        assert "stop" in box.tenure(f"run {flags} touch /tmp/work/ran", code=125).complaint
+        assert "stop" in box.tenure(f"start --json {flags} touch /tmp/work/ran", code=1).error_code
+    for flags in admitted:
+        box.tenure(f"run {flags} true")
+    assert not Path("ran").exists()
+    Actor("then").quit()
+    assert stop.wait().code == 0
+    for flags in refused:
+        box.tenure(f"run {flags} true")
+
+
+def test_stopping_one_job_raises_no_barrier(box: Box) -> None:
+    job = box.start("-w w --grace 10m actor leader --deaf")
+    leader = Actor("leader")
+    box.launch("stop -w w", job)
+    leader.await_event("TERM")
+    box.tenure("run -w w true")
+
+
+def test_it_falls_when_its_holder_is_killed(box: Box) -> None:
+    box.start("-w w --grace 10m actor leader --deaf")
+    leader = Actor("leader")
+    stop = box.launch("stop -w w")
+    leader.await_event("TERM")
+    stop.signal(signal.SIGKILL)
+    stop.wait()
+    box.tenure("run -w w true")
+
+
+def test_it_stands_until_the_last_of_two_stops_is_done(box: Box) -> None:
+    box.start("-w w --grace 10m actor leader --deaf")
+    leader = Actor("leader")
+    first = box.launch("stop -w w")
+    leader.await_event("TERM")
+    second = box.launch("stop -w w --then 'exec actor second'")
+    leader.quit()
+    Actor("second")
+    first.wait()
+    assert "stop" in box.tenure("run -w w true", code=125).complaint
+    assert second.running
+
+
+def test_a_stopping_job_may_start_its_own_cleanup(box: Box) -> None:
+    box.start("-w w --grace 10m -c", "trap 'tenure run -w w touch cleaned; exit' TERM; actor child & wait")
+    Actor("child")
+    assert box.json("stop -w w")["outcome"] == "empty"
+    assert Path("cleaned").exists()
+
+
+def test_cleanup_that_was_admitted_ends_by_the_jobs_deadline(box: Box) -> None:
+    script = "trap 'tenure start -w w --grace 10m actor cleanup --deaf; sleep 100' TERM; actor child & wait"
+    box.start("-w w --grace 2s -c", script)
+    Actor("child")
+    box.tenure("stop -w w")
+    assert not Actor("cleanup").alive
+    box.await_empty()
+
+
+def test_300_starts_racing_one_stop(box: Box) -> None:
+    box.write("starter", "for n in $(seq 30); do tenure start -w w sleep 100 >> started 2>> refused; done")
+    box.write("started", "")
+    starters = [box.spawn("sh starter") for _ in range(10)]
+    until(lambda: len(Path("started").read_text().split()) >= 30, "the race to be under way")
+    stop = box.launch("stop -w w --json --then 'exec actor then' --then-timeout 10m")
+    then = Actor("then")
+    assert named("sleep") == []
+    for starter in starters:
+        starter.wait()
+    assert named("sleep") == []
+    then.quit()
+    started, refused = (Path(name).read_text().splitlines() for name in ("started", "refused"))
+    assert len(started) + len(refused) == 300
+    assert all("stop" in line for line in refused)
+    assert {report["job"] for report in stop.wait().json["jobs"]} >= set(started)
+    box.await_empty()
+
+
+def test_then_runs_after_everything_has_ended(box: Box) -> None:
+    box.start("-w w actor leader --slow 200")
+    leader = Actor("leader")
+    assert "gone\n" in box.tenure("stop -w w --then", f"test ! -e /proc/{leader.pid} && echo gone").out
+
+
+def test_then_is_a_job_whose_leftovers_end(box: Box) -> None:
+    box.tenure("stop -w w --then 'actor daemon --detach'")
+    assert not Actor("daemon").alive
+
+
+def test_then_passes_its_own_barrier(box: Box) -> None:
+    box.tenure("stop --all --then 'touch ran'")
+    assert Path("ran").exists()
+
+
+def test_then_ends_with_a_killed_stop(box: Box) -> None:
+    os.kill(hold(box, "-w w").pid, signal.SIGKILL)
+    box.await_empty()
+    box.tenure("run -w w true")
+
+
+def test_a_failing_then_fails_the_stop(box: Box) -> None:
+    assert "7" in box.tenure("stop -w w --then 'exit 7'", code=1).err
+
+
+def test_then_has_a_timeout(box: Box) -> None:
+    assert "time" in box.tenure("stop -w w --then 'sleep 100' --then-timeout 200ms", code=1).err
+    box.await_empty()
+
+
+def test_then_does_not_run_when_a_job_was_skipped(box: Box) -> None:
+    box.tenure("run -w w tenure stop -w w --then 'touch ran'", code=1)
+    assert not Path("ran").exists()

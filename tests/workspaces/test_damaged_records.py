@@ -1,0 +1,117 @@
+"""Records that are cut, garbled, newer, from another boot, or gone."""
+
+import json
+import os
+import random
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from support import Actor, Box, settle
+from support.records import edit_header, live_record
+
+DAMAGE: dict[str, Callable[[Path], object]] = {
+    "empty": lambda record: record.write_bytes(b""),
+    "cut": lambda record: os.truncate(record, 40),
+    "cut in its last line": lambda record: os.truncate(record, record.stat().st_size - 3),
+    "garbled": lambda record: record.write_bytes(random.Random(3).randbytes(2000)),
+    "other json": lambda record: record.write_text('["not", "a", "record"]\n'),
+    "deep": lambda record: record.write_text('{"extra": ' + "[" * 100_000 + "\n"),
+    "newer": lambda record: edit_header(record, lambda header: header.update(version=999)),
+    "other boot": lambda record: edit_header(
+        record, lambda header: header["machine"].update(boot="00000000-0000-4000-8000-000000000000")
+    ),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_it_is_named_hides_nothing_and_causes_no_signal(box: Box, damage: str) -> None:
+    damaged, healthy = box.start("-w w actor orphan"), box.start("-w w actor healthy")
+    orphan = Actor("orphan")
+    box.crash(orphan)
+    DAMAGE[damage](live_record(box, damaged))
+
+    listing = box.tenure("ls")
+    assert healthy in listing.out
+    assert damaged in listing.err
+    assert damaged in json.dumps(box.json("ls")["warnings"])
+
+    answer = box.json("stop --all", code=None)
+    assert damaged in json.dumps(answer["warnings"])
+    assert healthy in [report["job"] for report in answer["jobs"]]
+    assert not Actor("healthy").alive
+    for words in (f"stop {damaged}", "gc", f"signal {damaged} TERM", f"wait {damaged}"):
+        assert box.tenure(words, code=None).code in (0, 1, 125)
+    assert (orphan.alive, orphan.events) == (True, ["ready"])
+    box.tenure("run -w w --name fresh true")
+
+
+@pytest.mark.parametrize("mark", [0, 1 << 30, 2**64 - 1])
+def test_a_mark_that_any_process_might_have_causes_no_signal(box: Box, mark: int) -> None:
+    job = box.start("actor leader")
+    box.crash(Actor("leader"))
+    edit_header(live_record(box, job), lambda header: header.update(mark=mark))
+    box.spawn(f"prlimit --rss={mark}: actor bystander")
+    bystander = Actor("bystander")
+    box.tenure("stop --all --grace 100ms", code=None)
+    assert bystander.untouched
+
+
+@pytest.mark.parametrize("damage", ["cut", "garbled", "newer"])
+def test_an_unreadable_record_is_never_pruned(box: Box, damage: str) -> None:
+    job = box.start("actor leader")
+    box.crash(Actor("leader"))
+    record = live_record(box, job)
+    DAMAGE[damage](record)
+    os.utime(record, (0, 0))
+    result = box.tenure("gc", code=None)
+    assert job in result.out + result.err
+    assert record.exists()
+
+
+def test_unknown_fields_are_ignored(box: Box) -> None:
+    job = box.start("actor leader")
+    box.crash(Actor("leader"))
+    record = live_record(box, job)
+    edit_header(record, lambda header: header.update(from_the_future={"a": [1]}))
+    status = json.loads(record.read_text().splitlines()[-1]) | {"from_the_future": True}
+    with record.open("a") as file:
+        print(json.dumps(status), file=file)
+    assert box.json("stop", job)["jobs"][0]["reason"] == "recovered"
+    assert not Actor("leader").alive
+    assert box.json("wait", job, code=125)["reason"] == "recovered"
+
+
+def test_unknown_requests_are_ignored(box: Box) -> None:
+    job = box.start("actor leader")
+    leader = Actor("leader")
+    for request in (b'{"from_the_future": 1}\n', b"\xff\x00 nonsense\n"):
+        (box.state / "fifo" / job).write_bytes(request)
+    settle()
+    assert leader.untouched
+    assert box.json("stop", job)["outcome"] == "empty"
+
+
+def test_things_that_are_no_records_do_not_block_a_reader(box: Box) -> None:
+    job = box.start("sleep 100")
+    os.mkfifo(live_record(box, "aaaaaa"), 0o644)
+    box.mkdir(live_record(box, "bbbbbb"))
+    live_record(box, "cccccc").symlink_to("/dev/zero")
+    assert list(box.jobs()) == [job]
+
+
+def test_a_job_whose_record_is_deleted_runs_on_and_ends_with_its_owner(box: Box) -> None:
+    owner = box.bystander("owner")
+    box.start(f"--owner pid:{owner.pid} --report report actor leader")
+    leader = Actor("leader")
+    shutil.rmtree(box.state)
+    assert box.jobs() == {}
+    leader.speak()
+    leader.await_event("wrote")
+    settle()
+    assert leader.untouched
+    owner.quit()
+    assert (box.report()["cause"], box.report()["outcome"]) == ("owner", "empty")
+    box.await_empty()

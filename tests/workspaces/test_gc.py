@@ -1,0 +1,48 @@
+"""Pruning finished jobs."""
+
+import os
+from pathlib import Path
+
+from support import Actor, Box
+
+
+def age_everything(box: Box) -> None:
+    for path in box.state.rglob("*"):
+        os.utime(path, (86400, 86400))
+
+
+def traces(box: Box, job: str) -> list[Path]:
+    return list(box.state.rglob(f"*{job}*"))
+
+
+def test_with_nothing_to_do(box: Box) -> None:
+    box.json("gc")
+
+
+def test_a_recent_job_stays_and_an_old_one_goes_with_its_log(box: Box) -> None:
+    old = box.start("echo old")
+    box.await_empty()
+    age_everything(box)
+    recent = box.start("echo recent")
+    box.await_empty()
+    box.tenure("gc")
+    assert traces(box, old) == []
+    assert box.tenure("logs", recent).out == "recent\n"
+
+
+def test_a_running_job_is_never_too_old(box: Box) -> None:
+    job = box.start("-c 'echo hello; exec actor leader'")
+    leader = Actor("leader")
+    age_everything(box)
+    box.tenure("gc")
+    assert leader.untouched
+    assert box.json("stop", job)["outcome"] == "empty"
+    assert box.tenure("logs", job).out == "hello\n"
+
+
+def test_a_finished_job_stays_while_its_outer_job_runs(box: Box) -> None:
+    box.start("-c 'tenure run --report report true; exec actor outer'")
+    Actor("outer")
+    age_everything(box)
+    box.tenure("gc")
+    assert traces(box, box.report()["job"])

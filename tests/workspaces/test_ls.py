@@ -1,0 +1,141 @@
+"""`tenure ls`."""
+
+import os
+import re
+import resource
+
+import pytest
+
+from support import Actor, Box, Channel, Terminal
+
+COLOURS = re.compile(r"\x1b\[[\d;]*m")
+
+
+def on_terminal(box: Box, columns: int, **env: str) -> str:
+    terminal = Terminal(columns)
+    box.launch("ls", terminal=terminal, env=env)
+    return terminal.read_to_end().replace("\r\n", "\n")
+
+
+def test_nothing_to_list(box: Box) -> None:
+    assert box.json("ls")["jobs"] == []
+    box.tenure("ls")
+
+
+def test_a_job_with_its_tree_and_ports(box: Box) -> None:
+    box.bystander("stranger", "--port", 4000)
+    script = "actor daemon --detach --port 4001; actor child --port 4002 & exec actor leader 'an argument'"
+    job = box.start("-w shop --name web -c", script)
+    leader, child, daemon = Actor("leader"), Actor("child"), Actor("daemon")
+    (entry,) = box.jobs().values()
+    heading = [entry[key] for key in ("job", "name", "workspace", "parent_job", "state")]
+    assert heading == [job, "web", "shop", None, "running"]
+    assert {p["pid"]: (p["name"], p["ppid"], p["ports"]) for p in entry["processes"]} == {
+        leader.pid: ("leader", leader.keeper, []),
+        child.pid: ("child", leader.pid, [4002]),
+        daemon.pid: ("daemon", leader.keeper, [4001]),
+    }
+    assert ["actor", "leader", "an argument"] in [process["argv"] for process in entry["processes"]]
+    text = box.tenure("ls").out
+    assert all(word in text for word in ("shop", "web", job, "4001", "4002", str(child.pid)))
+    assert "stranger" not in text
+
+
+def test_only_listening_sockets_are_ports(box: Box) -> None:
+    script = """
+import os, socket
+server = socket.create_server(("127.0.0.1", 4100))
+client = socket.create_connection(("127.0.0.1", 4100))
+for held in (server, client, accepted := server.accept()[0]):
+    held.set_inheritable(True)
+os.dup2(server.fileno(), 50)
+os.execvp("actor", ["actor", "leader"])
+"""
+    job = box.start("python3 -c", script)
+    Actor("leader")
+    assert [process["ports"] for process in box.jobs()[job]["processes"]] == [[4100]]
+
+
+def test_all_workspaces_unless_one_is_named(box: Box) -> None:
+    one, two = box.start("-w one sleep 100"), box.start("-w two sleep 100")
+    assert set(box.jobs(env={"TENURE_WORKSPACE": "one"})) == {one, two}
+    assert set(box.jobs("-w two")) == {two}
+    assert box.jobs("-w three") == {}
+
+
+def test_a_foreground_job_is_listed_while_it_runs_and_then_only_with_all(box: Box) -> None:
+    front = box.launch("run actor leader")
+    leader = Actor("leader")
+    (job,) = box.jobs()
+    leader.quit()
+    front.wait()
+    assert box.jobs() == {}
+    assert (box.jobs("--all")[job]["state"], box.jobs("--all")[job]["processes"]) == ("ended", [])
+
+
+def test_a_job_that_is_being_stopped(box: Box) -> None:
+    job = box.start("--grace 10m actor leader --deaf")
+    Actor("leader")
+    box.launch("stop", job)
+    box.await_job_state(job, "stopping")
+
+
+def test_a_member_that_hides_its_details_is_still_listed(box: Box) -> None:
+    job = box.start("actor leader --private --port 4000")
+    leader = Actor("leader")
+    assert [(p["pid"], p["name"]) for p in box.jobs()[job]["processes"]] == [(leader.pid, "leader")]
+
+
+def test_an_argument_that_is_not_utf8_is_base64(box: Box) -> None:
+    job = box.start("actor leader", b"\xff")
+    Actor("leader")
+    assert box.jobs()[job]["processes"][0]["argv"] == ["actor", "leader", {"base64": "/w=="}]
+
+
+@pytest.mark.parametrize("command", ["ls", "stop --all --dry-run", "stop --all", "sweep /tmp/work"])
+def test_control_characters_never_reach_the_screen(box: Box, command: str) -> None:
+    nasty = "\x1b]0;x\x07\r\x9b2J\u202e"
+    os.symlink("/bin/sleep", "\x1b[2J\rsleep")
+    box.start(
+        "-w",
+        f"w{nasty}",
+        "--name",
+        f"n{nasty}",
+        "-c",
+        '"./\x1b[2J\rsleep" 100 & exec actor leader "$A"',
+        env={"A": nasty},
+    )
+    box.bystander("stray", nasty, cwd=box.mkdir(f"d{nasty}"))
+    Actor("leader")
+    result = box.tenure(command)
+    assert result.out + result.err
+    assert not set(result.out + result.err) & set("\x1b\x07\r\x9b\u202e")
+
+
+@pytest.mark.parametrize("columns", [60, 80, 132])
+def test_it_fits_the_terminal(box: Box, columns: int) -> None:
+    job = box.start("--name web actor leader --chain 4 --port 4000", "long-argument-" * 40, cwd=box.mkdir("d" * 150))
+    Actor("leader")
+    text = COLOURS.sub("", on_terminal(box, columns))
+    assert job in text
+    assert "4000" in text
+    assert max(map(len, text.splitlines())) <= columns
+
+
+def test_no_color(box: Box) -> None:
+    box.start("sleep 100")
+    text = on_terminal(box, 80, NO_COLOR="1")
+    assert "sleep" in text
+    assert "\x1b" not in text
+
+
+def test_a_reader_that_leaves_causes_no_complaint(box: Box) -> None:
+    box.start("sleep 100")
+    out = Channel.of("pipe")
+    out.close()
+    assert box.tenure("ls", stdout=out, code=None).err == ""
+
+
+def test_more_jobs_than_descriptors(box: Box) -> None:
+    jobs = {box.start("sleep 100") for _ in range(60)}
+    assert set(box.jobs(limits={resource.RLIMIT_NOFILE: 32})) == jobs
