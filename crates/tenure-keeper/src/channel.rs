@@ -80,6 +80,12 @@ impl<T: DeserializeOwned> Inbox<T> {
         }
     }
 
+    pub fn watch_for_end(&self, poll: &mut Poll) {
+        if !self.is_closed {
+            poll.broken(&self.file);
+        }
+    }
+
     pub fn take_if_ready(&mut self, ready: &Ready) -> Vec<T> {
         if ready.may_have(&self.file) { self.take() } else { Vec::new() }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tenure_os::children::{self, Change, Reaped};
 use tenure_os::terminal::Terminal;
-use tenure_os::{Origin, Poll, Process, Ready, Received, Signals, fd, me, now};
+use tenure_os::{Origin, Poll, Process, Ready, Received, Signals, me, now};
 use tenure_proto::{Cause, Code, Error, JobId, Pid, Result, Signal, Spec};
 
 use crate::guard::{self, Fate};
@@ -52,10 +52,6 @@ fn attend(prepared: Prepared) -> Ending {
         Ok(launched) => Front::new(launched, terminal),
         Err(error) => return error.into(),
     };
-    if is_foreground {
-        // When the command closes a pipe, its other end must notice.
-        fd::release_all_inherited(true);
-    }
     let ending = loop {
         let mut poll = Poll::default();
         front.watch(&mut poll);
@@ -88,7 +84,10 @@ struct Front {
 }
 
 impl Front {
-    fn new(Launched { child, link, relay, job, is_guard }: Launched, terminal: Option<Terminal>) -> Self {
+    fn new(Launched { child, link, relay, mut job, is_guard }: Launched, terminal: Option<Terminal>) -> Self {
+        if job.mode == Mode::Foreground {
+            job.release_inherited(true);
+        }
         // Dropping the rest of the job matters: its lock and FIFO are the guard's and the keeper's alone.
         let duty = Some(if is_guard { Duty::Guard(Box::new(job)) } else { Duty::FrontOnly(job.signals) });
         Self { child: Some(child), link, relay, duty, terminal, leader: None, flush: None, ending: None }
@@ -109,18 +108,18 @@ impl Front {
 
     /// Gives the ending once it is time to return.
     fn advance(&mut self, ready: &Ready) -> Option<Ending> {
-        let mut fate = Fate::Alive;
-        if let Some(signals) = Self::signals(&self.duty).filter(|signals| ready.may_have(signals)) {
-            for received in signals.take() {
-                interpret(received, self.leader, self.terminal.as_ref())
-                    .iter()
-                    .for_each(|order| self.link.orders.post(order));
-            }
-            self.link.orders.flush();
-            fate = self.check_on_children();
-        }
+        let signals = Self::signals(&self.duty).filter(|signals| ready.may_have(signals));
+        let received = signals.map(Signals::take).unwrap_or_default();
+        let fate = if received.is_empty() { Fate::Alive } else { self.check_on_children() };
         // After looking at the keeper, so that its last words are among these.
-        let news = if fate == Fate::Alive { self.link.news.take_if_ready(ready) } else { self.link.news.take() };
+        let news = self.link.listen(ready);
+        let leader = |news: &News| if let News::Leader(leader) = news { Some(*leader) } else { None };
+        self.leader = news.iter().find_map(leader).or(self.leader);
+        for order in received.into_iter().flat_map(|received| interpret(received, self.leader, self.terminal.as_ref()))
+        {
+            self.link.orders.post(&order);
+        }
+        self.link.orders.flush();
         self.hear(news);
         self.relay(ready);
 
@@ -162,8 +161,7 @@ impl Front {
             for news in std::mem::take(&mut batch) {
                 match (news, &mut self.duty) {
                     (News::Note(note), Some(Duty::Guard(job))) => job.apply(note),
-                    (News::Note(_), _) => {}
-                    (News::Started(leader), _) => self.leader = Some(leader),
+                    (News::Note(_) | News::Leader(_), _) => {}
                     (News::Suspended(signal), _) => suspended = Some(signal),
                     (News::Continued, _) => suspended = None,
                     (News::Flush { serial }, _) => {

@@ -1,7 +1,7 @@
 //! The keeper's parent. It sleeps until the keeper dies, and then becomes the keeper.
 
 use tenure_os::children::{self, Change, Reaped};
-use tenure_os::{Poll, Process, fd, me};
+use tenure_os::{Poll, Process, me};
 use tenure_proto::{Cause, Context, Pid, Signal};
 
 use crate::job::Job;
@@ -58,14 +58,14 @@ pub fn run(mut job: Job, mut start: Start, mut front: Uplink) -> ! {
         link.orders.flush();
     }
     me::leave_directory();
-    fd::release_all_inherited(false);
+    job.release_inherited(false);
     me::trim_memory();
 
     let mut fate = Fate::Alive;
     while fate == Fate::Alive {
         let mut poll = Poll::default();
         link.watch(&mut poll);
-        poll.readable(&job.signals).wait();
+        let ready = poll.readable(&job.signals).wait();
         for received in job.signals.take() {
             if received.signal == Signal::TERM {
                 // Not as a signal, which could merge with an outer job's and hide its deadline.
@@ -74,7 +74,7 @@ pub fn run(mut job: Job, mut start: Start, mut front: Uplink) -> ! {
         }
         // The keeper first, so that the notes include its last.
         fate = check_on(keeper);
-        for news in link.news.take() {
+        for news in link.listen(&ready) {
             if let News::Note(note) = news {
                 job.apply(note);
             }

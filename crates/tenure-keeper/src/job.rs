@@ -17,6 +17,8 @@ pub struct Job {
     pub header: Header,
     pub began: Moment,
     pub signals: Signals,
+    /// The caller's descriptors.
+    pub inherited: Vec<i32>,
     /// `None` where there is no usable state directory.
     pub recorder: Option<Recorder>,
     pub outlets: Outlets,
@@ -71,6 +73,12 @@ impl Job {
     pub fn take_over_output(&mut self) {
         let log = self.recorder.as_ref().map(|recorder| (recorder.store(), &self.header.job, self.spec.log_size()));
         self.pump.take_over(log);
+    }
+
+    /// Lets go of the caller's descriptors, so that when the command closes a pipe, its other end notices.
+    pub fn release_inherited(&mut self, keep_stderr: bool) {
+        let released = self.inherited.drain(..).filter(|&number| !(keep_stderr && number == 2));
+        released.for_each(tenure_os::fd::release_inherited);
     }
 
     /// The command never ran and never will.

@@ -1,10 +1,9 @@
 //! What front, guard and keeper say to each other. They are forks of one process, so none of this is a stored format.
 
-use std::fs::File;
 use std::io;
 
 use serde::{Deserialize, Serialize};
-use tenure_os::{Bell, Poll};
+use tenure_os::{Bell, Ear, Poll, Ready};
 use tenure_proto::record::Stream;
 use tenure_proto::{Cause, Code, Error, Exit, Pid, Report, Signal};
 
@@ -31,11 +30,11 @@ pub enum Order {
     },
 }
 
-/// From the keeper.
+/// From the keeper. News waits in its pipe, and costs nobody a wake-up, until the keeper knocks or dies.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum News {
     Note(Note),
-    Started(Pid),
+    Leader(Pid),
     Suspended(Signal),
     Continued,
     /// Relay what has been written so far, and no more.
@@ -101,13 +100,15 @@ pub struct Uplink {
     pub orders: Inbox<Order>,
     pub news: Outbox<News>,
     pub bell: Bell,
+    /// How many messages have been sent since the last knock.
+    unheard: u32,
 }
 
 /// The front's or the guard's end.
 pub struct Downlink {
     pub orders: Outbox<Order>,
     pub news: Inbox<News>,
-    _ear: File,
+    ear: Ear,
 }
 
 /// Both ends, until the fork after which each side keeps one.
@@ -122,7 +123,7 @@ impl Link {
     pub fn new() -> io::Result<Self> {
         let ((orders_out, orders_in), (news_out, news_in)) = (channel()?, channel()?);
         Ok(Self {
-            up: Uplink { orders: orders_in, news: news_out, bell: Bell::new()? },
+            up: Uplink { orders: orders_in, news: news_out, bell: Bell::new()?, unheard: 0 },
             orders: orders_out,
             news: news_in,
         })
@@ -133,7 +134,7 @@ impl Link {
     }
 
     pub fn down(self) -> Downlink {
-        Downlink { orders: self.orders, news: self.news, _ear: self.up.bell.into_ear() }
+        Downlink { orders: self.orders, news: self.news, ear: self.up.bell.into_ear() }
     }
 }
 
@@ -146,17 +147,34 @@ impl Uplink {
         }
     }
 
-    /// For news that the other side must act on even if it is stopped. The news goes first: see `Signals::suspend`.
-    pub fn rouse(&mut self, news: &News) {
+    /// Puts the news in the pipe now, and has the pipe emptied well before it is full.
+    pub fn send(&mut self, news: &News) {
         self.news.post(news);
         self.news.flush();
+        self.unheard = (self.unheard + 1) % 128;
+        if self.unheard == 0 {
+            self.bell.knock();
+        }
+    }
+
+    /// For news that the other side must act on even if it is stopped. The news goes first: see `Signals::suspend`.
+    pub fn rouse(&mut self, news: &News) {
+        self.send(news);
         self.bell.ring();
     }
 }
 
 impl Downlink {
     pub fn watch(&mut self, poll: &mut Poll) {
-        self.news.watch(poll);
+        poll.readable(&self.ear);
+        self.news.watch_for_end(poll);
         self.orders.watch(poll);
+    }
+
+    pub fn listen(&mut self, ready: &Ready) -> Vec<News> {
+        if ready.has(&self.ear) {
+            self.ear.clear();
+        }
+        self.news.take()
     }
 }

@@ -95,7 +95,8 @@ impl Prepared {
 
     fn assemble(spec: Spec, options: Options, outlets: &mut Outlets, recorder: &mut Option<Recorder>) -> Result<Self> {
         let mode = options.mode;
-        me::check_proc().context(Code::Unsupported, || "cannot hold a job without /proc".to_owned())?;
+        let descriptors =
+            me::check_proc().context(Code::Unsupported, || "cannot hold a job without /proc".to_owned())?;
         let ties = Ties::new(&spec, matches!(mode, Mode::Foreground | Mode::Hook))?;
         let new_session = spec.new_session || mode.is_detached() || options.stdio.is_terminal;
         let mut header = header(&spec, &options, new_session)?;
@@ -125,6 +126,7 @@ impl Prepared {
             header,
             began: now(),
             signals,
+            inherited: fd::all_inherited(descriptors),
             recorder: None,
             outlets: Outlets::default(),
             pump,

@@ -11,6 +11,7 @@ use tenure_proto::{JobId, Moment, Spec};
 use tenure_store::{LogWriter, Store};
 
 const PIPE_BYTES: usize = 64 << 10;
+/// For a job that has filled its pipe. Not for all, because a user's pipes share one allowance.
 const LARGE_PIPE_BYTES: usize = 256 << 10;
 /// A job that writes without pause must not keep its pump from other events.
 const READS_PER_TURN: usize = 8;
@@ -24,6 +25,7 @@ struct Flow {
     sent: usize,
     /// During a flush, how much is still to be read.
     quota: Option<usize>,
+    is_enlarged: bool,
 }
 
 #[derive(Default)]
@@ -40,7 +42,7 @@ pub struct Pump {
 
 impl Flow {
     fn new(stream: Stream, source: File, sink: Option<Sink>) -> Self {
-        Self { stream, source, sink, buffer: Vec::new(), sent: 0, quota: None }
+        Self { stream, source, sink, buffer: Vec::new(), sent: 0, quota: None, is_enlarged: false }
     }
 
     fn is_stalled(&self) -> bool {
@@ -55,9 +57,8 @@ impl Flow {
     fn advance(&mut self, log: &mut Option<LogWriter>) -> io::Result<bool> {
         for _ in 0..READS_PER_TURN {
             if !self.is_stalled() && self.quota != Some(0) {
-                if self.buffer.len() == PIPE_BYTES && self.buffer.capacity() < LARGE_PIPE_BYTES {
+                if self.buffer.len() == PIPE_BYTES && !std::mem::replace(&mut self.is_enlarged, true) {
                     fd::enlarge(&self.source, LARGE_PIPE_BYTES);
-                    self.buffer = Vec::with_capacity(LARGE_PIPE_BYTES);
                 }
                 self.sent = 0;
                 self.buffer.clear();

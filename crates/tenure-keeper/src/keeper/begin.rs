@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tenure_os::{Failure, Gate, Poll, Process, fd, me, now};
+use tenure_os::{Failure, Gate, Poll, Process, me, now};
 use tenure_proto::{Cause, Code, Context, Error, Event, Exit, Result, Signal};
 
 use super::{Company, Keeper};
@@ -71,7 +71,7 @@ impl Keeper {
             crate::launch::become_subreaper()?;
         }
         if mode.is_detached() {
-            fd::release_all_inherited(false);
+            self.job.release_inherited(false);
         }
         if !self.job.pump.is_understudy() {
             self.job.take_over_output();
@@ -79,6 +79,7 @@ impl Keeper {
 
         let gate = start.program.spawn(&start.stdio).system("cannot start the command")?;
         self.note(Note::Led(gate.pid));
+        self.tell_front(&News::Leader(gate.pid));
         if !is_init {
             me::leave_session().system("cannot leave the caller's session")?;
         }
@@ -97,9 +98,7 @@ impl Keeper {
         if !is_init {
             me::leave_directory();
         }
-        if !mode.is_detached() {
-            fd::release_all_inherited(is_init);
-        }
+        self.job.release_inherited(is_init);
         Ok(())
     }
 
@@ -140,7 +139,6 @@ impl Keeper {
         let (job, leader) = (self.job.header.job.clone(), self.job.progress.leader.unwrap_or_default());
         let Err(failure) = verdict else {
             self.job.outlets.emit(Event::Started { job, pid: leader });
-            self.tell_front(&News::Started(leader));
             if self.job.mode == Mode::Background {
                 self.release(&Ending { stays: true, ..Ending::new(Exit::code(0)) });
             }

@@ -20,7 +20,12 @@ impl Keeper {
         let mut poll = Poll::default();
         poll.readable(&self.job.signals).until(deadline).until(self.timeout_at);
         self.above.front.iter_mut().chain(&mut self.above.guard).for_each(|link| link.watch(&mut poll));
-        self.launched.iter().for_each(|launched| _ = poll.readable(launched));
+        // If nobody is waiting to hear that the command has started, its exit is soon enough to find out.
+        if let Some(launched) = &self.launched
+            && (self.job.mode.is_detached() || !self.job.outlets.is_empty())
+        {
+            poll.readable(launched);
+        }
         self.job.recorder.iter().filter_map(|recorder| recorder.fifo()).for_each(|fifo| _ = poll.readable(fifo));
         self.job.outlets.watch(&mut poll);
         self.job.pump.watch(&mut poll);
@@ -190,7 +195,10 @@ impl Keeper {
                 Change::Exited(exit) if self.hook == Ok(pid) => self.hook = Err(exit),
                 Change::Exited(_) => self.pace.hurry(),
                 Change::Stopped(signal) if is_leader && signal.suspends() && !self.is_stopping() => {
-                    self.tell_front(&News::Suspended(signal));
+                    if let Some(front) = &mut self.above.front {
+                        front.send(&News::Suspended(signal));
+                        front.bell.knock();
+                    }
                 }
                 Change::Continued if is_leader => {
                     self.above.front.iter_mut().for_each(|front| front.rouse(&News::Continued))

@@ -108,8 +108,12 @@ impl Keeper {
         self.publish();
         self.ties.forget_caller();
         if let Some(front) = &mut self.above.front {
-            front.rouse(&News::Return(ending.clone()));
-            let _ = front.news.flush_by(now() + Duration::from_secs(1));
+            front.news.post(&News::Return(ending.clone()));
+            // A keeper that does not stay wakes the front by exiting.
+            if !front.news.flush() || ending.stays {
+                front.bell.ring();
+                let _ = front.news.flush_by(now() + Duration::from_secs(1));
+            }
         }
         // Second, since a front that is released twice takes no harm, and one that is never released would.
         self.note(Note::Released);

@@ -42,7 +42,7 @@ impl Keeper {
 
     fn look(&mut self) -> Next {
         if self.is_childless {
-            if self.tree.entered().is_some_and(|entered| entered.is_empty()) {
+            if self.is_empty() {
                 return Next::Over(Outcome::Empty);
             }
             // Processes that entered a container are no reason for it to stay.
@@ -68,14 +68,20 @@ impl Keeper {
             if rung == Rung::Overdue {
                 // They may have died while we were not being scheduled.
                 self.reap();
+                let is_empty = self.is_childless && self.is_empty();
                 return Next::Over(match self.census.alive[..] {
-                    _ if self.is_childless && self.tree.entered() == Some(Vec::new()) => Outcome::Empty,
+                    _ if is_empty => Outcome::Empty,
                     [] => Outcome::Unverified,
                     [_, ..] => Outcome::Survivors,
                 });
             }
         }
         Next::Sleep(self.job.ladder.next_rung_at(began).into_iter().chain([self.pace.due_at()]).min())
+    }
+
+    /// In this order, because a process that entered a container leaves its children to PID 1 when it dies.
+    fn is_empty(&self) -> bool {
+        self.tree.entered().is_some_and(|entered| entered.is_empty()) && !tenure_os::children::any()
     }
 
     fn has_only_spared(&mut self) -> bool {
@@ -125,8 +131,7 @@ impl Keeper {
         let mut guard = self.above.guard();
         self.census = round(&mut self.job.ladder, &mut self.tree, roots, marks, |step| {
             if let Some(guard) = &mut guard {
-                guard.news.post(&News::Note(Note::Stepped(step.clone())));
-                guard.news.flush();
+                guard.send(&News::Note(Note::Stepped(step.clone())));
             }
         });
     }

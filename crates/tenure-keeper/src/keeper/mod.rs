@@ -144,7 +144,14 @@ impl Keeper {
     /// Changes the job, and has the guard change its copy alike.
     fn note(&mut self, note: Note) {
         let news = News::Note(note);
-        self.above.guard().into_iter().for_each(|guard| guard.news.post(&news));
+        match self.above.guard() {
+            // These close descriptors, which somebody is waiting to see closed.
+            Some(guard) if matches!(news, News::Note(Note::Unrelayed(_) | Note::Reported | Note::Answered)) => {
+                guard.rouse(&news);
+            }
+            Some(guard) => guard.news.post(&news),
+            None => {}
+        }
         if let News::Note(note) = news {
             self.job.apply(note);
         }

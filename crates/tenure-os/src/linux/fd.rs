@@ -55,13 +55,12 @@ pub fn release_inherited(number: RawFd) {
     }
 }
 
-/// Lets go of everything that the caller passed down, so that its readers and writers see only the command's ends.
-pub fn release_all_inherited(keep_stderr: bool) {
-    // Without a listing (no descriptor to spare), the table is small enough to try number by number.
-    let open = super::procfs::numbered("/proc/self/fd").unwrap_or_else(|_| (0..1024).collect());
-    for number in open.into_iter().filter(|&number| !(keep_stderr && number == 2)) {
-        release_inherited(number as RawFd);
-    }
+/// Every descriptor that the caller passed down. `table_size` is what [`check_proc`](super::me::check_proc) gave.
+pub fn all_inherited(table_size: u32) -> Vec<RawFd> {
+    // Trying a small table number by number is several times faster than having `/proc` list it.
+    let listed = (table_size > 256).then(|| super::procfs::numbered("/proc/self/fd").ok()).flatten();
+    let candidates = listed.unwrap_or_else(|| (0..table_size).collect());
+    candidates.into_iter().map(|number| number as RawFd).filter(|&number| is_inherited(number)).collect()
 }
 
 /// The read end and the write end. Neither blocks.

@@ -35,11 +35,13 @@ pub fn group() -> Pid {
 }
 
 /// Fails unless `/proc` speaks of this PID namespace. Pids read from another one's would name strangers.
-pub fn check_proc() -> io::Result<()> {
+///
+/// Gives the size of this process's descriptor table, which is in the same file.
+pub fn check_proc() -> io::Result<u32> {
     let status = procfs::read("/proc/self/status")?;
     let field = |name| procfs::field(&status, name);
     if field("NSpid:").or_else(|| field("Pid:")) == Some(&pid().to_string()) {
-        Ok(())
+        Ok(field("FDSize:").and_then(|size| size.parse().ok()).unwrap_or(1024))
     } else {
         Err(io::Error::other("it belongs to another PID namespace"))
     }

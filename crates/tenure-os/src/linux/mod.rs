@@ -1,3 +1,4 @@
+mod bell;
 pub mod children;
 mod dir;
 pub mod fd;
@@ -16,10 +17,11 @@ mod watch;
 use std::io;
 use std::time::{Duration, SystemTime};
 
+pub use bell::{Bell, Ear};
 pub use dir::{Dir, Open};
 pub use poll::{Poll, Ready};
 pub use process::Process;
-pub use signals::{Bell, Origin, Received, SignalState, Signals};
+pub use signals::{Origin, Received, SignalState, Signals};
 pub use sink::Sink;
 pub use spawn::{Failure, Gate, Launched, Program, Stdio};
 use tenure_proto::Moment;

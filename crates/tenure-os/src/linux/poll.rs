@@ -41,7 +41,7 @@ impl Poll {
         self.add(fd, libc::POLLRDHUP)
     }
 
-    /// Wakes when a write would fail.
+    /// Wakes only when the other end has been closed altogether.
     pub fn broken(&mut self, fd: impl AsFd) -> &mut Self {
         self.add(fd, 0)
     }

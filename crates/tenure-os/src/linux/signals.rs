@@ -1,9 +1,9 @@
 //! Signals as input: all are blocked and read from a descriptor, so no handler runs and no disposition changes.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::mem::{size_of, zeroed};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd};
 use std::ptr::null_mut;
 use std::time::Duration;
 
@@ -11,8 +11,6 @@ use syscalls::{Sysno, syscall};
 use tenure_proto::{Pid, Signal};
 
 use super::check;
-
-const F_SETSIG: i32 = 10;
 
 fn bit(signal: Signal) -> u64 {
     1 << (signal.number() - 1)
@@ -58,7 +56,7 @@ pub enum Origin {
     Deadline(Duration),
     /// A timer that was set before `exec`, or a limit.
     Timer,
-    /// A child's change of state, a [`Bell`], or this process's own failed write.
+    /// A child's change of state, a [`Bell`](super::Bell), or this process's own failed write.
     Internal,
 }
 
@@ -174,42 +172,5 @@ impl Signals {
 impl AsFd for Signals {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.fd.as_fd()
-    }
-}
-
-/// Continues the process that made it, when it is rung or when its last holder dies. No pid is involved, so it cannot
-/// reach anyone else.
-pub struct Bell {
-    rope: File,
-    ear: File,
-}
-
-impl Bell {
-    pub fn new() -> io::Result<Self> {
-        let (ear, rope) = super::fd::pipe()?;
-        Self::attach(&ear);
-        Ok(Self { rope, ear })
-    }
-
-    /// Has the kernel continue this process whenever the pipe is written to or closed.
-    fn attach(read_end: &File) {
-        let fd = read_end.as_raw_fd();
-        // SAFETY: these only set properties of a descriptor that we own. Without F_SETSIG, the signal would be SIGIO.
-        unsafe {
-            if libc::fcntl(fd, F_SETSIG, libc::SIGCONT) == 0 && libc::fcntl(fd, libc::F_SETOWN, libc::getpid()) == 0 {
-                libc::fcntl(fd, libc::F_SETFL, libc::O_ASYNC | libc::O_NONBLOCK);
-            }
-        }
-    }
-
-    /// The half that the maker keeps.
-    pub fn into_ear(self) -> File {
-        self.ear
-    }
-
-    pub fn ring(&self) {
-        let _ = (&self.rope).write(&[0]);
-        // The sleeper never reads, so the ringer keeps the pipe from filling.
-        let _ = (&self.ear).read(&mut [0]);
     }
 }

@@ -32,7 +32,7 @@ impl Registry {
     }
 
     pub fn of(stores: Vec<Store>) -> Result<Self> {
-        let here = me::check_proc().and_then(|()| me::machine());
+        let here = me::check_proc().and_then(|_| me::machine());
         let here = here.context(Code::Unsupported, || "cannot read /proc".to_owned())?;
         let (mut records, mut damaged, mut stale) = (Vec::new(), Vec::new(), Vec::new());
         for store in &stores {
