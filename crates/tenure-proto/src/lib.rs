@@ -1,6 +1,7 @@
 //! The data that tenure's processes, files and users exchange. No I/O.
 
 pub mod answer;
+mod check;
 mod error;
 mod id;
 mod policy;
@@ -11,6 +12,7 @@ mod spec;
 mod text;
 mod units;
 
+pub use check::{Check, HttpStatus, Pattern, Url};
 pub use error::{Code, Context, Error, Result};
 pub use id::{Identity, JobId, Mark, Pid, Workspace};
 pub use policy::{Leftovers, Owner, Policy, Spare};

@@ -10,6 +10,7 @@ mod process;
 pub mod procfs;
 mod signals;
 mod sink;
+mod sock_diag;
 mod spawn;
 pub mod terminal;
 mod watch;

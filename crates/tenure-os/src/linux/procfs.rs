@@ -96,7 +96,7 @@ impl Stat {
     }
 
     /// Where the process's details are: a first thread that has exited no longer has them.
-    fn directory(&self) -> String {
+    pub(super) fn directory(&self) -> String {
         let exited = self.state == b'Z' && self.is_alive();
         let other = exited.then(|| threads(self.pid).into_iter().find(|&thread| thread != self.pid)).flatten();
         other.map_or_else(|| format!("/proc/{}", self.pid), |thread| format!("/proc/{}/task/{thread}", self.pid))

@@ -1,0 +1,3 @@
+//! What sits above a keeper: checks, restarts and terminals.
+
+pub mod net;

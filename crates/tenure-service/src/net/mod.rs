@@ -1,0 +1,147 @@
+//! Port and HTTP checks that a stranger's server cannot pass.
+//!
+//! An answer on a port proves nothing about who gave it. So the listener that a connection would reach is looked up
+//! first, and must be held by a candidate before the request and after it.
+
+mod http;
+mod owner;
+mod route;
+
+use std::net::{SocketAddr, TcpStream, UdpSocket};
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use tenure_os::procfs::Stat;
+use tenure_proto::{Check, Code, Error, HttpStatus, Named, Url};
+
+use self::owner::{Proof, prove};
+use self::route::Aim;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[must_use]
+pub enum Verdict {
+    /// `status` is that of an HTTP check.
+    Passed {
+        port: u16,
+        status: Option<u16>,
+    },
+    NotListening,
+    Failed(Failure),
+    /// A connection would, or could, reach someone else. The holder is named if it can be read.
+    WrongOwner {
+        port: u16,
+        holder: Option<Named>,
+    },
+    Unknown(Doubt),
+}
+
+/// The listener is a candidate's, and it did not answer well.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Failure {
+    Status(u16),
+    Timeout,
+    BadAnswer(String),
+    /// The listener that was asked is no longer the one that listens.
+    ListenerChanged,
+}
+
+/// Why nothing can be said.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Doubt {
+    /// The sockets of a candidate, or the table of listeners, cannot be read.
+    Unreadable(String),
+    /// The listener's network namespace cannot be entered.
+    Namespace(String),
+    /// The listeners or their holders changed at every look.
+    Churn,
+}
+
+/// Runs a `port` or `http://` check once, for at most about `timeout`.
+///
+/// `port` stands in where the check names none. `candidates` gives the processes that may own the listener, and is
+/// asked again for each proof.
+///
+/// # Panics
+/// If the check is not [`Check::is_network`].
+pub fn check(
+    check: &Check,
+    port: Option<u16>,
+    statuses: &HttpStatus,
+    timeout: Duration,
+    mut candidates: impl FnMut() -> Vec<Stat>,
+) -> Verdict {
+    let verdict = match check {
+        Check::Port(named) => prove(Aim::Port(named.or(port)), &mut candidates)
+            .map(|proof| Verdict::Passed { port: proof.destination.port(), status: None }),
+        Check::Http(url) => request(url, url.port.or(port).unwrap_or(80), statuses, timeout, &mut candidates),
+        Check::Log(_) | Check::Cmd(_) => unreachable!("not a network check"),
+    };
+    verdict.unwrap_or_else(|verdict| verdict)
+}
+
+fn request(
+    url: &Url,
+    port: u16,
+    statuses: &HttpStatus,
+    timeout: Duration,
+    candidates: &mut dyn FnMut() -> Vec<Stat>,
+) -> Result<Verdict, Verdict> {
+    let aim = Aim::Host(url.address, port);
+    let before = prove(aim, candidates)?;
+    let mut confirm = || {
+        let is_same = prove(aim, candidates)?.continues(&before);
+        if is_same { Ok(()) } else { Err(Verdict::Failed(Failure::ListenerChanged)) }
+    };
+    let deadline = Instant::now() + timeout;
+    let stream = connect(&before, timeout)?;
+    // The port may have changed hands just before we connected, and a stranger must not be sent anything.
+    confirm()?;
+    let status = http::get(&stream, url, port, deadline).map_err(Verdict::Failed)?;
+    confirm()?;
+    let passed = Verdict::Passed { port, status: Some(status) };
+    Ok(if statuses.accepts(status) { passed } else { Verdict::Failed(Failure::Status(status)) })
+}
+
+fn connect(proof: &Proof, timeout: Duration) -> Result<TcpStream, Verdict> {
+    let destination = proof.destination;
+    let connected = proof.network.enter(|| {
+        // A wildcard listener fits any address, also another machine's. Only our own can be bound.
+        if !destination.ip().is_loopback() {
+            UdpSocket::bind(SocketAddr::new(destination.ip(), 0))?;
+        }
+        TcpStream::connect_timeout(&destination, timeout.max(Duration::from_millis(1)))
+    });
+    let shut_out = |error| Verdict::Unknown(Doubt::Namespace(say("cannot enter the network namespace", &error)));
+    connected.map_err(shut_out)?.map_err(|error| match error.kind() {
+        io::ErrorKind::ConnectionRefused | io::ErrorKind::AddrNotAvailable => Verdict::NotListening,
+        io::ErrorKind::TimedOut => Verdict::Failed(Failure::Timeout),
+        _ => Verdict::Failed(Failure::BadAnswer(say("cannot connect", &error))),
+    })
+}
+
+fn say(what: &str, error: &io::Error) -> String {
+    Error::io(Code::System, what, error).message
+}
+
+/// One line for people, safe to print.
+impl fmt::Display for Verdict {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Passed { port, status: None } => write!(out, "listening on port {port}"),
+            Self::Passed { status: Some(status), .. } | Self::Failed(Failure::Status(status)) => {
+                write!(out, "HTTP status {status}")
+            }
+            Self::NotListening => out.write_str("not listening"),
+            Self::Failed(Failure::Timeout) => out.write_str("no complete answer in time"),
+            Self::Failed(Failure::ListenerChanged) => out.write_str("the listener changed during the request"),
+            Self::WrongOwner { port, holder: Some(Named { pid, name }) } => {
+                write!(out, "port {port} is held by another process: {name} (pid {pid})")
+            }
+            Self::WrongOwner { port, holder: None } => write!(out, "port {port} is held by another process"),
+            Self::Unknown(Doubt::Churn) => out.write_str("the listener kept changing hands"),
+            Self::Failed(Failure::BadAnswer(why)) | Self::Unknown(Doubt::Unreadable(why) | Doubt::Namespace(why)) => {
+                out.write_str(why)
+            }
+        }
+    }
+}
