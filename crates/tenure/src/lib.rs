@@ -1,4 +1,66 @@
 //! Run a command so that everything it starts ends with it, and nothing else is touched.
+//!
+//! Killing a child does not end what the child has started, and a program that is itself killed ends nothing. Here a
+//! [`Command`] starts a [`Job`]: the command and all its descendants, whatever they do with `setsid`, `nohup` or double
+//! forks. The job ends when its leader exits, when it is stopped or dropped, or when this program dies in any way.
+//!
+//! ```
+//! fn main() -> tenure::Result<()> {
+//!     tenure::helper_main();
+//!
+//!     // With std, this would wait ten minutes for the pipe to close.
+//!     let output = tenure::Command::new("sh").args(["-c", "setsid sleep 600 & echo done"]).output()?;
+//!     assert_eq!(output.stdout, b"done\n");
+//!     assert_eq!(output.report.outcome, tenure::Outcome::Empty);
+//!     Ok(())
+//! }
+//! ```
+//!
+//! A [`Workspace`] is a set of jobs that end together. The feature `tokio` adds the module `tokio`, which has the same
+//! types with async methods.
+//!
+//! # The helper
+//!
+//! The library installs no signal handler, and reaps no child but its own. Each job is held by a helper process, which is
+//! the first of these:
+//!
+//! 1. the path given to [`set_helper`];
+//! 2. `$TENURE_BIN`;
+//! 3. this program, if it has called [`helper_main`];
+//! 4. `tenure` in `PATH`.
+//!
+//! If that is missing or too old, starting a job fails with [`Code::BadHelper`].
+#![warn(missing_docs)]
 
+mod command;
+mod directory;
+mod error;
+mod hold;
+mod host;
+mod info;
+mod job;
 #[doc(hidden)]
 pub mod ops;
+mod plan;
+mod report;
+mod stdio;
+#[cfg(feature = "tokio")]
+pub mod tokio;
+mod workspace;
+
+pub use command::Command;
+pub use directory::{Removal, Removed, Stray, Sweep, Swept, end_strays, remove_worktree, strays};
+pub use error::{Error, Result};
+pub use host::{helper_main, set_helper};
+pub use info::{JobInfo, Logs, Member};
+pub use job::Job;
+#[doc(inline)]
+pub use ops::Occupants;
+pub use plan::Leftovers;
+pub use report::{Leftover, Output, Report};
+pub use stdio::Stdio;
+#[doc(inline)]
+pub use tenure_proto::record::{State, Stream};
+#[doc(inline)]
+pub use tenure_proto::{Cause, Code, Containment, Outcome, Reason, Signal};
+pub use workspace::{Barrier, Workspace};

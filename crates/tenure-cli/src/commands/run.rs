@@ -11,6 +11,9 @@ pub struct Args {
     // For tenure's own use: the job is the work of a stop, and passes barriers.
     #[arg(long, hide = true)]
     cleanup: bool,
+    // For libraries: a start that fails is told only to --events, since stderr is the command's.
+    #[arg(long, hide = true)]
+    quiet: bool,
     #[command(flatten)]
     job: NewJob,
 }
@@ -18,7 +21,9 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let options = Options { cleanup: self.cleanup, ..Options::default() };
-        Ok(finish(&tenure_keeper::front::run(self.job.spec()?, options)))
+        let mut ending = tenure_keeper::front::run(self.job.spec()?, options);
+        ending.error.take_if(|_| self.quiet);
+        Ok(finish(&ending))
     }
 
     pub fn init(self) -> Result<u8> {

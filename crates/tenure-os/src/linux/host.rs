@@ -3,11 +3,12 @@
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::fd::{AsFd, AsRawFd, RawFd};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
 
 use rustix::fs::MemfdFlags;
 use rustix::io::FdFlags;
+use tenure_proto::Exit;
 
 /// This very program, also after its file has been replaced or deleted.
 pub const OWN_PROGRAM: &str = "/proc/self/exe";
@@ -23,6 +24,18 @@ pub fn hand_down(command: &mut Command, fd: impl AsFd) -> io::Result<RawFd> {
     // SAFETY: fcntl is async-signal-safe, and the closure owns the descriptor.
     unsafe { command.pre_exec(move || Ok(rustix::io::fcntl_setfd(&copy, FdFlags::empty())?)) };
     Ok(number)
+}
+
+/// Starts the child of `command` away from this process's terminal and group.
+pub fn in_new_session(command: &mut Command) {
+    // SAFETY: setsid is async-signal-safe.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+}
+
+/// `None` if it is not known.
+pub fn exit_status(exit: Exit) -> Option<ExitStatus> {
+    let raw = exit.code.map(|code| i32::from(code) << 8).or(exit.signal.map(|signal| signal.number()));
+    raw.map(ExitStatus::from_raw)
 }
 
 /// A file with no name, positioned at its start. Unlike a pipe it never blocks, and has an end whoever else holds it.

@@ -1,12 +1,13 @@
 //! The helper: the program that is executed to hold a job, since the library never forks a keeper in its host.
 
 use std::ffi::OsString;
+use std::fmt;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{OnceLock, PoisonError, RwLock};
 
 use tenure_keeper::role;
@@ -14,7 +15,9 @@ use tenure_os::{host, me};
 use tenure_proto::answer::Started;
 use tenure_proto::{Code, Context, Error, MAX_SPEC_BYTES, Owner, Result, Span, Spec, Text, json_line};
 
-/// The `argv[0]` by which a host knows that it was executed as its own helper. No child inherits it, as it would a variable.
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The `argv[0]` by which a host knows that it was executed as its own helper. A variable would be inherited.
 pub(crate) const SUMMONS: &str = "tenure-helper";
 
 /// A path that the host gave.
@@ -26,7 +29,6 @@ pub(crate) enum Own {
     /// This is the `tenure` binary, or a host that is acting as it.
     Tenure,
     /// A host that called `helper_main`, and why that is of no use if it is not.
-    #[expect(dead_code)]
     Host(Result<()>),
 }
 
@@ -67,26 +69,43 @@ pub fn cleanup(workspace: Option<&Text>, timeout: Span) -> Result<Command> {
 ///
 /// `lease` is the read end of a pipe. With one, the job ends when the write end is closed or this process dies.
 pub fn start(spec: &Spec, lease: Option<BorrowedFd<'_>>) -> Result<Started> {
-    #[derive(serde::Deserialize)]
-    #[serde(untagged)]
-    enum Answer {
-        Failed { error: Error },
-        Started(Started),
-    }
+    let (mut child, reply) = begin_start(spec.clone(), lease)?;
+    // It fails, once the child has exited, in a host that reaps every child or ignores SIGCHLD.
+    reply.read(child.wait().ok())
+}
+
+/// [`start`] without the wait. The reply can be read when the child has exited.
+pub(crate) fn begin_start(spec: Spec, lease: Option<BorrowedFd<'_>>) -> Result<(Child, Reply)> {
     let mut command = command()?;
-    command.args(["start", "--json"]);
-    give_spec(&mut command, spec.clone(), lease)?;
+    give_spec(command.args(["start", "--json"]), spec, lease)?;
     let capture = || host::memory_file(b"").and_then(|file| Ok((file.try_clone()?, file))).system("cannot make a file");
     let ((stdout, answer), (stderr, complaint)) = (capture()?, capture()?);
-    // In its own group, so that Ctrl-C at the host's terminal is the host's to handle.
-    command.stdin(Stdio::null()).stdout(stdout).stderr(stderr).process_group(0);
-    let mut child = command.spawn().map_err(|cause| unavailable(&command, &cause))?;
-    // It fails, once the child has exited, in a host that reaps every child or ignores SIGCHLD.
-    let status = child.wait().ok();
-    match serde_json::from_slice(&contents(answer)) {
-        Ok(Answer::Started(started)) => Ok(started),
-        Ok(Answer::Failed { error }) => Err(explain(&command, error)),
-        Err(_) => Err(mute(&command, status, &contents(complaint))),
+    // Ctrl-C at the host's terminal is the host's to handle.
+    host::in_new_session(command.stdin(Stdio::null()).stdout(stdout).stderr(stderr));
+    let name = Name::of(&command);
+    Ok((command.spawn().map_err(|cause| name.unavailable(&cause))?, Reply { name, answer, complaint }))
+}
+
+/// What `tenure start` printed.
+pub(crate) struct Reply {
+    name: Name,
+    answer: File,
+    complaint: File,
+}
+
+impl Reply {
+    pub fn read(self, status: Option<ExitStatus>) -> Result<Started> {
+        #[derive(serde::Deserialize)]
+        #[serde(untagged)]
+        enum Answer {
+            Failed { error: Error },
+            Started(Started),
+        }
+        match serde_json::from_slice(&contents(self.answer)) {
+            Ok(Answer::Started(started)) => Ok(started),
+            Ok(Answer::Failed { error }) => Err(self.name.explain(error)),
+            Err(_) => Err(self.name.mute(status, &contents(self.complaint))),
+        }
     }
 }
 
@@ -118,37 +137,46 @@ pub(crate) fn give_spec(command: &mut Command, mut spec: Spec, lease: Option<Bor
     Ok(())
 }
 
-fn name(command: &Command) -> Text {
-    command.get_program().into()
+/// Which helper an error is about.
+pub(crate) struct Name(Text);
+
+impl fmt::Display for Name {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(out)
+    }
 }
 
-/// The helper could not be executed.
-pub(crate) fn unavailable(command: &Command, cause: &io::Error) -> Error {
-    let what = format!("cannot run the helper {}", name(command));
-    if !matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) {
-        return Error::io(Code::System, &what, cause);
+impl Name {
+    pub fn of(command: &Command) -> Self {
+        Self(command.get_program().into())
     }
-    let advice = "install tenure, set TENURE_BIN to it, or call tenure::helper_main() first in main";
-    Error::new(Code::BadHelper, format!("{}; {advice}", Error::io(Code::BadHelper, &what, cause)))
-}
 
-/// We write only specs that we could read, so a helper that cannot is older.
-pub(crate) fn explain(command: &Command, error: Error) -> Error {
-    if error.code != Code::BadSpec {
-        return error;
+    /// It could not be executed.
+    pub fn unavailable(&self, cause: &io::Error) -> Error {
+        let error = Error::io(Code::System, &format!("cannot run the helper {self}"), cause);
+        if !matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) {
+            return error;
+        }
+        let advice = "install tenure, set TENURE_BIN to it, or call tenure::helper_main() first in main";
+        Error::new(Code::BadHelper, format!("{error}; {advice}"))
     }
-    let version = env!("CARGO_PKG_VERSION");
-    Error::new(Code::BadHelper, format!("the helper {} is older than tenure {version}: {error}", name(command)))
-}
 
-/// The helper ended without an answer.
-pub(crate) fn mute(command: &Command, status: Option<ExitStatus>, stderr: &[u8]) -> Error {
-    let name = name(command);
-    if let Some(killed) = status.filter(|status| status.code().is_none()) {
-        return Error::new(Code::Crashed, format!("the helper {name} ended before it answered ({killed})"));
+    /// We write only specs that we could read, so a helper that cannot is older.
+    pub fn explain(&self, error: Error) -> Error {
+        if error.code != Code::BadSpec {
+            return error;
+        }
+        Error::new(Code::BadHelper, format!("the helper {self} is older than tenure {VERSION}: {error}"))
     }
-    let said = String::from_utf8_lossy(stderr).lines().next().map(|line| line.chars().take(300).collect());
-    let why = said.or(status.map(|status| status.to_string())).map(|why| format!(" ({why})")).unwrap_or_default();
-    let version = env!("CARGO_PKG_VERSION");
-    Error::new(Code::BadHelper, format!("the helper {name} gave no answer{why}; it must be tenure {version} or newer"))
+
+    /// It ended without an answer.
+    pub fn mute(&self, status: Option<ExitStatus>, stderr: &[u8]) -> Error {
+        if let Some(killed) = status.filter(|status| status.code().is_none()) {
+            return Error::new(Code::Crashed, format!("the helper {self} ended before it answered ({killed})"));
+        }
+        let said = String::from_utf8_lossy(stderr).lines().next().map(|line| line.chars().take(300).collect());
+        let why = said.or(status.map(|status| status.to_string())).map(|why| format!(" ({why})")).unwrap_or_default();
+        let message = format!("the helper {self} gave no answer{why}; it must be tenure {VERSION} or newer");
+        Error::new(Code::BadHelper, message)
+    }
 }

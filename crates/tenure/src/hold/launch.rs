@@ -1,0 +1,154 @@
+//! A job whose start has not been answered yet. Dropping one of these ends the job, whoever was to own it.
+
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::AsFd;
+use std::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use std::time::Duration;
+
+use tenure_os::{fd, host, now};
+use tenure_proto::{Code, Context, Error, JobId, Moment, Result};
+
+use super::front::{Front, Helper};
+use super::nap::in_background;
+use super::{Fate, Hold, Nap, Watched, block};
+use crate::Stdio;
+use crate::ops::helper::{self, Name, Reply};
+use crate::plan::Plan;
+
+/// A helper answers in milliseconds, or after ten seconds if it waits for a name.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub type Pipes = (Option<ChildStdin>, Option<ChildStdout>, Option<ChildStderr>);
+
+fn lease(plan: &Plan) -> Result<(Option<PipeReader>, Option<PipeWriter>)> {
+    Ok((!plan.outlives_host).then(io::pipe).transpose().system("cannot make a pipe")?.unzip())
+}
+
+fn hold(id: JobId, front: Option<Front>, lease: Option<PipeWriter>) -> Hold {
+    let mut hold = Hold::on(id);
+    hold.fate = if lease.is_some() { Fate::End } else { Fate::GoOn };
+    (hold.front, hold.lease) = (front, lease);
+    hold
+}
+
+/// `tenure run`, until it says `started`.
+pub struct Spawning {
+    front: Option<Front>,
+    lease: Option<PipeWriter>,
+    name: Name,
+    output_limit: usize,
+    deadline: Moment,
+}
+
+impl Spawning {
+    pub fn begin(plan: &Plan, defaults: [Stdio; 3]) -> Result<(Self, Pipes)> {
+        let (mut spec, mut command) = (plan.spec()?, helper::command()?);
+        let (events, outlet) = fd::output_pipe().system("cannot make a pipe")?;
+        let (tie, lease) = lease(plan)?;
+        spec.events = Some(format!("fd:{}", helper::hand_down(&mut command, outlet)?).into());
+        if spec.new_session {
+            // The front would pass on the terminal's signals, and reset the terminal after a stop.
+            host::in_new_session(&mut command);
+        }
+        helper::give_spec(command.args(["run", "--quiet"]), spec, tie.as_ref().map(AsFd::as_fd))?;
+        connect(&mut command, plan, defaults).system("cannot copy a descriptor")?;
+
+        let name = Name::of(&command);
+        let mut child = command.spawn().map_err(|cause| name.unavailable(&cause))?;
+        let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let front = Some(Front::new(Helper::new(child), events));
+        Ok((Self { front, lease, name, output_limit: plan.output_limit, deadline: now() + PATIENCE }, pipes))
+    }
+
+    pub fn look(&mut self) -> Result<Option<Hold>> {
+        let Some(front) = self.front.as_mut().map(Front::advance) else { return Ok(None) };
+        if let Some((id, _)) = front.started.clone() {
+            let mut hold = hold(id, self.front.take(), self.lease.take());
+            hold.output_limit = self.output_limit;
+            return Ok(Some(hold));
+        }
+        // After a failure too, so that the name is free and nothing is left when the caller hears of it.
+        if !front.helper.is_reaped() && now() < self.deadline {
+            return Ok(None);
+        }
+        Err(match front.failure.take() {
+            Some(error) => self.name.explain(error),
+            None if front.helper.is_reaped() => self.name.mute(front.helper.status(), b""),
+            None => Error::new(Code::Timeout, format!("the helper {} did not answer", self.name)),
+        })
+    }
+}
+
+fn connect(command: &mut Command, plan: &Plan, defaults: [Stdio; 3]) -> io::Result<()> {
+    let open = |number: usize| plan.stdio[number].as_ref().unwrap_or(&defaults[number]).open();
+    command.stdin(open(0)?).stdout(open(1)?).stderr(open(2)?);
+    Ok(())
+}
+
+impl Watched for Spawning {
+    fn nap(&self) -> Nap<'_> {
+        let mut nap = self.front.as_ref().map(Front::nap).unwrap_or_default();
+        nap.shorten(Some(now().until(self.deadline)));
+        nap
+    }
+}
+
+impl Drop for Spawning {
+    fn drop(&mut self) {
+        let Some(mut front) = self.front.take().filter(|front| !front.helper.is_reaped()) else { return };
+        front.helper.terminate();
+        in_background(move || {
+            // TERM is not enough if the host ignores it, since the helper then does too.
+            let answered = |front: &mut Front| {
+                let front = front.advance();
+                Ok((front.started.is_some() || front.helper.is_reaped()).then_some(()))
+            };
+            let _ = block(&mut front, answered);
+            if let Some((id, _)) = front.started.clone() {
+                hold(id, Some(front), None).own();
+            }
+        });
+    }
+}
+
+/// `tenure start`, until it exits.
+pub struct Starting {
+    asked: Option<(Helper, Reply)>,
+    lease: Option<PipeWriter>,
+}
+
+impl Starting {
+    pub fn begin(plan: &Plan) -> Result<Self> {
+        let spec = plan.spec()?;
+        if plan.stdio.iter().any(Option::is_some) {
+            return Err(Error::usage("a job that is started in the background has a log, and no stdio to choose"));
+        }
+        let (tie, lease) = lease(plan)?;
+        let (child, reply) = helper::begin_start(spec, tie.as_ref().map(AsFd::as_fd))?;
+        Ok(Self { asked: Some((Helper::new(child), reply)), lease })
+    }
+
+    pub fn look(&mut self) -> Result<Option<Hold>> {
+        let Some((helper, reply)) = self.asked.take_if(|(helper, _)| helper.has_exited()) else { return Ok(None) };
+        Ok(Some(hold(reply.read(helper.status())?.job, None, self.lease.take())))
+    }
+}
+
+impl Watched for Starting {
+    fn nap(&self) -> Nap<'_> {
+        self.asked.as_ref().map(|(helper, _)| helper.nap()).unwrap_or_default()
+    }
+}
+
+impl Drop for Starting {
+    fn drop(&mut self) {
+        let Some((mut helper, reply)) = self.asked.take() else { return };
+        helper.terminate();
+        in_background(move || {
+            helper.reap();
+            if let Ok(started) = reply.read(helper.status()) {
+                let _ = super::stop(&started.job, None);
+            }
+        });
+    }
+}

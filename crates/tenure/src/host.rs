@@ -1,0 +1,130 @@
+//! Choosing the helper, and being it.
+
+use std::path::PathBuf;
+use std::sync::PoisonError;
+
+use clap::Parser;
+use tenure_keeper::{Options, descriptor, front};
+use tenure_os::{Signals, host, me, procfs};
+use tenure_proto::answer::Started;
+use tenure_proto::{Context, Error, Result, Spec, Text, Versioned, json_line};
+
+use crate::ops::helper::{self, CHOSEN, OWN, Own, SUMMONS};
+
+/// Makes this program its own helper, so that it needs no `tenure` binary.
+///
+/// Call it first in `main`, before any thread or async runtime starts: whatever comes before it runs again for every job.
+/// It returns at once in the program itself, and never in a helper.
+///
+/// ```
+/// fn main() -> tenure::Result<()> {
+///     tenure::helper_main();
+///     assert!(tenure::Command::new("true").status()?.success());
+///     Ok(())
+/// }
+/// ```
+///
+/// With tokio, call it in a plain `main` and then call the function that has `#[tokio::main]`. A set-user-id program
+/// cannot be its own helper, since anyone could then have it run any command.
+pub fn helper_main() {
+    let usable = check();
+    if std::env::args_os().next().is_none_or(|name| name != SUMMONS) {
+        let _ = OWN.set(Own::Host(usable));
+        return;
+    }
+    let code = usable.and_then(|()| serve()).unwrap_or_else(|error| {
+        complain(&error.message);
+        125
+    });
+    me::exit(code)
+}
+
+/// Uses this `tenure` binary for every job from now on, whatever `$TENURE_BIN` and `PATH` say.
+pub fn set_helper(path: impl Into<PathBuf>) {
+    *CHOSEN.write().unwrap_or_else(PoisonError::into_inner) = Some(path.into());
+}
+
+fn check() -> Result<()> {
+    if host::is_elevated() {
+        return Err(Error::usage("a program with raised privileges cannot be its own helper; use tenure::set_helper"));
+    }
+    // A helper forks, and takes its signals through a descriptor. Neither is sound beside other threads.
+    if procfs::stat(me::pid()).is_ok_and(|stat| stat.threads > 1) {
+        return Err(Error::usage("tenure::helper_main() must be called before any thread or runtime starts"));
+    }
+    Ok(())
+}
+
+/// The part of the command line that the library uses.
+#[derive(Parser)]
+enum Call {
+    Run {
+        #[arg(long)]
+        cleanup: bool,
+        #[arg(long)]
+        quiet: bool,
+        #[command(flatten)]
+        job: NewJob,
+    },
+    Start {
+        #[arg(long, required = true)]
+        json: bool,
+        #[command(flatten)]
+        job: NewJob,
+    },
+}
+
+#[derive(clap::Args)]
+struct NewJob {
+    #[arg(long)]
+    spec: Option<Text>,
+    #[command(flatten)]
+    flags: Spec,
+}
+
+impl NewJob {
+    fn spec(self) -> Result<Spec> {
+        match &self.spec {
+            Some(place) => Ok(descriptor::read_spec(place)?.overlaid(self.flags)),
+            None => Ok(self.flags),
+        }
+    }
+}
+
+fn serve() -> Result<u8> {
+    helper::be_tenure();
+    Signals::restore_sigpipe();
+    // A keeper must never unwind through the frames that it inherited from its front.
+    std::panic::set_hook(Box::new(|panic| {
+        complain(&panic.to_string());
+        std::process::abort()
+    }));
+    match Call::try_parse().map_err(|error| Error::usage(error.kind().to_string()))? {
+        Call::Run { cleanup, quiet, job } => {
+            let ending = front::run(job.spec()?, Options { cleanup, ..Options::default() });
+            ending.error.iter().filter(|_| !quiet).for_each(|error| complain(&error.message));
+            ending.complaints.iter().for_each(|complaint| complain(complaint));
+            ending.status.signal.into_iter().for_each(Signals::die_of);
+            Ok(ending.status.as_code())
+        }
+        Call::Start { job, .. } => {
+            let started = job.spec().and_then(front::start).map(|job| Started { job });
+            let line = match &started {
+                Ok(started) => json_line(&Versioned::new(started)),
+                Err(error) => json_line(&Versioned::new(serde_json::json!({ "error": error }))),
+            };
+            // Its newline flushes it.
+            std::io::Write::write_all(&mut std::io::stdout(), &line).system("cannot answer")?;
+            Ok(started.is_err().into())
+        }
+    }
+}
+
+/// A reader that has stalled does not get to hold up our exit.
+fn complain(message: &str) {
+    if let Ok(stderr) = tenure_os::fd::copy_inherited(2) {
+        let line = format!("tenure: {}\n", Text::from(message));
+        let deadline = tenure_os::now() + std::time::Duration::from_secs(1);
+        let _ = tenure_os::Sink::new(stderr).write_by(line.as_bytes(), deadline);
+    }
+}

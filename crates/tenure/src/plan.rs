@@ -1,0 +1,290 @@
+//! What a `Command` has been told, and the builder methods that the blocking one and the async one share.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::str::FromStr;
+use std::time::Duration;
+
+use tenure_proto::{Error, Owner, Result, Span, Spec, Text};
+
+use crate::{Stdio, Workspace};
+
+/// What happens to a job's other processes when its leader exits.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Leftovers {
+    /// They get a moment to finish by themselves, and are then stopped.
+    #[default]
+    End,
+    /// They live on until the job or its workspace is stopped, or the host goes.
+    Keep,
+    /// The job lasts until they have all exited.
+    Wait,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Plan {
+    /// Less what the other fields decide.
+    pub spec: Spec,
+    /// `None` removes a variable.
+    pub env: BTreeMap<OsString, Option<OsString>>,
+    pub stdio: [Option<Stdio>; 3],
+    pub workspace: Option<Workspace>,
+    pub new_session: Option<bool>,
+    pub outlives_host: bool,
+    pub output_limit: usize,
+    /// The first value that made no sense. Builder methods cannot fail, so starting does.
+    pub mistake: Option<Error>,
+}
+
+/// A century is the longest that a spec can hold.
+pub(crate) fn span(duration: Duration) -> Span {
+    Span(duration.min(Duration::from_secs(36_500 * 86_400)))
+}
+
+/// In a spec, zero is no limit. For a program it is a deadline that has passed.
+pub(crate) fn limit(duration: Duration) -> Option<Span> {
+    Some(span(duration.max(Duration::from_millis(1))))
+}
+
+impl Plan {
+    pub fn new(program: &OsStr) -> Self {
+        Self {
+            spec: Spec { argv: vec![program.into()], ..Spec::default() },
+            env: BTreeMap::new(),
+            stdio: Default::default(),
+            workspace: None,
+            new_session: None,
+            outlives_host: false,
+            output_limit: crate::Output::DEFAULT_LIMIT,
+            mistake: None,
+        }
+    }
+
+    pub fn within(&self, workspace: &Workspace) -> Self {
+        Self { workspace: Some(workspace.clone()), ..self.clone() }
+    }
+
+    pub fn parse<T: FromStr<Err: std::fmt::Display>>(&mut self, what: &str, text: &str) -> Option<T> {
+        let refuse = |why| Error::usage(format!("bad {what} '{text}': {why}"));
+        text.parse().map_err(|why| _ = self.mistake.get_or_insert(refuse(why))).ok()
+    }
+
+    pub fn spec(&self) -> Result<Spec> {
+        self.mistake.clone().map_or(Ok(()), Err)?;
+        let mut spec = self.spec.clone();
+        spec.workspace = self.workspace.as_ref().map(|workspace| workspace.name().into());
+        spec.new_session = self.new_session.unwrap_or(self.workspace.is_some() || self.outlives_host);
+        spec.owner.extend(self.outlives_host.then_some(Owner::None));
+
+        if let Some(key) = self.env.keys().find(|key| key.is_empty() || key.as_encoded_bytes().contains(&b'=')) {
+            return Err(Error::usage(format!("'{}' cannot be the name of a variable", Text::from(&**key))));
+        }
+        let mut variables = BTreeMap::new();
+        // A spec cannot remove a variable, and the helper must keep the host's: they say where the state is.
+        if !spec.env_clear && self.env.values().any(Option::is_none) {
+            spec.env_clear = true;
+            let is_passed_on = |key: &OsString| key != "TENURE_WORKSPACE" && !key.as_encoded_bytes().starts_with(b"=");
+            variables.extend(std::env::vars_os().filter(|(key, _)| is_passed_on(key)).map(|(k, v)| (k, Some(v))));
+        }
+        variables.extend(self.env.clone());
+        let assign = |(key, value): (OsString, Option<OsString>)| {
+            Some(Text::from_bytes([key.as_encoded_bytes(), b"=", value?.as_encoded_bytes()].concat()))
+        };
+        spec.env = variables.into_iter().filter_map(assign).collect();
+        Ok(spec)
+    }
+}
+
+/// The methods of a type that has a field `plan`.
+macro_rules! builder {
+    () => {
+        /// A command for `program`, which is looked for in the `PATH` that it will get.
+        pub fn new(program: impl AsRef<OsStr>) -> Self {
+            Self { plan: Plan::new(program.as_ref()) }
+        }
+
+        /// Adds an argument. It need not be UTF-8.
+        pub fn arg(&mut self, argument: impl AsRef<OsStr>) -> &mut Self {
+            self.args([argument])
+        }
+
+        /// Adds arguments.
+        pub fn args(&mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Self {
+            self.plan.spec.argv.extend(arguments.into_iter().map(|argument| argument.as_ref().into()));
+            self
+        }
+
+        /// Sets an environment variable.
+        pub fn env(&mut self, key: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
+            self.envs([(key, value)])
+        }
+
+        /// Sets environment variables.
+        pub fn envs(
+            &mut self,
+            variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+        ) -> &mut Self {
+            let variables = variables.into_iter();
+            self.plan.env.extend(variables.map(|(key, value)| (key.as_ref().into(), Some(value.as_ref().into()))));
+            self
+        }
+
+        /// Keeps a variable from the command.
+        pub fn env_remove(&mut self, key: impl AsRef<OsStr>) -> &mut Self {
+            self.plan.env.insert(key.as_ref().into(), None);
+            self
+        }
+
+        /// Starts from an empty environment. The command still gets `TENURE_JOB`, and its workspace's name.
+        pub fn env_clear(&mut self) -> &mut Self {
+            self.plan.env.clear();
+            self.plan.spec.env_clear = true;
+            self
+        }
+
+        /// The directory to start in.
+        pub fn current_dir(&mut self, directory: impl AsRef<Path>) -> &mut Self {
+            self.plan.spec.cwd = Some(directory.as_ref().into());
+            self
+        }
+
+        /// The command's standard input. The default is the host's, and none for [`output`](Self::output) and
+        /// [`start`](Self::start).
+        pub fn stdin(&mut self, stdio: impl Into<Stdio>) -> &mut Self {
+            self.plan.stdio[0] = Some(stdio.into());
+            self
+        }
+
+        /// The command's standard output. The default is the host's, and a pipe for [`output`](Self::output).
+        pub fn stdout(&mut self, stdio: impl Into<Stdio>) -> &mut Self {
+            self.plan.stdio[1] = Some(stdio.into());
+            self
+        }
+
+        /// The command's standard error. The default is the host's, and a pipe for [`output`](Self::output).
+        pub fn stderr(&mut self, stdio: impl Into<Stdio>) -> &mut Self {
+            self.plan.stdio[2] = Some(stdio.into());
+            self
+        }
+
+        /// How many bytes of each stream are captured. The default is
+        /// [`Output::DEFAULT_LIMIT`](crate::Output::DEFAULT_LIMIT). The rest is read and dropped, and the cut is flagged.
+        pub fn output_limit(&mut self, bytes: usize) -> &mut Self {
+            self.plan.output_limit = bytes;
+            self
+        }
+
+        /// A name to find the job by, unique among its workspace's live jobs.
+        pub fn name(&mut self, name: impl AsRef<OsStr>) -> &mut Self {
+            self.plan.spec.name = Some(name.as_ref().into());
+            self
+        }
+
+        /// Whether the command gets its own session, away from the host's terminal and its Ctrl-C. Only such a job can be
+        /// paused. The default is yes in a [`Workspace`](crate::Workspace) and for a job that outlives its host.
+        pub fn new_session(&mut self, new_session: bool) -> &mut Self {
+            self.plan.new_session = Some(new_session);
+            self
+        }
+
+        /// Whether the job has no owner. It then goes on when its `Job` is dropped and when the host dies, until it or
+        /// its workspace is stopped. Use [`start`](Self::start), so that its output does not depend on the host either.
+        pub fn outlive_host(&mut self, outlives: bool) -> &mut Self {
+            self.plan.outlives_host = outlives;
+            self
+        }
+
+        /// Stops the job after this long. That is not an error: see [`Report::timed_out`](crate::Report::timed_out).
+        pub fn timeout(&mut self, timeout: Duration) -> &mut Self {
+            self.plan.spec.timeout = $crate::plan::limit(timeout);
+            self
+        }
+
+        /// Stops the job after this long without output.
+        pub fn idle_timeout(&mut self, timeout: Duration) -> &mut Self {
+            self.plan.spec.idle_timeout = $crate::plan::limit(timeout);
+            self
+        }
+
+        /// Stops the job when this path is deleted or renamed.
+        pub fn while_exists(&mut self, path: impl AsRef<Path>) -> &mut Self {
+            self.plan.spec.while_exists = Some(path.as_ref().into());
+            self
+        }
+
+        /// What happens to the other processes when the leader exits. By default they are ended.
+        pub fn leftovers(&mut self, leftovers: $crate::Leftovers) -> &mut Self {
+            self.plan.spec.leftovers = Some(match leftovers {
+                $crate::Leftovers::End => tenure_proto::Leftovers::End,
+                $crate::Leftovers::Keep => tenure_proto::Leftovers::Keep,
+                $crate::Leftovers::Wait => tenure_proto::Leftovers::Wait,
+            });
+            self
+        }
+
+        /// The time that leftovers get to finish by themselves. The default is 250 ms.
+        pub fn linger(&mut self, linger: Duration) -> &mut Self {
+            self.plan.spec.linger = Some($crate::plan::span(linger));
+            self
+        }
+
+        /// The time from a stop's first signal to KILL. The default is 5 s; zero goes straight to KILL.
+        pub fn grace(&mut self, grace: Duration) -> &mut Self {
+            self.plan.spec.grace = Some($crate::plan::span(grace));
+            self
+        }
+
+        /// The leader's head start on the other processes in a stop. The default is half the grace.
+        pub fn leader_grace(&mut self, grace: Duration) -> &mut Self {
+            self.plan.spec.leader_grace = Some($crate::plan::span(grace));
+            self
+        }
+
+        /// The time from KILL to reporting survivors. The default is 2 s.
+        pub fn kill_wait(&mut self, wait: Duration) -> &mut Self {
+            self.plan.spec.kill_wait = Some($crate::plan::span(wait));
+            self
+        }
+
+        /// The leader's first signal in a stop. The default is TERM.
+        pub fn stop_signal(&mut self, signal: $crate::Signal) -> &mut Self {
+            self.plan.spec.stop_signal = Some(signal);
+            self
+        }
+
+        /// Lets processes that have left the leader's session, as daemons do, outlive the job.
+        pub fn spare_sessions(&mut self) -> &mut Self {
+            self.plan.spec.spare.push(tenure_proto::Spare::Sessions);
+            self
+        }
+
+        /// Lets processes outlive the job if their name, of which the kernel keeps 15 bytes, matches a pattern with `*`
+        /// and `?`.
+        pub fn spare_named(&mut self, pattern: &str) -> &mut Self {
+            let rule: Option<tenure_proto::Spare> = self.plan.parse("rule", &format!("name:{pattern}"));
+            self.plan.spec.spare.extend(rule);
+            self
+        }
+
+        /// A program and its arguments, to run once the job has ended. It runs also if the host was killed.
+        pub fn on_end(&mut self, argv: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Self {
+            let argv = argv.into_iter().map(|argument| argument.as_ref().into()).collect();
+            self.plan.spec.on_end = Some(tenure_proto::Hook::Argv(argv));
+            self
+        }
+
+        /// The time that [`on_end`](Self::on_end) gets. The default is 10 s.
+        pub fn on_end_timeout(&mut self, timeout: Duration) -> &mut Self {
+            self.plan.spec.on_end_timeout = $crate::plan::limit(timeout);
+            self
+        }
+
+        /// The bound on the job's log, whose oldest bytes go first. The default is 4 MiB.
+        pub fn log_size(&mut self, bytes: u64) -> &mut Self {
+            self.plan.spec.log_size = Some(tenure_proto::Size(bytes.min(1 << 50)));
+            self
+        }
+    };
+}
+pub(crate) use builder;

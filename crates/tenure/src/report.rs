@@ -1,0 +1,134 @@
+//! How a job ended. These mirror the stored types, which are free to change, in the standard library's terms.
+
+use std::ffi::OsString;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use tenure_proto::Text;
+
+use crate::{Cause, Containment, Outcome, Reason, Signal};
+
+pub(crate) fn os_string(text: &Text) -> OsString {
+    text.as_os_str().to_owned()
+}
+
+/// What happened to a job, and what was proved.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Report {
+    /// The job's id.
+    pub job: String,
+    /// The job's name, if it has one.
+    pub name: Option<OsString>,
+    /// What ended it.
+    pub cause: Cause,
+    /// How the leader exited. It is unknown only after a crash, or if the leader is a survivor.
+    pub status: Option<ExitStatus>,
+    /// What is left of the job.
+    pub outcome: Outcome,
+    /// Why the outcome is [`Unverified`](Outcome::Unverified).
+    pub reason: Option<Reason>,
+    /// What held the job together.
+    pub containment: Containment,
+    /// Whether output was dropped because nothing was reading it when a stop's time was up.
+    pub truncated: bool,
+    /// The processes that tenure ended, without the leader. This and the next two lists hold at most 100.
+    pub ended: Vec<Leftover>,
+    /// The processes that were left running on request.
+    pub spared: Vec<Leftover>,
+    /// The processes that could not be ended.
+    pub survivors: Vec<Leftover>,
+    /// How many processes tenure ended, without the leader.
+    pub ended_total: usize,
+    /// From the job's start to its end.
+    pub wall_time: Duration,
+    /// Of all the processes that have ended.
+    pub cpu_time: Duration,
+    /// The peak memory of the largest of them.
+    pub max_rss_bytes: u64,
+}
+
+/// A process that a [`Report`] names.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Leftover {
+    /// Its process id.
+    pub pid: u32,
+    /// The kernel's name for it.
+    pub name: OsString,
+    /// If it was ended, the last signal that it was sent.
+    pub signal: Option<Signal>,
+    /// If it survived, why.
+    pub reason: Option<Reason>,
+}
+
+impl Report {
+    pub(crate) fn new(report: tenure_proto::Report) -> Self {
+        let leftover = |pid, name, signal, reason| Leftover { pid, name: os_string(name), signal, reason };
+        Self {
+            job: report.job.to_string(),
+            name: report.name.as_ref().map(os_string),
+            cause: report.cause,
+            status: tenure_os::host::exit_status(report.exit()),
+            outcome: report.outcome,
+            reason: report.reason,
+            containment: report.containment,
+            truncated: report.truncated,
+            ended: report.ended.iter().map(|one| leftover(one.pid, &one.name, Some(one.signal), None)).collect(),
+            spared: report.spared.iter().map(|one| leftover(one.pid, &one.name, None, None)).collect(),
+            survivors: report
+                .survivors
+                .iter()
+                .map(|one| leftover(one.pid, &one.name, None, Some(one.reason)))
+                .collect(),
+            ended_total: report.ended_total,
+            wall_time: Duration::from_millis(report.usage.wall_ms),
+            cpu_time: Duration::from_millis(report.usage.cpu_ms),
+            max_rss_bytes: report.usage.max_rss_bytes,
+        }
+    }
+
+    /// Whether the leader exited with 0 of its own accord, and nothing is left that should not be.
+    pub fn success(&self) -> bool {
+        self.cause == Cause::Exit && self.code() == Some(0) && self.outcome <= Outcome::Kept
+    }
+
+    /// The leader's exit code. There is none if a signal ended it.
+    pub fn code(&self) -> Option<i32> {
+        self.status?.code()
+    }
+
+    /// Whether the [timeout](crate::Command::timeout) or the [idle timeout](crate::Command::idle_timeout) ended the job.
+    pub fn timed_out(&self) -> bool {
+        matches!(self.cause, Cause::Timeout | Cause::Idle)
+    }
+}
+
+/// A job's report and what it wrote, also if it timed out.
+///
+/// ```
+/// # tenure::helper_main();
+/// let output = tenure::Command::new("echo").arg("abcdef").output_limit(3).output()?;
+/// assert!(output.report.success() && output.stdout_truncated);
+/// assert_eq!(output.stdout, b"abc");
+/// # Ok::<(), tenure::Error>(())
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Output {
+    /// How the job ended.
+    pub report: Report,
+    /// Its standard output, from the start.
+    pub stdout: Vec<u8>,
+    /// Its standard error, from the start.
+    pub stderr: Vec<u8>,
+    /// Whether `stdout` was cut at the [limit](crate::Command::output_limit).
+    pub stdout_truncated: bool,
+    /// Whether `stderr` was.
+    pub stderr_truncated: bool,
+}
+
+impl Output {
+    /// How much of each stream is captured unless the command says otherwise: 16 MiB.
+    pub const DEFAULT_LIMIT: usize = 16 << 20;
+}

@@ -1,0 +1,102 @@
+//! The same, async. It needs a tokio runtime with I/O and time enabled.
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! fn main() -> tenure::Result<()> {
+//!     tenure::helper_main();
+//!     run()
+//! }
+//!
+//! #[tokio::main(flavor = "current_thread")]
+//! async fn run() -> tenure::Result<()> {
+//!     let mut job = tenure::tokio::Command::new("sleep").arg("600").spawn().await?;
+//!     assert!(tokio::time::timeout(Duration::from_millis(10), job.wait()).await.is_err());
+//!     assert_eq!(job.stop().await?.cause, tenure::Cause::Stop);
+//!     Ok(())
+//! }
+//! ```
+//!
+//! # Cancelling
+//!
+//! | Dropping the future of | Does |
+//! |---|---|
+//! | `spawn`, `start`, `status`, `output`, `wait_with_output` | Ends the job, which nobody else could. |
+//! | a wait through a `Job` | Nothing. The job goes on, and the next wait gets the answer. |
+//! | anything else | Lets it run to its end unseen. A stop's barrier then falls. |
+//!
+//! A wait holds no thread, so it never delays a runtime's shutdown. The others, which have deadlines, use the blocking pool.
+
+mod command;
+mod job;
+mod workspace;
+
+use std::future::poll_fn;
+use std::task::Poll;
+use std::time::Duration;
+
+pub use command::Command;
+pub use job::Job;
+use tenure_proto::{Code, Context, Error};
+use tokio::io::Interest;
+use tokio::net::unix::pipe::Receiver;
+pub use workspace::Workspace;
+
+use crate::hold::{Nap, Watched};
+use crate::{Removal, Removed, Result, Sweep, Swept};
+
+/// As [`crate::strays`].
+pub async fn strays(sweep: impl Into<Sweep>) -> Result<Swept> {
+    let sweep = sweep.into();
+    unblock(|| crate::strays(sweep)).await
+}
+
+/// As [`crate::end_strays`].
+pub async fn end_strays(sweep: impl Into<Sweep>) -> Result<Swept> {
+    let sweep = sweep.into();
+    unblock(|| crate::end_strays(sweep)).await
+}
+
+/// As [`crate::remove_worktree`].
+pub async fn remove_worktree(removal: impl Into<Removal>) -> Result<Removed> {
+    let removal = removal.into();
+    unblock(|| crate::remove_worktree(removal)).await
+}
+
+/// Only for work that has a deadline.
+async fn unblock<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        Err(Err(_)) => Err(Error::new(Code::System, "the runtime is shutting down").into()),
+    }
+}
+
+/// Looks until there is an answer.
+async fn watch<S: Watched, T>(state: &mut S, look: fn(&mut S) -> tenure_proto::Result<Option<T>>) -> Result<T> {
+    loop {
+        match look(state)? {
+            Some(answer) => return Ok(answer),
+            None => take(state.nap()).await?,
+        }
+    }
+}
+
+async fn take(nap: Nap<'_>) -> Result<()> {
+    // Registered afresh for each nap, so there is no old readiness to clear. They are never read, so need not be pipes.
+    let fds = nap.fds.iter().map(|fd| Receiver::from_owned_fd_unchecked(fd.try_clone_to_owned()?));
+    let fds = fds.collect::<std::io::Result<Vec<_>>>().system("cannot watch the job")?;
+    // A FIFO's writer sees its end as an error.
+    let interest = Interest::READABLE | Interest::ERROR;
+    let mut waits: Vec<_> = fds.iter().map(|fd| Box::pin(fd.ready(interest))).collect();
+    let any = poll_fn(|context| match waits.iter_mut().find_map(|wait| ready(wait.as_mut().poll(context))) {
+        Some(woken) => Poll::Ready(woken.map(drop)),
+        None => Poll::Pending,
+    });
+    let woken = tokio::time::timeout(nap.at_most.unwrap_or(Duration::MAX), any).await;
+    Ok(woken.unwrap_or(Ok(())).system("cannot watch the job")?)
+}
+
+fn ready<T>(poll: Poll<T>) -> Option<T> {
+    if let Poll::Ready(value) = poll { Some(value) } else { None }
+}

@@ -1,0 +1,155 @@
+//! The blocking `Workspace`.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use tenure_proto::answer::Stopped;
+use tenure_proto::record::Scope;
+use tenure_proto::{Code, Error, JobId, Text};
+use tenure_store::Store;
+
+use crate::hold::Hold;
+use crate::ops::{self, Barriers, Target};
+use crate::{Command, Job, JobInfo, Report, Result};
+
+/// A set of jobs that can be listed, paused and stopped as one.
+///
+/// This is only its name: making one touches nothing, and dropping one ends nothing. Any process of the same user that
+/// knows the name has the same workspace, as does `tenure -w NAME`.
+///
+/// ```
+/// # tenure::helper_main();
+/// let workspace = tenure::Workspace::new();
+/// workspace.command("sleep").arg("600").name("server").spawn()?.detach();
+/// assert_eq!(workspace.jobs()?.len(), 1);
+///
+/// let barrier = workspace.stop()?;
+/// // It is empty now, and stays so for as long as the barrier stands.
+/// assert_eq!(workspace.command("true").spawn().unwrap_err().code(), tenure::Code::Stopping);
+/// drop(barrier);
+/// assert!(workspace.command("true").status()?.success());
+/// # Ok::<(), tenure::Error>(())
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Workspace(tenure_proto::Workspace);
+
+/// The proof that a workspace was stopped. Until it is dropped, or its holder dies, no job can start there.
+pub struct Barrier {
+    reports: Vec<Report>,
+    _raised: (Barriers, Option<tenure_store::Barrier>),
+}
+
+impl Workspace {
+    /// A workspace with a new, unique name.
+    pub fn new() -> Self {
+        let [one, two] = [(); 2].map(|()| JobId::from_random(tenure_os::random()));
+        Self::named(format!("ws-{one}{two}")).expect("ids are plain words")
+    }
+
+    /// The workspace with this name, which is how a host that has restarted finds its jobs again.
+    pub fn named(name: impl AsRef<OsStr>) -> Result<Self> {
+        let name = Text::from(name.as_ref());
+        let refuse = || Error::usage(format!("'{name}' cannot name a workspace; for a directory, use Workspace::at"));
+        Ok(Self(tenure_proto::Workspace::named(&name).filter(|_| !name.is_empty()).ok_or_else(refuse)?))
+    }
+
+    /// The workspace that is known by this directory, which need not exist. Jobs do not start in it unless they say so.
+    pub fn at(directory: impl AsRef<Path>) -> Result<Self> {
+        if directory.as_ref().as_os_str().is_empty() {
+            return Err(Error::usage("the directory is empty").into());
+        }
+        Ok(Self(tenure_proto::Workspace::at(ops::workspace::canonical(directory.as_ref())?)))
+    }
+
+    /// Its name, or the canonical path of its directory.
+    pub fn name(&self) -> &OsStr {
+        self.0.as_text().as_os_str()
+    }
+
+    /// A command whose jobs will be in this workspace.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        Command { plan: Command::new(program).plan.within(self) }
+    }
+
+    /// [`Command::spawn`], in this workspace.
+    pub fn spawn(&self, command: &Command) -> Result<Job> {
+        Command { plan: command.plan.within(self) }.spawn()
+    }
+
+    /// Its jobs that have not ended, oldest first, whoever started them.
+    pub fn jobs(&self) -> Result<Vec<JobInfo>> {
+        match ops::list(Some(self.0.as_text()), false) {
+            Err(Error { code: Code::NoSuchWorkspace, .. }) => Ok(Vec::new()),
+            listing => Ok(listing?.jobs.into_iter().map(JobInfo::new).collect()),
+        }
+    }
+
+    /// A handle that does not own the job with this name or id. If no live job has the name, it is the last that had it.
+    pub fn job(&self, name: impl AsRef<OsStr>) -> Result<Job> {
+        let record = ops::find_job(&name.as_ref().into(), Some(self.0.as_text()))?;
+        Ok(Job::new(Hold::on(record.job().clone())))
+    }
+
+    /// Ends its jobs side by side, each under its own grace, and refuses new ones from then on.
+    ///
+    /// It fails with [`Code::NotStopped`] unless all are known to have ended, so after `?` their files are safe to delete.
+    /// A job that this process is inside is never stopped, and so is such a failure.
+    pub fn stop(&self) -> Result<Barrier> {
+        self.stop_by(None)
+    }
+
+    /// As [`stop`](Self::stop), with this grace in place of each job's own. Zero goes straight to KILL.
+    pub fn stop_within(&self, grace: Duration) -> Result<Barrier> {
+        self.stop_by(Some(crate::plan::span(grace).0))
+    }
+
+    fn stop_by(&self, grace: Option<Duration>) -> Result<Barrier> {
+        // On the command line, a workspace that never had a job may be a slip. Here it is empty, and needs a barrier too.
+        let stop = || match ops::stop(&Target::Workspace(self.0.as_text().clone()), grace, &mut |_| {}) {
+            Err(Error { code: Code::NoSuchWorkspace, .. }) => Ok(None),
+            stopped => stopped.map(Some),
+        };
+        let (stopped, own) = match stop()? {
+            Some(stopped) => (stopped, None),
+            None => {
+                let own = Store::for_writing()?.raise(&Scope::Workspace(self.0.clone()))?;
+                (stop()?.unwrap_or_default(), Some(own))
+            }
+        };
+        let (stopped, raised) = stopped;
+        if !stopped.success() {
+            return Err(self.not_stopped(stopped).into());
+        }
+        Ok(Barrier { reports: stopped.jobs.into_iter().map(Report::new).collect(), _raised: (raised, own) })
+    }
+
+    fn not_stopped(&self, stopped: Stopped) -> Error {
+        let failed = stopped.jobs.iter().filter(|report| !report.is_stopped());
+        let failed = failed.map(|report| format!("job {}: {}", report.job, report.outcome));
+        let skipped = stopped.skipped.iter().map(|job| format!("job {job}: skipped, since this process is inside it"));
+        let causes: Vec<String> = failed.chain(skipped).chain(stopped.warnings).take(10).collect();
+        let message = format!("the jobs of {} were not proved to have ended ({})", self.0, causes.join("; "));
+        Error::new(Code::NotStopped, message)
+    }
+}
+
+impl Default for Workspace {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Barrier {
+    /// A report for each job that the stop ended.
+    pub fn reports(&self) -> &[Report] {
+        &self.reports
+    }
+}
+
+impl fmt::Debug for Barrier {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Barrier").field("reports", &self.reports).finish_non_exhaustive()
+    }
+}
