@@ -7,6 +7,7 @@ use crate::{Containment, JobId, Outcome, Pid, Reason, Report, Text, Workspace};
 
 /// A live member of a job.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Member {
     pub pid: Pid,
     pub ppid: Pid,
@@ -20,6 +21,7 @@ pub struct Member {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct JobInfo {
     pub job: JobId,
     pub name: Option<Text>,
@@ -43,6 +45,7 @@ pub struct Started {
 
 /// `ls`
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Listing {
     pub jobs: Vec<JobInfo>,
     /// A line for each record that could not be used.
@@ -51,6 +54,7 @@ pub struct Listing {
 
 /// `stop` and `gc`
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Stopped {
     /// The worst among the jobs.
     pub outcome: Outcome,
@@ -70,6 +74,7 @@ impl Stopped {
 
 /// A process in a directory that stopping the directory's jobs would not end.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Stray {
     pub pid: Pid,
     pub name: Text,
@@ -87,6 +92,7 @@ pub struct Stray {
 
 /// `sweep`
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Swept {
     pub strays: Vec<Stray>,
     /// How many of the user's processes could not be checked.
@@ -95,6 +101,7 @@ pub struct Swept {
 
 /// `worktree remove`
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Removed {
     pub removed: Text,
     #[serde(flatten)]
@@ -104,6 +111,7 @@ pub struct Removed {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Chunk {
     pub stream: Stream,
     pub data: Text,
@@ -111,6 +119,7 @@ pub struct Chunk {
 
 /// `logs`
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Output {
     pub chunks: Vec<Chunk>,
     /// How many bytes the job had written at the end of the last chunk. Give it as `--after` to go on from there.

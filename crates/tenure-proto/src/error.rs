@@ -8,6 +8,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why something failed, for programs. The words are stable; new ones may be added.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Code {
@@ -53,6 +54,18 @@ pub enum Code {
     BadHelper,
     /// A system call failed.
     System,
+    /// A line that is not a JSON-RPC request.
+    BadRequest,
+    /// The server has no such method.
+    UnknownMethod,
+    /// A message or a value is past its stated limit.
+    TooLarge,
+    /// Too much is under way. Nothing was done, and a later try may work.
+    Busy,
+    /// The idempotency key was first used with another spec.
+    KeyReused,
+    /// The connection was closing before the request had its answer.
+    ShuttingDown,
     /// A code from a newer tenure.
     #[serde(other)]
     Unknown,

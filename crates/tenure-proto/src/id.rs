@@ -87,6 +87,7 @@ impl TryFrom<u64> for Mark {
 
 /// A set of jobs: a canonical directory, or a name, which has no `/`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Workspace(Text);
 
 impl Workspace {

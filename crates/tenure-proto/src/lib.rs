@@ -7,6 +7,8 @@ mod id;
 mod policy;
 pub mod record;
 mod report;
+#[cfg(feature = "schema")]
+mod schema;
 mod signal;
 mod spec;
 mod text;
@@ -53,6 +55,21 @@ macro_rules! spelled {
         impl serde::Serialize for $type {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
                 serializer.collect_str(self)
+            }
+        }
+
+        #[cfg(feature = "schema")]
+        impl schemars::JsonSchema for $type {
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                $crate::schema::spelled::<Self>(generator)
             }
         }
 

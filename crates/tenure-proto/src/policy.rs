@@ -9,6 +9,7 @@ use crate::{Pid, Signal, Span};
 
 /// What happens to the other members when the leader exits.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Leftovers {
     #[default]

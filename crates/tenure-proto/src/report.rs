@@ -8,6 +8,7 @@ use crate::{Error, JobId, Pid, Signal, Text, Workspace};
 
 /// What ended a job. Of several causes, the first is reported.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Cause {
@@ -25,6 +26,7 @@ pub enum Cause {
 
 /// What is left of a job, from best to worst.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Outcome {
@@ -45,6 +47,7 @@ pub enum Outcome {
 
 /// Why an outcome is unverified, or why a process survived.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reason {
@@ -74,6 +77,7 @@ pub enum Reason {
 
 /// What held the job together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Containment {
@@ -86,6 +90,7 @@ crate::worded!(Cause, Outcome, Reason, Containment);
 
 /// How a process ended: with a code or by a signal. Both are absent while that is unknown.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Exit {
     pub code: Option<u8>,
     pub signal: Option<Signal>,
@@ -122,6 +127,7 @@ impl fmt::Display for Exit {
 
 /// The command's own process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Leader {
     pub pid: Pid,
     #[serde(flatten)]
@@ -129,6 +135,7 @@ pub struct Leader {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Named {
     pub pid: Pid,
     pub name: Text,
@@ -136,6 +143,7 @@ pub struct Named {
 
 /// A member that tenure ended, and the last signal that it was sent.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Ended {
     pub pid: Pid,
     pub name: Text,
@@ -143,6 +151,7 @@ pub struct Ended {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Survivor {
     pub pid: Pid,
     pub name: Text,
@@ -151,6 +160,7 @@ pub struct Survivor {
 
 /// CPU time and peak memory cover the members that have ended.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Usage {
     pub wall_ms: u64,
     pub cpu_ms: u64,
@@ -159,6 +169,7 @@ pub struct Usage {
 
 /// What happened to a job, and what was proved.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Report {
     pub version: u32,

@@ -18,6 +18,7 @@ const HOW: &str = "How it ends";
 const OUTPUT: &str = "Output";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "an object")]
 #[group(skip)]
 pub struct Spec {
@@ -40,6 +41,7 @@ pub struct Spec {
     /// Set an environment variable (repeats)
     #[arg(short, long, value_name = "K=V", help_heading = WHERE)]
     #[serde(deserialize_with = "assignments")]
+    #[cfg_attr(feature = "schema", schemars(with = "crate::schema::Assignments"))]
     pub env: Vec<Text>,
     /// Start from an empty environment
     #[arg(skip)]
@@ -57,6 +59,7 @@ pub struct Spec {
     /// When this goes: parent, pid:N, fd:N or none (repeats)
     #[arg(long, help_heading = WHEN)]
     #[serde(deserialize_with = "one_or_many")]
+    #[cfg_attr(feature = "schema", schemars(with = "crate::schema::OneOrMany<Owner>"))]
     pub owner: Vec<Owner>,
     /// When this path is deleted or renamed
     #[arg(long, value_name = "PATH", help_heading = WHEN)]
@@ -83,6 +86,7 @@ pub struct Spec {
     /// Let these live on: sessions or name:GLOB (repeats)
     #[arg(long, value_name = "RULE", help_heading = HOW)]
     #[serde(deserialize_with = "one_or_many")]
+    #[cfg_attr(feature = "schema", schemars(with = "crate::schema::OneOrMany<Spare>"))]
     pub spare: Vec<Spare>,
     /// Run this shell string once the job has ended
     #[arg(long, value_name = "STRING", help_heading = HOW)]
@@ -104,6 +108,7 @@ pub struct Spec {
 
 /// A shell string, or a program and its arguments.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(untagged, expecting = "expected a shell string or an array of arguments")]
 pub enum Hook {
     Shell(Text),
