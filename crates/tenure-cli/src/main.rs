@@ -10,7 +10,7 @@ use std::ffi::OsString;
 
 use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
-use commands::{completions, doctor, gc, logs, ls, man, run, signal, start, stop, sweep, wait, worktree};
+use commands::{completions, doctor, gc, logs, ls, man, run, serve, signal, start, stop, sweep, wait, worktree};
 use output::Out;
 use tenure_proto::{Code, Error, Result};
 
@@ -49,6 +49,8 @@ enum Command {
     /// Work on git worktrees
     #[command(subcommand)]
     Worktree(worktree::Command),
+    /// Offer all this to other programs, over JSON-RPC
+    Serve(serve::Args),
     /// Recover crashed jobs, and forget old ones
     Gc(gc::Args),
     /// Try what this machine guarantees
@@ -76,6 +78,7 @@ impl Command {
             Self::Signal(args) => args.run(),
             Self::Sweep(args) => args.run(),
             Self::Worktree(command) => command.run(),
+            Self::Serve(args) => args.run(),
             Self::Gc(args) => args.run(),
             Self::Doctor(args) => args.run(),
             Self::Completions(args) => args.run(),

@@ -137,6 +137,12 @@ impl Store {
         self.all("live")
     }
 
+    /// Where the records of unfinished jobs change and, if `with_logs`, their logs. For one who watches many jobs.
+    pub fn changing_directories(&self, with_logs: bool) -> Vec<std::path::PathBuf> {
+        let logs = with_logs.then_some("logs").inspect(|logs| drop(self.dir.make_directory(logs)));
+        ["live"].into_iter().chain(logs).map(|name| self.dir.short_path(name)).collect()
+    }
+
     pub fn finished(&self) -> Result<Vec<Result<Record, Damage>>> {
         self.all("done")
     }

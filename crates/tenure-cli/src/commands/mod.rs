@@ -5,6 +5,7 @@ pub mod logs;
 pub mod ls;
 pub mod man;
 pub mod run;
+pub mod serve;
 pub mod signal;
 pub mod start;
 pub mod stop;

@@ -1,9 +1,12 @@
 mod bell;
+mod caught;
 pub mod children;
 mod dir;
+mod endpoint;
 pub mod fd;
 pub mod mark;
 pub mod me;
+mod notices;
 mod poll;
 pub mod ports;
 mod process;
@@ -19,7 +22,10 @@ use std::io;
 use std::time::{Duration, SystemTime};
 
 pub use bell::{Bell, Ear};
+pub use caught::Caught;
 pub use dir::{Dir, Open};
+pub use endpoint::Endpoint;
+pub use notices::Notices;
 pub use poll::{Poll, Ready};
 pub use process::Process;
 pub use signals::{Origin, Received, SignalState, Signals};

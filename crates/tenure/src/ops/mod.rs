@@ -18,7 +18,7 @@ pub use list::{describe, list};
 pub use logs::{Follower, Plain};
 pub use registry::find_job;
 pub use request::signal;
-pub use stop::{Barriers, Preview, Target, gc, preview, stop};
+pub use stop::{Barriers, Preview, Target, gc, preview, stop, stop_records};
 pub use sweep::{end_strays, strays};
 pub use tenure_store::{Record, workspace};
 pub use wait::wait;

@@ -131,6 +131,11 @@ pub fn stop(target: &Target, grace: Option<Duration>, progress: Progress<'_>) ->
     Ok((stopped, barriers))
 }
 
+/// As [`stop`] for named jobs, for a caller that has their records and so need not read all the others.
+pub fn stop_records(records: Vec<Record>, grace: Option<Duration>) -> Stopped {
+    end_all(records, grace, &mut |_| {})
+}
+
 /// Recovers every crashed job, and prunes. Also gives how many finished jobs were forgotten.
 pub fn gc(grace: Option<Duration>) -> Result<(Stopped, usize)> {
     let registry = Registry::read()?;

@@ -1,0 +1,49 @@
+//! Signals as input for a server, which has threads and runs commands.
+//!
+//! A handler and not a mask, because `exec` resets handlers and commands would inherit a mask. A pipe and not a socket
+//! pair, because sandboxes deny those.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::IntoRawFd;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use tenure_proto::Signal;
+
+use super::{Poll, Signals, check};
+
+static WRITE_END: AtomicI32 = AtomicI32::new(-1);
+
+extern "C" fn note(_: libc::c_int) {
+    // SAFETY: write is async-signal-safe, the descriptor is never closed, and errno is this thread's.
+    unsafe {
+        let errno = *libc::__errno_location();
+        libc::write(WRITE_END.load(Ordering::Relaxed), [0_u8].as_ptr().cast(), 1);
+        *libc::__errno_location() = errno;
+    }
+}
+
+/// There can be one in a process.
+pub struct Caught(File);
+
+impl Caught {
+    /// A signal that the caller had ignored stays so.
+    pub fn new(signals: &[Signal]) -> io::Result<Self> {
+        let (read_end, write_end) = super::fd::pipe()?;
+        WRITE_END.store(write_end.into_raw_fd(), Ordering::Relaxed);
+        for signal in signals.iter().filter(|&&signal| !Signals::ignored(signal)) {
+            // SAFETY: a zeroed action is a valid one, and the handler is async-signal-safe.
+            check(unsafe {
+                let mut action: libc::sigaction = std::mem::zeroed();
+                (action.sa_sigaction, action.sa_flags) = (note as *const () as usize, libc::SA_RESTART);
+                libc::sigaction(signal.number(), &action, std::ptr::null_mut())
+            })?;
+        }
+        Ok(Self(read_end))
+    }
+
+    /// Returns once one of the signals has come.
+    pub fn wait(&self) {
+        while !Poll::default().readable(&self.0).wait().has(&self.0) {}
+    }
+}

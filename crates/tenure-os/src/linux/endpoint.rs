@@ -1,0 +1,77 @@
+//! A listening Unix socket that is its user's alone, at a path of any length.
+
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{self, Mode, OFlags};
+use rustix::io::Errno;
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+
+/// The socket's file. Dropping this removes it, unless another has taken its place.
+pub struct Endpoint {
+    path: PathBuf,
+    inode: (u64, u64),
+}
+
+fn inode(path: &Path) -> io::Result<(u64, u64)> {
+    path.symlink_metadata().map(|found| (found.dev(), found.ino()))
+}
+
+fn socket() -> io::Result<OwnedFd> {
+    Ok(net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None)?)
+}
+
+/// A socket's address holds 107 bytes. This name is short, and good for as long as the descriptor is open.
+fn shorten(path: &Path) -> io::Result<(OwnedFd, PathBuf)> {
+    let handle = fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+    let name = format!("/proc/self/fd/{}", handle.as_raw_fd());
+    Ok((handle, name.into()))
+}
+
+fn remove_if_stale(path: &Path) -> io::Result<()> {
+    if !path.symlink_metadata()?.file_type().is_socket() {
+        return Err(io::Error::other("it exists, and is not a socket"));
+    }
+    let (_handle, name) = shorten(path)?;
+    match net::connect(socket()?, &SocketAddrUnix::new(name)?) {
+        Err(Errno::CONNREFUSED) => std::fs::remove_file(path),
+        Ok(()) | Err(Errno::AGAIN) => Err(io::Error::other("a server is listening there")),
+        Err(error) => Err(error.into()),
+    }
+}
+
+impl Endpoint {
+    /// The file appears with mode 0600 and already listening. Only a socket that nobody listens on is replaced.
+    /// The listener does not block.
+    pub fn listen(path: &Path) -> io::Result<(Self, UnixListener)> {
+        let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+        let (_handle, directory) = shorten(parent.unwrap_or(Path::new(".")))?;
+        let draft = directory.join(format!(".tenure-{:x}", super::random()));
+        let listener = socket()?;
+        net::bind(&listener, &SocketAddrUnix::new(&draft)?)?;
+        let publish = || {
+            fs::chmod(&draft, Mode::from(0o600))?;
+            net::listen(&listener, 128)?;
+            // Unlike a rename, a link never replaces anything.
+            std::fs::hard_link(&draft, path).or_else(|error| match error.kind() {
+                io::ErrorKind::AlreadyExists => remove_if_stale(path).and_then(|()| std::fs::hard_link(&draft, path)),
+                _ => Err(error),
+            })?;
+            inode(&draft)
+        };
+        let published = publish();
+        let _ = std::fs::remove_file(&draft);
+        Ok((Self { path: path.to_owned(), inode: published? }, listener.into()))
+    }
+}
+
+impl Drop for Endpoint {
+    fn drop(&mut self) {
+        if inode(&self.path).is_ok_and(|found| found == self.inode) {
+            let _ = std::fs::remove_file(&self.path);
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! One client: taking its requests within bounds, and closing so that every one of them has an answer.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tenure::ops::Barriers;
+use tenure_os::Poll;
+use tenure_proto::{Code, Context, Error, JobId, Result};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::link::{self, Line, Outbox};
+use super::owned::Owned;
+use super::wire::{self, Failure, Id, Request};
+use super::{Server, methods, workspaces};
+
+pub const MAX_OPEN_REQUESTS: usize = 4096;
+const MAX_OPEN_BYTES: usize = 8 << 20;
+/// Smaller requests do not count towards that, so a stop gets through when writes are stuck.
+const SMALL_BYTES: usize = 4 << 10;
+const MAX_UNWRITTEN_REFUSALS: usize = 256;
+/// How long a request waits for room before it is refused.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// What work that may never end gets from its arrival, so that `echo REQUEST | tenure serve --stdio` is of use.
+const LAST_CHANCE: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    Open,
+    /// No more requests are taken, and the owned jobs are ending.
+    Closing,
+    /// They have ended.
+    Emptied,
+}
+
+/// The kinds of blocking work.
+#[derive(Clone, Copy)]
+pub enum Work {
+    /// Over in a moment. The result may be large.
+    Query,
+    /// Waits for a keeper's answer, and not for long.
+    Request,
+    /// Has deadlines of its own, and is better not left half done.
+    Stop,
+    /// Waits on a job, perhaps for ever.
+    Wait,
+}
+
+pub struct Connection {
+    pub server: Rc<Server>,
+    pub outbox: Outbox,
+    pub owned: Owned,
+    pub phase: watch::Sender<Phase>,
+    pub barriers: RefCell<HashMap<u64, (Barriers, OwnedSemaphorePermit)>>,
+    pub barrier_places: Arc<Semaphore>,
+    pub last_barrier: Cell<u64>,
+    /// The jobs whose notifications are still to come.
+    pub followed: RefCell<HashSet<JobId>>,
+    tasks: RefCell<JoinSet<()>>,
+}
+
+pub fn shutting_down() -> Error {
+    Error::new(Code::ShuttingDown, "the connection is closing")
+}
+
+/// Runs `work` in the pool. The turn lasts as long as the thread, also when nobody waits for it any more.
+pub async fn in_pool<T: Send + 'static>(turn: OwnedSemaphorePermit, work: impl FnOnce() -> T + Send + 'static) -> T {
+    spawn_blocking(move || (work(), turn).0).await.expect("a panic aborts")
+}
+
+pub async fn turn(turns: &Arc<Semaphore>) -> OwnedSemaphorePermit {
+    turns.clone().acquire_owned().await.expect("no semaphore is ever closed")
+}
+
+impl Connection {
+    /// The connection does not close before `task` is done.
+    pub fn spawn(&self, task: impl Future<Output = ()> + 'static) {
+        let mut tasks = self.tasks.borrow_mut();
+        while tasks.try_join_next().is_some() {}
+        tasks.spawn_local(task);
+    }
+
+    pub fn is_emptied(&self) -> bool {
+        *self.phase.borrow() == Phase::Emptied
+    }
+
+    pub async fn reaches(&self, phase: Phase) {
+        let _ = self.phase.subscribe().wait_for(|&now| now >= phase).await;
+    }
+
+    pub async fn is_signalled(&self) {
+        let _ = self.server.is_signalled.subscribe().wait_for(|&is_signalled| is_signalled).await;
+    }
+
+    /// Gives up on `work` at the point of the close where work of its kind may hold it up no longer.
+    pub async fn unless_closed<T>(&self, kind: Work, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let last_chance = Instant::now() + LAST_CHANCE;
+        let closed = async {
+            self.reaches(Phase::Emptied).await;
+            tokio::select! {
+                () = self.is_signalled() => {}
+                () = sleep_until(last_chance), if matches!(kind, Work::Wait) => {}
+            }
+        };
+        tokio::select! {
+            biased;
+            result = work => result,
+            () = closed => Err(shutting_down()),
+        }
+    }
+
+    /// Waits until the client has read enough for a large result to be made.
+    pub async fn room(&self) -> Result<()> {
+        self.unless_closed(Work::Wait, async {
+            self.outbox.room().await;
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn blocking<T: Send + 'static>(
+        &self,
+        kind: Work,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.unless_closed(kind, async {
+            let turns = match kind {
+                Work::Query => &self.server.queries,
+                Work::Request => &self.server.requests,
+                Work::Stop => &self.server.stops,
+                Work::Wait => &self.server.waits,
+            };
+            let mut taken = turn(turns).await;
+            // Never while holding a turn, or a client that does not read would stall the others.
+            while matches!(kind, Work::Query) && !self.outbox.has_room() {
+                drop(taken);
+                self.room().await?;
+                taken = turn(turns).await;
+            }
+            in_pool(taken, work).await
+        })
+        .await
+    }
+}
+
+/// The bounds on what a client has open.
+struct Intake {
+    input: Arc<File>,
+    requests: Arc<Semaphore>,
+    bytes: Arc<Semaphore>,
+    refusals: Arc<Semaphore>,
+    /// The last wait for room was in vain, so the next request does not wait.
+    is_jammed: bool,
+}
+
+impl Intake {
+    /// `None` if the client has hung up without reading.
+    async fn refuse(&self, connection: &Connection, id: &Id, failure: Failure) -> Option<()> {
+        // The end of the input may lie behind lines that cannot be taken.
+        let has_hung_up = || Poll::default().closed(&*self.input).peek().is_closed(&*self.input);
+        let place = loop {
+            match timeout(PATIENCE, turn(&self.refusals)).await {
+                Ok(place) => break place,
+                Err(_) if has_hung_up() => return None,
+                Err(_) => {}
+            }
+        };
+        connection.outbox.post(wire::failure(id, &failure), Some(place));
+        Some(())
+    }
+
+    async fn take(&mut self, connection: &Rc<Connection>, line: Line) -> Option<()> {
+        let Line::Whole(line) = line else { return self.refuse(connection, &Id::Null, wire::line_too_long()).await };
+        let weight = if line.len() < SMALL_BYTES { 0 } else { line.len().min(MAX_OPEN_BYTES) };
+        let parsed = Request::parse(&line);
+        drop(line);
+        let Request { id, method, params } = match parsed {
+            Ok(request) => request,
+            Err((id, failure)) => return self.refuse(connection, &id, failure).await,
+        };
+        let room = async { (turn(&self.requests).await, self.bytes.clone().acquire_many_owned(weight as u32).await) };
+        let room = tokio::select! {
+            biased;
+            room = tokio::task::coop::unconstrained(room) => Some(room),
+            () = sleep(if self.is_jammed { Duration::ZERO } else { PATIENCE }) => None,
+        };
+        self.is_jammed = room.is_none();
+        let Some((place, bytes)) = room else {
+            let Some(id) = id else { return Some(()) };
+            let why = format!("a connection can have {MAX_OPEN_REQUESTS} open requests, and 8 MiB in them");
+            return self.refuse(connection, &id, Error::new(Code::Busy, why).into()).await;
+        };
+        let shared = connection.clone();
+        connection.spawn(async move {
+            let line = methods::answer(&shared, id.as_ref().unwrap_or(&Id::Null), &method, params).await;
+            drop(bytes);
+            if id.is_some() {
+                shared.outbox.post(line, Some(place));
+            }
+        });
+        Some(())
+    }
+}
+
+/// Gives whether every owned job was proved to have ended.
+pub async fn serve(server: Rc<Server>, input: Arc<File>, output: Arc<File>) -> Result<bool> {
+    let room = |count| Arc::new(Semaphore::new(count));
+    let connection = Rc::new(Connection {
+        server,
+        outbox: Outbox::new(output).system("cannot start a thread")?,
+        owned: Owned::new()?,
+        phase: watch::Sender::new(Phase::Open),
+        barriers: RefCell::default(),
+        barrier_places: room(workspaces::MAX_BARRIERS),
+        last_barrier: Cell::default(),
+        followed: RefCell::default(),
+        tasks: RefCell::default(),
+    });
+    let mut lines = link::read_lines(input.clone()).system("cannot start a thread")?;
+    let mut intake = Intake {
+        input,
+        requests: room(MAX_OPEN_REQUESTS),
+        bytes: room(MAX_OPEN_BYTES),
+        refusals: room(MAX_UNWRITTEN_REFUSALS),
+        is_jammed: false,
+    };
+    let take_all = async {
+        while let Some(line) = lines.recv().await
+            && intake.take(&connection, line).await.is_some()
+        {}
+    };
+    tokio::select! {
+        () = take_all => {}
+        () = connection.outbox.broken() => {}
+        () = connection.is_signalled() => {}
+    }
+    // Requests that have been taken get to begin, so that what they do does not depend on when the input ended.
+    tokio::task::yield_now().await;
+
+    connection.phase.send_replace(Phase::Closing);
+    let is_clean = connection.owned.end_all().await;
+    connection.phase.send_replace(Phase::Emptied);
+    // A task may spawn another.
+    while let Some(tasks) = Some(connection.tasks.take()).filter(|tasks| !tasks.is_empty()) {
+        tasks.join_all().await;
+    }
+    connection.barriers.take();
+    connection.outbox.flush().await;
+    Ok(is_clean)
+}

@@ -1,0 +1,93 @@
+//! The methods that act on one job that exists.
+
+use std::rc::Rc;
+
+use tenure::ops::{self, Follower, Plain, Record};
+use tenure_proto::answer::{Listing, Output};
+use tenure_proto::record::Request;
+use tenure_proto::{Code, Error, Result, Text};
+
+use super::connection::{Connection, Work};
+use super::messages::{Empty, JobStopped, JobWaited, ListParams, ReadParams, SignalParams, StopParams, WaitParams};
+use super::sight::{Sight, Vigil};
+use super::watch::Topic;
+
+pub const MAX_READ_BYTES: usize = 1 << 20;
+pub const MAX_WRITE_BYTES: usize = 1 << 20;
+const USUAL_READ_BYTES: usize = 256 << 10;
+/// Each chunk has an envelope, and the result has to fit in a line.
+const MAX_CHUNKS: usize = 64 << 10;
+
+pub fn find(connection: &Connection, job: &Text, workspace: &Option<Text>) -> Result<Record> {
+    connection.server.watcher.find(job, workspace.as_ref())
+}
+
+pub async fn list(connection: &Rc<Connection>, params: ListParams) -> Result<Listing> {
+    let record = params.job.map(|job| find(connection, &job, &params.workspace)).transpose()?;
+    let list = move || match record {
+        Some(record) => Ok(Listing { jobs: ops::describe(&[record])?, ..Listing::default() }),
+        None => ops::list(params.workspace.as_ref(), params.all.unwrap_or_default()),
+    };
+    connection.blocking(Work::Query, list).await
+}
+
+pub async fn read(connection: &Rc<Connection>, params: ReadParams) -> Result<Output> {
+    let record = find(connection, &params.job, &params.workspace)?;
+    let limit = params.max_bytes.map_or(USUAL_READ_BYTES, |size| size.0.min(MAX_READ_BYTES as u64) as usize);
+    let read = |limit| {
+        let mut follower = Follower::new(record.clone(), params.after.unwrap_or_default());
+        params.lines.into_iter().for_each(|lines| follower.skip_to_last(lines));
+        follower.read(limit)
+    };
+    let wait = params.wait.map(|span| span.0).unwrap_or_default();
+    let mut vigil = Vigil::new(connection, &record, Topic::RecordAndLog, Some(wait));
+    loop {
+        // Nothing is awaited between this and the posting of a result, so only one is made for each gap.
+        connection.room().await?;
+        let mut output =
+            Some(read(limit)).filter(|all| all.chunks.len() <= MAX_CHUNKS).unwrap_or_else(|| read(MAX_CHUNKS));
+        if !output.chunks.is_empty() || output.closed || limit == 0 || !vigil.next().await? {
+            if params.plain.unwrap_or_default() {
+                Plain::default().strip(&mut output);
+            }
+            return Ok(output);
+        }
+    }
+}
+
+pub async fn signal(connection: &Rc<Connection>, params: SignalParams) -> Result<Empty> {
+    let record = find(connection, &params.job, &params.workspace)?;
+    let signal = move || ops::signal(&record, params.signal, params.members.unwrap_or_default());
+    connection.blocking(Work::Request, signal).await.map(|()| Empty {})
+}
+
+pub async fn wait(connection: &Rc<Connection>, params: WaitParams) -> Result<JobWaited> {
+    let record = find(connection, &params.job, &params.workspace)?;
+    let (job, timeout) = (record.job().clone(), params.timeout.map(|span| span.0));
+    let for_exit = match params.until.as_deref() {
+        None | Some("end") => false,
+        Some("exit") => true,
+        Some(_) => return Err(Error::usage("for: expected end or exit")),
+    };
+    let mut vigil = Vigil::new(connection, &record, Topic::Record, timeout);
+    loop {
+        let Sight { leader, report } = Sight::of(&record)?;
+        if report.is_some() || (for_exit && leader.is_some()) {
+            return Ok(JobWaited { job, leader, report });
+        }
+        if !vigil.next().await? {
+            let what = if for_exit { "exited" } else { "ended" };
+            return Err(Error::new(Code::Timeout, format!("job {job} has not {what} yet")));
+        }
+    }
+}
+
+pub async fn stop(connection: &Rc<Connection>, params: StopParams) -> Result<JobStopped> {
+    let record = find(connection, &params.job, &params.workspace)?;
+    let grace = params.grace.map(|span| span.0);
+    // At once, so that only the answer waits for a turn. A second request changes nothing.
+    if let Ok(Some(line)) = record.call() {
+        let _ = line.send(&Request::Stop { grace_ms: grace.map(|grace| grace.as_millis() as u64) });
+    }
+    connection.blocking(Work::Stop, move || Ok(ops::stop_records(vec![record], grace).into())).await
+}

@@ -1,0 +1,188 @@
+//! The parameters and results that are the server's own. Their comments are the schema's descriptions.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use tenure::ops::Occupants;
+use tenure_proto::answer::Stopped;
+use tenure_proto::{JobId, Leader, Pid, Report, Signal, Size, Span, Text};
+
+macro_rules! params {
+    ($($item:item)*) => {$(
+        #[derive(Deserialize)]
+        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+        #[serde(deny_unknown_fields)]
+        $item
+    )*};
+}
+
+macro_rules! results {
+    ($($item:item)*) => {$(
+        #[derive(Serialize)]
+        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+        $item
+    )*};
+}
+
+/// Anything, so that a newer client can say more.
+#[derive(Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct InitializeParams {}
+
+params! {
+    pub struct StartParams {
+        #[cfg_attr(feature = "schema", schemars(with = "tenure_proto::Spec"))]
+        pub spec: Box<RawValue>,
+        /// A second start with the same key starts nothing. 1 to 100 bytes.
+        pub key: Option<String>,
+    }
+
+    pub struct ListParams {
+        pub workspace: Option<Text>,
+        /// Finished jobs too.
+        pub all: Option<bool>,
+        /// Only this job, live or finished.
+        pub job: Option<Text>,
+    }
+
+    pub struct ReadParams {
+        pub job: Text,
+        pub workspace: Option<Text>,
+        /// The cursor of an earlier read.
+        pub after: Option<u64>,
+        /// Start at the last so many lines.
+        pub lines: Option<usize>,
+        pub max_bytes: Option<Size>,
+        /// How long to wait if there is nothing yet.
+        pub wait: Option<Span>,
+        /// Strip terminal sequences.
+        pub plain: Option<bool>,
+    }
+
+    pub struct SignalParams {
+        pub job: Text,
+        pub workspace: Option<Text>,
+        pub signal: Signal,
+        /// Every member, and not only the leader.
+        pub members: Option<bool>,
+    }
+
+    pub struct WaitParams {
+        pub job: Text,
+        pub workspace: Option<Text>,
+        /// `end`, `exit`, `ready` or a check.
+        #[serde(rename = "for")]
+        pub until: Option<String>,
+        pub timeout: Option<Span>,
+    }
+
+    pub struct StopParams {
+        pub job: Text,
+        pub workspace: Option<Text>,
+        pub grace: Option<Span>,
+    }
+
+    /// Takes exactly one of `workspace`, `under` and `all`.
+    pub struct WorkspaceStopParams {
+        pub workspace: Option<Text>,
+        pub under: Option<Text>,
+        pub all: Option<bool>,
+        pub grace: Option<Span>,
+        /// Refuse the starts that this stop covers until `barrier/release`.
+        pub keep_barrier: Option<bool>,
+    }
+
+    pub struct ReleaseParams {
+        pub barrier: u64,
+    }
+
+    pub struct SweepParams {
+        pub directory: Text,
+        /// Only processes whose directory is gone.
+        pub deleted: Option<bool>,
+        pub kill: Option<bool>,
+        pub grace: Option<Span>,
+    }
+
+    pub struct RemoveParams {
+        pub path: Text,
+        /// As git counts `--force`: 1 to lose changes, 2 to ignore a lock.
+        pub force: Option<u8>,
+        #[cfg_attr(feature = "schema", schemars(schema_with = "super::schema::occupants"), schemars(default))]
+        pub occupants: Option<Occupants>,
+        pub grace: Option<Span>,
+    }
+}
+
+results! {
+    pub struct Empty {}
+
+    pub struct ServerInfo {
+        pub protocol: u32,
+        pub version: &'static str,
+        pub pid: Pid,
+        pub methods: &'static [&'static str],
+        pub spec_fields: Vec<String>,
+        pub limits: ServerLimits,
+    }
+
+    pub struct ServerLimits {
+        pub line_bytes: usize,
+        pub read_bytes: usize,
+        pub write_bytes: usize,
+        pub open_requests: usize,
+    }
+
+    #[derive(Clone, Deserialize)]
+    pub struct JobStarted {
+        pub job: JobId,
+        /// The leader's. Absent only if the job's record has been lost.
+        pub pid: Option<Pid>,
+        pub port: Option<u16>,
+    }
+
+    pub struct JobWaited {
+        pub job: JobId,
+        /// Once it has exited.
+        pub leader: Option<Leader>,
+        /// Once the job has ended.
+        pub report: Option<Report>,
+    }
+
+    pub struct JobStopped {
+        /// Whether everything that was to end has ended.
+        pub success: bool,
+        #[serde(flatten)]
+        pub stopped: Stopped,
+    }
+
+    pub struct WorkspaceStopped {
+        #[serde(flatten)]
+        pub stopped: JobStopped,
+        /// For `barrier/release`.
+        pub barrier: Option<u64>,
+    }
+
+    pub struct JobExited {
+        pub job: JobId,
+        pub leader: Leader,
+    }
+
+    pub struct JobEnded {
+        pub job: JobId,
+        pub report: Report,
+    }
+}
+
+impl From<Stopped> for JobStopped {
+    fn from(stopped: Stopped) -> Self {
+        Self { success: stopped.success(), stopped }
+    }
+}
+
+impl JobExited {
+    pub const METHOD: &str = "job/exited";
+}
+
+impl JobEnded {
+    pub const METHOD: &str = "job/ended";
+}

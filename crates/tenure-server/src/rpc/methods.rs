@@ -1,0 +1,69 @@
+//! The one table of methods, from which come dispatch, `initialize` and the schema.
+
+use std::rc::Rc;
+
+use tenure_os::me;
+use tenure_proto::{Code, Error, Result, Spec};
+
+use super::connection::{Connection, MAX_OPEN_REQUESTS};
+use super::messages::{InitializeParams, ServerInfo, ServerLimits};
+use super::wire::{self, Id, MAX_LINE_BYTES, Params};
+use super::{jobs, start, workspaces};
+
+const PROTOCOL: u32 = 1;
+
+macro_rules! methods {
+    ($($name:literal => $handler:path,)*) => {
+        const NAMES: &[&str] = &[$($name),*];
+
+        /// The line that answers a request.
+        pub async fn answer(connection: &Rc<Connection>, id: &Id, method: &str, params: Params) -> Vec<u8> {
+            let line = async {
+                match method {
+                    // Boxed, so that an open wait is not as large as the largest method.
+                    $($name => Ok(wire::success(id, &Box::pin($handler(connection, params.read()?)).await?)),)*
+                    _ => Err(Error::new(Code::UnknownMethod, format!("no method {method:.100}; initialize lists them"))),
+                }
+            };
+            line.await.unwrap_or_else(|error| wire::failure(id, &error.into()))
+        }
+
+        #[cfg(feature = "schema")]
+        pub fn describe(schema: &mut super::schema::Builder) {
+            $(schema.method($name, $handler);)*
+        }
+    };
+}
+
+methods! {
+    "initialize" => initialize,
+    "job/start" => start::start,
+    "job/list" => jobs::list,
+    "job/read" => jobs::read,
+    "job/signal" => jobs::signal,
+    "job/wait" => jobs::wait,
+    "job/stop" => jobs::stop,
+    "workspace/stop" => workspaces::stop,
+    "barrier/release" => workspaces::release,
+    "workspace/sweep" => workspaces::sweep,
+    "worktree/remove" => workspaces::remove_worktree,
+}
+
+async fn initialize(_: &Rc<Connection>, _: InitializeParams) -> Result<ServerInfo> {
+    let Ok(serde_json::Value::Object(spec)) = serde_json::to_value(Spec::default()) else {
+        unreachable!("a spec is an object")
+    };
+    Ok(ServerInfo {
+        protocol: PROTOCOL,
+        version: env!("CARGO_PKG_VERSION"),
+        pid: me::pid(),
+        methods: NAMES,
+        spec_fields: spec.keys().filter(|field| !matches!(field.as_str(), "report" | "events")).cloned().collect(),
+        limits: ServerLimits {
+            line_bytes: MAX_LINE_BYTES,
+            read_bytes: jobs::MAX_READ_BYTES,
+            write_bytes: jobs::MAX_WRITE_BYTES,
+            open_requests: MAX_OPEN_REQUESTS,
+        },
+    })
+}

@@ -1,0 +1,139 @@
+//! `tenure serve`: JSON-RPC 2.0, one message a line. `docs/rpc.md` is the protocol.
+//!
+//! One thread runs every request as a task. Operations that block go to a bounded pool, and each connection has a thread
+//! for reading and one for writing. A job that idles, or a wait for one, costs no thread and no descriptor.
+
+mod connection;
+mod jobs;
+mod keys;
+mod link;
+mod messages;
+mod methods;
+mod owned;
+#[cfg(feature = "schema")]
+mod schema;
+mod sight;
+mod start;
+mod watch;
+mod wire;
+mod workspaces;
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+#[cfg(feature = "schema")]
+pub use schema::schema;
+use tenure_os::{Caught, Endpoint, fd, me};
+use tenure_proto::{Code, Context, Error, Result, Signal, Text};
+use tenure_store::Store;
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::{Semaphore, watch::Sender};
+use tokio::task::{JoinSet, LocalSet};
+
+const MAX_CONNECTIONS: usize = 128;
+
+/// What connections share.
+struct Server {
+    watcher: watch::Watcher,
+    keys: keys::Keys,
+    is_signalled: Sender<bool>,
+    /// Turns at the pool, by kind, so that work which may never end cannot keep out work that does. Together they stay
+    /// within the usual limit of 1,024 descriptors: commands would inherit a raised one.
+    starts: Arc<Semaphore>,
+    queries: Arc<Semaphore>,
+    requests: Arc<Semaphore>,
+    stops: Arc<Semaphore>,
+    waits: Arc<Semaphore>,
+}
+
+/// Serves one client on stdin and stdout. Gives whether every job that it owned was proved to have ended.
+pub fn serve_stdio() -> Result<bool> {
+    let open =
+        |number, name| fd::copy_inherited(number).map(Arc::new).context(Code::Usage, || format!("cannot use {name}"));
+    let (input, output) = (open(0, "stdin")?, open(1, "stdout")?);
+    run(async |server| connection::serve(server, input, output).await)
+}
+
+/// Serves clients until a signal comes. Gives whether the jobs that they owned then were proved to have ended.
+pub fn serve_socket(path: &Path) -> Result<bool> {
+    run(async |server| {
+        let what = || format!("cannot listen on {}", Text::from(path));
+        // Or two servers could both find the socket stale, and the second remove the first one's.
+        let turn = Store::for_writing().and_then(|store| store.turn("listening", Duration::from_secs(10)));
+        let (endpoint, listener) = Endpoint::listen(path).context(Code::BadPath, what)?;
+        drop(turn);
+        let listener = UnixListener::from_std(listener).context(Code::System, what)?;
+        let (mut connections, mut signalled) = (JoinSet::new(), server.is_signalled.subscribe());
+        loop {
+            tokio::select! {
+                biased;
+                _ = signalled.wait_for(|&is_signalled| is_signalled) => break,
+                Some(_) = connections.join_next() => {}
+                accepted = listener.accept() => match accepted.and_then(|(stream, _)| admit(stream, connections.len())) {
+                    Ok(Some(stream)) => _ = connections.spawn_local(serve_stream(server.clone(), stream)),
+                    Ok(None) => {}
+                    // Out of descriptors, most likely. The client stays in the queue.
+                    Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+                },
+            }
+        }
+        drop((endpoint, listener));
+        Ok(connections.join_all().await.into_iter().all(|is_clean| is_clean))
+    })
+}
+
+/// `None` for a client that was turned away.
+fn admit(stream: UnixStream, connections: usize) -> io::Result<Option<std::os::unix::net::UnixStream>> {
+    if stream.peer_cred()?.uid() != me::uid() {
+        return Ok(None);
+    }
+    let mut stream = stream.into_std()?;
+    if connections >= MAX_CONNECTIONS {
+        let error = Error::new(Code::Busy, format!("the server has {MAX_CONNECTIONS} connections already"));
+        let _ = stream.write(&wire::failure(&wire::Id::Null, &error.into()));
+        return Ok(None);
+    }
+    Ok(Some(stream))
+}
+
+async fn serve_stream(server: Rc<Server>, stream: std::os::unix::net::UnixStream) -> bool {
+    let Ok(file) = stream.try_clone().map(|copy| Arc::new(File::from(OwnedFd::from(copy)))) else { return true };
+    let is_clean = connection::serve(server, file.clone(), file).await.unwrap_or(true);
+    // This also ends the connection's two threads, wherever they are waiting.
+    let _ = stream.shutdown(std::net::Shutdown::Both);
+    is_clean
+}
+
+fn run(serve: impl AsyncFnOnce(Rc<Server>) -> Result<bool>) -> Result<bool> {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().system("cannot start the server")?;
+    let result = LocalSet::new().block_on(&runtime, async {
+        let turns = |count| Arc::new(Semaphore::new(count));
+        let server = Rc::new(Server {
+            watcher: watch::Watcher::start(),
+            keys: keys::Keys::default(),
+            is_signalled: Sender::new(false),
+            starts: turns(8),
+            queries: turns(4),
+            requests: turns(16),
+            stops: turns(32),
+            waits: turns(96),
+        });
+        let caught = Caught::new(&[Signal::TERM, Signal::INT, Signal::HUP]).system("cannot receive signals")?;
+        let is_signalled = server.is_signalled.clone();
+        let listen = move || {
+            caught.wait();
+            is_signalled.send_replace(true);
+        };
+        std::thread::Builder::new().spawn(listen).system("cannot start a thread")?;
+        serve(server).await
+    });
+    // Threads that are still blocked belong to requests that have had their answers.
+    runtime.shutdown_background();
+    result
+}

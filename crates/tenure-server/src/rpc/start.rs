@@ -1,0 +1,130 @@
+//! `job/start`, and the notifications that follow it.
+
+use std::os::fd::AsFd;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tenure::ops::{Record, helper};
+use tenure_proto::{Code, Error, Owner, Result, Spec};
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::task::spawn_local;
+use tokio::time::sleep;
+
+use super::connection::{Connection, Work, in_pool, shutting_down, turn};
+use super::keys::{Claim, Ticket};
+use super::messages::{JobEnded, JobExited, JobStarted, StartParams};
+use super::sight::{Sight, Vigil};
+use super::watch::Topic;
+use super::wire;
+
+/// How often a retry looks whether the first start is over.
+const RETRY_PAUSE: Duration = Duration::from_millis(20);
+
+/// Descriptors and the parent would be the server's, or its helper's.
+fn read_spec(json: &str) -> Result<Spec> {
+    let spec = Spec::from_json(json.as_bytes())?;
+    let refuse = |why: String| Err(Error::new(Code::BadSpec, format!("bad spec: {why}")));
+    if let Some(owner) = spec.owner.iter().find(|owner| !matches!(owner, Owner::None | Owner::Pid(_))) {
+        return refuse(format!("the owner {owner} cannot be used through a server; give none, pid:N or no owner"));
+    }
+    if spec.report.is_some() || spec.events.is_some() {
+        return refuse("report and events cannot be used through a server; use job/wait and job/ended".to_owned());
+    }
+    spec.validate().map(|()| spec)
+}
+
+/// Whether the start waits for more than the command's execution.
+fn is_slow(_spec: &Spec) -> bool {
+    false
+}
+
+enum Admission {
+    First(OwnedSemaphorePermit, Option<Ticket>),
+    Repeat(JobStarted),
+}
+
+async fn admit(connection: &Connection, spec: &Spec, key: Option<&str>) -> Result<Admission> {
+    let server = &connection.server;
+    loop {
+        // The turn first, so that starts in the queue hold no descriptor.
+        let (kind, turns) = if is_slow(spec) { (Work::Wait, &server.waits) } else { (Work::Request, &server.starts) };
+        let taken = connection.unless_closed(kind, async { Ok(turn(turns).await) }).await?;
+        match key.map(|key| server.keys.claim(key, spec)).transpose()? {
+            None => return Ok(Admission::First(taken, None)),
+            Some(Claim::First(ticket)) => return Ok(Admission::First(taken, Some(ticket))),
+            Some(Claim::Done(result)) => return result.map(Admission::Repeat),
+            Some(Claim::Taken) if connection.is_emptied() => return Err(shutting_down()),
+            Some(Claim::Taken) => drop(taken),
+        }
+        sleep(RETRY_PAUSE).await;
+    }
+}
+
+async fn launch(connection: &Connection, spec: Spec, taken: OwnedSemaphorePermit) -> Result<JobStarted> {
+    let lease = spec.owner.is_empty().then(|| connection.owned.lease()).transpose()?;
+    let read_end = lease.as_ref().map(|lease| lease.read_end.clone());
+    let started = match in_pool(taken, move || helper::start(&spec, read_end.as_deref().map(AsFd::as_fd))).await {
+        // The lease was closed under it.
+        Err(error) if error.code == Code::BadOwner && lease.is_some() => return Err(shutting_down()),
+        started => started?,
+    };
+    let record = connection.server.watcher.find(&started.job.as_str().into(), None).ok();
+    let pid = record.as_ref().and_then(|record| record.status.leader);
+    if let (Some(record), Some(_)) = (record, &lease) {
+        connection.owned.add(record);
+    }
+    Ok(JobStarted { job: started.job, pid, port: None })
+}
+
+pub async fn start(connection: &Rc<Connection>, StartParams { spec, key }: StartParams) -> Result<JobStarted> {
+    let spec = read_spec({ spec }.get())?;
+    let started = match admit(connection, &spec, key.as_deref()).await? {
+        Admission::Repeat(started) => started,
+        Admission::First(taken, ticket) => {
+            // An owned job ends with the lease, and so does its start.
+            let may_linger = is_slow(&spec) && !spec.owner.is_empty();
+            let shared = connection.clone();
+            // A task of its own, so that the key gets its result also when the client is no longer there for it.
+            let task = spawn_local(async move {
+                let result = launch(&shared, spec, taken).await;
+                ticket.into_iter().for_each(|ticket| ticket.finish(&result));
+                result
+            });
+            let result = async { task.await.expect("a panic aborts") };
+            if may_linger { connection.unless_closed(Work::Wait, result).await? } else { result.await? }
+        }
+    };
+    // Nothing is awaited from here until the answer is posted, so it comes before the notifications.
+    if let Ok(record) = connection.server.watcher.find(&started.job.as_str().into(), None)
+        && connection.followed.borrow_mut().insert(started.job.clone())
+    {
+        let shared = connection.clone();
+        connection.spawn(async move {
+            let _ = follow(&shared, &record).await;
+            shared.followed.borrow_mut().remove(record.job());
+        });
+    }
+    Ok(started)
+}
+
+async fn follow(connection: &Connection, record: &Record) -> Result<()> {
+    let (job, mut has_exited) = (record.job(), false);
+    let mut vigil = Vigil::new(connection, record, Topic::Record, None);
+    loop {
+        let sight = Sight::of(record)?;
+        if let Some(leader) = sight.leader.filter(|_| !has_exited) {
+            has_exited = true;
+            connection
+                .outbox
+                .post(wire::notification(JobExited::METHOD, &JobExited { job: job.clone(), leader }), None);
+        }
+        if let Some(report) = sight.report {
+            if report.is_stopped() {
+                connection.owned.remove(job);
+            }
+            connection.outbox.post(wire::notification(JobEnded::METHOD, &JobEnded { job: job.clone(), report }), None);
+            return Ok(());
+        }
+        vigil.next().await?;
+    }
+}
