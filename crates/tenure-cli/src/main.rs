@@ -10,7 +10,10 @@ use std::ffi::OsString;
 
 use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
-use commands::{completions, doctor, gc, logs, ls, man, run, serve, signal, start, stop, sweep, wait, worktree};
+use commands::{
+    attach, completions, doctor, gc, logs, ls, man, pause, restart, run, screen, send, serve, signal, start, stop,
+    sweep, wait, worktree,
+};
 use output::Out;
 use tenure_proto::{Code, Error, Result};
 
@@ -27,6 +30,7 @@ struct Cli {
 // Deferred, so that a launch builds the flags of one command and not of all.
 #[derive(Subcommand)]
 #[command(defer = true)]
+#[expect(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
     /// Run a command, and end everything that it started when it ends
     Run(run::Args),
@@ -38,12 +42,24 @@ enum Command {
     Ls(ls::Args),
     /// End jobs, and prove that they are gone
     Stop(stop::Args),
-    /// Wait for a job to end, and exit as it did
+    /// Wait for a job to end, to exit or to be ready
     Wait(wait::Args),
     /// Print a job's output
     Logs(logs::Args),
     /// Send a signal to a job's leader, or to all its members
     Signal(signal::Args),
+    /// End a background job's tree, and run its command again
+    Restart(restart::Args),
+    /// Freeze jobs
+    Pause(pause::Args),
+    /// Let frozen jobs go on
+    Resume(pause::Jobs),
+    /// Join your terminal to a job's
+    Attach(attach::Args),
+    /// Type into a job's terminal or stdin
+    Send(send::Args),
+    /// Print what a job's terminal shows
+    Screen(screen::Args),
     /// List the processes in a directory that no job of it holds
     Sweep(sweep::Args),
     /// Work on git worktrees
@@ -76,6 +92,12 @@ impl Command {
             Self::Wait(args) => args.run(),
             Self::Logs(args) => args.run(),
             Self::Signal(args) => args.run(),
+            Self::Restart(args) => args.run(),
+            Self::Pause(args) => args.run(),
+            Self::Resume(jobs) => jobs.resume(),
+            Self::Attach(args) => args.run(),
+            Self::Send(args) => args.run(),
+            Self::Screen(args) => args.run(),
             Self::Sweep(args) => args.run(),
             Self::Worktree(command) => command.run(),
             Self::Serve(args) => args.run(),
@@ -109,6 +131,7 @@ fn main() -> u8 {
     out.fail(&error);
     match error.code {
         Code::Timeout if name == "wait" => 124,
+        Code::NotReady => 1,
         _ if stands_in => 125,
         Code::Usage | Code::BadSpec => 2,
         _ => 1,

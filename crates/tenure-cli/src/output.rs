@@ -30,6 +30,8 @@ impl Out {
             print(&json_line(&Versioned::new(Failure { error })));
         } else {
             complain(&error.message);
+            // It was made safe to print where it was made.
+            let _ = io::stderr().write_all(error.output.as_deref().unwrap_or_default().as_bytes());
         }
     }
 }

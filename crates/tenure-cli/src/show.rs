@@ -86,18 +86,27 @@ fn job_rows(job: &JobInfo) -> Vec<Vec<String>> {
         State::Ended => style(job.state).dim(),
         _ => style(job.state).yellow(),
     };
-    let mut about =
-        vec![job.job.to_string(), job.name.as_ref().map(Text::to_string).unwrap_or_default(), state.to_string()];
+    let state = if job.generation > 1 { format!("{state} #{}", job.generation) } else { state.to_string() };
+    let mut about = vec![job.job.to_string(), job.name.as_ref().map(Text::to_string).unwrap_or_default(), state];
+    // Its own port, until a member is seen to listen on it.
+    let is_bound = |port: &u16| job.processes.iter().any(|member| member.ports.contains(port));
+    let mut promised = job.port.filter(|port| !is_bound(port)).map(|port| style(format!("({port})")).dim().to_string());
     if job.processes.is_empty() {
         let ended =
             job.report.as_ref().map(|report| format!("  ({}, {})", report.cause, report.exit())).unwrap_or_default();
-        about.extend(["", &duration(job.age_ms), "", "", ""].map(str::to_owned));
+        about.extend(["", &duration(job.age_ms), "", "", &promised.unwrap_or_default()].map(str::to_owned));
         about.push(command(&job.argv, &"?".into()) + &ended);
         return vec![about];
     }
     let row = |(member, branch): (&Member, String)| {
         let mut row = std::mem::replace(&mut about, vec![String::new(); 3]);
-        let ports = member.ports.iter().map(|port| style(port).cyan().to_string()).collect::<Vec<_>>().join(",");
+        let ports = member
+            .ports
+            .iter()
+            .map(|port| style(port).cyan().to_string())
+            .chain(promised.take())
+            .collect::<Vec<_>>()
+            .join(",");
         row.extend([
             member.pid.to_string(),
             duration(member.age_ms),

@@ -11,7 +11,7 @@ use tenure_proto::Moment;
 
 pub fn channel<T>() -> io::Result<(Outbox<T>, Inbox<T>)> {
     let (read, write) = fd::pipe()?;
-    Ok((Outbox::new(Sink::own(write)), Inbox { file: read, unread: Vec::new(), is_closed: false, kind: PhantomData }))
+    Ok((Outbox::new(Sink::own(write)), Inbox::new(read)))
 }
 
 pub struct Outbox<T> {
@@ -53,6 +53,23 @@ impl<T> Outbox<T> {
         is_flushed
     }
 
+    pub fn descriptor(&self) -> i32 {
+        fd::number(&self.sink)
+    }
+
+    pub fn watch_for_end(&self, poll: &mut Poll) {
+        poll.broken(&self.sink);
+    }
+
+    /// Whether the reader has gone.
+    pub fn is_abandoned(&self, ready: &Ready) -> bool {
+        ready.is_closed(&self.sink)
+    }
+
+    pub fn backlog(&self) -> usize {
+        self.unsent.len()
+    }
+
     /// Ends whatever line an earlier writer died in the middle of.
     pub fn start_afresh(&mut self) {
         self.unsent.push(b'\n');
@@ -71,6 +88,13 @@ pub struct Inbox<T> {
     unread: Vec<u8>,
     is_closed: bool,
     kind: PhantomData<T>,
+}
+
+impl<T> Inbox<T> {
+    /// `file` must not block.
+    pub fn new(file: File) -> Self {
+        Self { file, unread: Vec::new(), is_closed: false, kind: PhantomData }
+    }
 }
 
 impl<T: DeserializeOwned> Inbox<T> {
@@ -94,8 +118,10 @@ impl<T: DeserializeOwned> Inbox<T> {
     pub fn take(&mut self) -> Vec<T> {
         while !self.is_closed {
             self.unread.reserve(1024);
-            let Ok(length) = fd::read_into(&self.file, &mut self.unread) else { break };
-            self.is_closed = length == 0;
+            match fd::read_into(&self.file, &mut self.unread) {
+                Err(error) if error.kind() != io::ErrorKind::ConnectionReset => break,
+                read => self.is_closed = read.unwrap_or(0) == 0,
+            }
         }
         let whole = self.unread.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
         let lines = self.unread[..whole].split(|&byte| byte == b'\n').filter(|line| !line.is_empty());

@@ -4,9 +4,9 @@
 use std::time::Duration;
 
 use tenure_os::children::{self, Change, Reaped};
-use tenure_os::terminal::Terminal;
+use tenure_os::terminal::{RESET_MODES, Terminal};
 use tenure_os::{Origin, Poll, Process, Ready, Received, Signals, me, now};
-use tenure_proto::{Cause, Code, Error, JobId, Pid, Result, Signal, Spec};
+use tenure_proto::{Cause, Code, Error, Pid, Result, Signal, Spec};
 
 use crate::guard::{self, Fate};
 use crate::job::Job;
@@ -15,11 +15,6 @@ use crate::launch::{Launched, launch};
 use crate::messages::{Downlink, Ending, News, Order};
 use crate::prepare::{Mode, Options, Prepared};
 use crate::pump::Pump;
-
-/// Leaves the alternate screen without moving the cursor if it was not in use; then turns off mouse and focus reports,
-/// bracketed paste, application keys and the newer keyboard protocols; then shows the cursor and resets colours.
-const RESET_MODES: &[u8] = b"\x1b7\x1b[?1049l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\
-    \x1b[?1l\x1b>\x1b[<u\x1b[?25h\x1b[0m";
 
 /// A keeper that has said its last word exits at once. This is for one that does not.
 const REAP_PATIENCE: Duration = Duration::from_secs(2);
@@ -32,35 +27,30 @@ pub fn run(spec: Spec, options: Options) -> Ending {
     }
 }
 
-/// `tenure start`.
-pub fn start(spec: Spec) -> Result<JobId> {
-    let prepared = Prepared::new(spec, Options { mode: Mode::Background, ..Options::default() })?;
-    let job = prepared.id().clone();
+/// For a background job without a service process. Returns once the command has been executed.
+pub fn start(prepared: Prepared) -> Result<()> {
     match attend(prepared) {
         Ending { error: Some(error), .. } => Err(error),
-        Ending { end: None, .. } => Ok(job),
+        Ending { end: None, .. } => Ok(()),
         Ending { end: Some((cause, _)), .. } => {
-            Err(Error::new(Code::NotRunning, format!("job {job} ended while it was starting (cause: {cause})")))
+            Err(Error::new(Code::NotRunning, format!("the job ended while it was starting (cause: {cause})")))
         }
     }
 }
 
 fn attend(prepared: Prepared) -> Ending {
-    let is_foreground = prepared.job.mode == Mode::Foreground;
-    let terminal = if is_foreground { Terminal::controlling() } else { None };
-    let mut front = match launch(prepared) {
-        Ok(launched) => Front::new(launched, terminal),
+    let mut front = match Front::launch(prepared) {
+        Ok(front) => front,
         Err(error) => return error.into(),
     };
-    let ending = loop {
+    loop {
         let mut poll = Poll::default();
         front.watch(&mut poll);
         if let Some(ending) = front.advance(&poll.wait()) {
-            break ending;
+            front.leave(&ending);
+            return ending;
         }
-    };
-    front.leave(&ending);
-    ending
+    }
 }
 
 enum Duty {
@@ -69,7 +59,8 @@ enum Duty {
     FrontOnly(Signals),
 }
 
-struct Front {
+/// A front, for those who give it more to do and so run its loop themselves.
+pub struct Front {
     /// Until it has been reaped.
     child: Option<Pid>,
     link: Downlink,
@@ -80,17 +71,36 @@ struct Front {
     leader: Option<Pid>,
     /// The flush that the keeper is waiting for.
     flush: Option<u32>,
+    /// Whether the loop's owner, and not the relay, answers a flush.
+    passes_flush: bool,
+    unhandled: Vec<News>,
     ending: Option<Ending>,
 }
 
 impl Front {
-    fn new(Launched { child, link, relay, mut job, is_guard }: Launched, terminal: Option<Terminal>) -> Self {
-        if job.mode == Mode::Foreground {
-            job.release_inherited(true);
+    /// Returns only in the front.
+    pub fn launch(prepared: Prepared) -> Result<Self> {
+        let is_foreground = prepared.job.mode == Mode::Foreground;
+        let terminal = if is_foreground { Terminal::controlling() } else { None };
+        let Launched { child, link, relay, mut job, is_guard } = launch(prepared)?;
+        if is_foreground || job.mode == Mode::Service {
+            job.release_inherited(is_foreground);
         }
+        let passes_flush = job.mode == Mode::Service || job.spec.service.pty;
         // Dropping the rest of the job matters: its lock and FIFO are the guard's and the keeper's alone.
         let duty = Some(if is_guard { Duty::Guard(Box::new(job)) } else { Duty::FrontOnly(job.signals) });
-        Self { child: Some(child), link, relay, duty, terminal, leader: None, flush: None, ending: None }
+        let (leader, flush, unhandled, ending) = Default::default();
+        Ok(Self { child: Some(child), link, relay, duty, terminal, leader, flush, passes_flush, unhandled, ending })
+    }
+
+    pub fn order(&mut self, order: &Order) {
+        self.link.orders.post(order);
+        self.link.orders.flush();
+    }
+
+    /// What the keeper has said that a plain front has no use for.
+    pub fn take_news(&mut self) -> Vec<News> {
+        std::mem::take(&mut self.unhandled)
     }
 
     fn signals(duty: &Option<Duty>) -> Option<&Signals> {
@@ -100,14 +110,14 @@ impl Front {
         })
     }
 
-    fn watch(&mut self, poll: &mut Poll) {
+    pub fn watch(&mut self, poll: &mut Poll) {
         Self::signals(&self.duty).into_iter().for_each(|signals| _ = poll.readable(signals));
         self.link.watch(poll);
         self.relay.watch(poll);
     }
 
     /// Gives the ending once it is time to return.
-    fn advance(&mut self, ready: &Ready) -> Option<Ending> {
+    pub fn advance(&mut self, ready: &Ready) -> Option<Ending> {
         let signals = Self::signals(&self.duty).filter(|signals| ready.may_have(signals));
         let received = signals.map(Signals::take).unwrap_or_default();
         let fate = if received.is_empty() { Fate::Alive } else { self.check_on_children() };
@@ -164,6 +174,10 @@ impl Front {
                     (News::Note(_) | News::Leader(_), _) => {}
                     (News::Suspended(signal), _) => suspended = Some(signal),
                     (News::Continued, _) => suspended = None,
+                    (news @ (News::Started | News::Ready | News::Paused(_) | News::Over { .. }), _) => {
+                        self.unhandled.push(news);
+                    }
+                    (news @ News::Flush { .. }, _) if self.passes_flush => self.unhandled.push(news),
                     (News::Flush { serial }, _) => {
                         self.relay.begin_flush();
                         (self.flush, suspended) = (Some(serial), None);
@@ -193,7 +207,7 @@ impl Front {
         }
     }
 
-    fn leave(mut self, ending: &Ending) {
+    pub fn leave(mut self, ending: &Ending) {
         self.relay = Pump::default();
         // An unreaped keeper would stay a zombie under a PID 1 that never reaps.
         let deadline = now() + REAP_PATIENCE;

@@ -18,9 +18,11 @@ use crate::round::{Census, Ground, Marks, Member, round};
 const WATCH_NEWEST: Duration = Duration::from_millis(20);
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(5);
 
+type Wanted<'a> = dyn Fn(&Stat, &Table) -> bool + 'a;
+
 struct Quarry<'a> {
     /// Asked again after a process has been pinned.
-    wanted: Box<dyn Fn(&Stat, &Table) -> bool + 'a>,
+    wanted: Box<Wanted<'a>>,
     with_descendants: bool,
     /// Once pinned, a process stays wanted even if it loses its parent or its mark.
     held: BTreeMap<Pid, Rc<Process>>,

@@ -31,6 +31,8 @@ pub struct Job {
 pub struct Progress {
     pub leader: Option<Pid>,
     pub exit: Exit,
+    pub generation: u32,
+    pub is_paused: bool,
     pub cause: Option<Cause>,
     pub report: Option<Report>,
     pub is_hooked: bool,
@@ -42,7 +44,8 @@ impl Job {
         let progress = &mut self.progress;
         match note {
             Note::Led(leader) => {
-                progress.leader = Some(leader);
+                (progress.leader, progress.exit) = (Some(leader), Exit::default());
+                progress.generation += 1;
                 self.ladder.leader_started(leader);
             }
             Note::Exited(exit) => {
@@ -56,6 +59,11 @@ impl Job {
                 self.ladder.delivered(&step);
             }
             Note::Unrelayed(stream) => self.pump.close(stream),
+            Note::Paused(is_paused) => progress.is_paused = is_paused,
+            Note::Rested => {
+                progress.cause = None;
+                self.ladder.rest();
+            }
             Note::Settled(report) => progress.report = Some(*report),
             Note::Reported => self.outlets = Outlets::default(),
             Note::Hooked => progress.is_hooked = true,
@@ -67,6 +75,11 @@ impl Job {
     /// `None` unless it is known how the leader ended.
     pub fn leader(&self) -> Option<Leader> {
         Some(Leader { pid: self.progress.leader?, exit: self.progress.exit }).filter(|leader| leader.exit.is_known())
+    }
+
+    /// Whether the front has a part in moving the job's output, or in deciding its end.
+    pub fn front_must_flush(&self) -> bool {
+        self.pump.is_understudy() || self.mode == Mode::Service || self.spec.service.pty
     }
 
     /// From now on, this process reads the job's output into the log.

@@ -37,11 +37,11 @@ pub fn become_subreaper() -> Result<()> {
 }
 
 /// Returns only in the front.
-pub fn launch(Prepared { mut job, mut start, relay }: Prepared) -> Result<Launched> {
+pub fn launch(Prepared { mut job, mut start, relay, fronts_own }: Prepared) -> Result<Launched> {
     // A guard must know that every orphan that it gets is a member, and must be there for as long as any member is.
-    let is_guard = job.mode != Mode::Background
+    let is_guard = !job.mode.is_background()
         && !job.spec.may_outlive_front()
-        && job.spec.idle_timeout().is_none()
+        && !job.front_must_flush()
         && me::pid() != 1
         && !children::any();
     let mut fork = || {
@@ -50,7 +50,7 @@ pub fn launch(Prepared { mut job, mut start, relay }: Prepared) -> Result<Launch
         }
         let link = Link::new().system("cannot make a pipe")?;
         start.collect_early(&job.signals);
-        Ok((me::fork().system("cannot start the keeper")?, link))
+        Ok((me::fork_without(&fronts_own).system("cannot start the keeper")?, link))
     };
     match fork().inspect_err(|error| job.abandon(error))? {
         (Some(child), link) => Ok(Launched { child, link: link.down(), relay, job, is_guard }),

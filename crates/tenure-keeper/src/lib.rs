@@ -10,7 +10,7 @@
 //! climb the same ladder for processes that are not our descendants.
 
 mod admission;
-mod channel;
+pub mod channel;
 pub mod descriptor;
 pub mod front;
 mod guard;
@@ -32,5 +32,5 @@ mod tree;
 
 pub use ladder::Sieve;
 pub use launch::init;
-pub use messages::Ending;
+pub use messages::{Ending, News, Order};
 pub use prepare::{Mode, Options, Prepared};

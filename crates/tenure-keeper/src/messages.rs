@@ -1,6 +1,7 @@
 //! What front, guard and keeper say to each other. They are forks of one process, so none of this is a stored format.
 
 use std::io;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tenure_os::{Bell, Ear, Poll, Ready};
@@ -23,6 +24,12 @@ pub enum Order {
     },
     /// The caller has stopped reading this stream.
     Unrelay(Stream),
+    /// End this generation, but not for good: [`News::Over`] follows.
+    Recycle(Cause),
+    /// The answer to [`News::Over`]: the delay before the next generation, if there is to be one.
+    Again(Option<Duration>),
+    /// The readiness check has passed.
+    Ready,
     /// The answer to [`News::Flush`].
     Flushed {
         serial: u32,
@@ -42,6 +49,17 @@ pub enum News {
         serial: u32,
     },
     Return(Ending),
+    /// The rest is for a service process only. This generation's command has been executed.
+    Started,
+    /// The record now says that the job is ready.
+    Ready,
+    Paused(bool),
+    /// This generation is empty. `was_asked` means that the next one follows whatever the answer.
+    Over {
+        cause: Cause,
+        exit: Exit,
+        was_asked: bool,
+    },
 }
 
 /// A change to what the guard must know to finish the job. The keeper changes its own copy by the same notes.
@@ -53,6 +71,9 @@ pub enum Note {
     Scheduled(Schedule),
     Stepped(Step),
     Unrelayed(Stream),
+    Paused(bool),
+    /// The ladder is over, and another generation is to come.
+    Rested,
     /// The ladder is over. Unless there are survivors, nothing more is to be signalled.
     Settled(Box<Report>),
     /// `--report` and `--events` have had their last line.
@@ -73,7 +94,7 @@ pub struct Ending {
     /// Lines for stderr.
     pub complaints: Vec<String>,
     /// What ended the job and how its leader went, once it is over.
-    pub(crate) end: Option<(Cause, Exit)>,
+    pub end: Option<(Cause, Exit)>,
     /// Whether the keeper stays behind.
     pub(crate) stays: bool,
 }

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use tenure_os::{Program, Signals, Stdio, fd, mark, me, now, random};
-use tenure_proto::record::{Header, Machine, Request};
-use tenure_proto::{Code, Context, Error, JobId, Mark, Owner, Result, Signal, Spec, Text, VERSION};
+use tenure_proto::record::{Header, Machine};
+use tenure_proto::{Code, Context, Error, IfRunning, JobId, Mark, Owner, Result, Service, Signal, Spec, Text, VERSION};
 use tenure_store::{Recorder, Store, workspace};
 
 use crate::job::{Job, Progress};
@@ -24,6 +24,10 @@ pub enum Mode {
     Foreground,
     /// `start`: the front returns once the command has been executed.
     Background,
+    /// `start` with a service process, which is the front and lasts as long as the job.
+    Service,
+    /// A `cmd:` check: like a hook, but with no record, so that checks do not push real jobs out of the history.
+    Check,
     /// `--on-end`: the front lasts as long as the job, and the output goes to the log.
     Hook,
     /// `init` as PID 1: there is only the keeper.
@@ -33,7 +37,12 @@ pub enum Mode {
 impl Mode {
     /// Whether the command has its own session, no stdin, and the log for its output.
     pub(crate) fn is_detached(self) -> bool {
-        matches!(self, Self::Background | Self::Hook)
+        self.is_background() || matches!(self, Self::Hook | Self::Check)
+    }
+
+    /// Whether the job outlives its starter, and can be restarted.
+    pub(crate) fn is_background(self) -> bool {
+        matches!(self, Self::Background | Self::Service)
     }
 }
 
@@ -66,11 +75,17 @@ pub struct Prepared {
     pub(crate) start: Start,
     /// The front's pump.
     pub(crate) relay: Pump,
+    pub(crate) fronts_own: Vec<i32>,
 }
 
 impl Prepared {
     pub fn new(spec: Spec, options: Options) -> Result<Self> {
         spec.validate()?;
+        let for_run = Service { pty: options.stdio.is_terminal, size: spec.service.size, ..Service::default() };
+        if !options.mode.is_background() && spec.service != for_run {
+            return Err(Error::usage("checks, restarts, a port and an open stdin are for `start`; `init` has no pty"));
+        }
+        let expects_namesake = spec.service.if_running.is_some_and(|policy| policy != IfRunning::Fail);
         // Events come first, so that a program that reads them learns why a start failed.
         let mut outlets = Outlets::default();
         outlets.open_events(spec.events.as_ref())?;
@@ -82,28 +97,50 @@ impl Prepared {
                 Ok(prepared)
             }
             Err(error) => {
-                outlets.fail(&error);
+                if !(expects_namesake && error.code == Code::NameTaken) {
+                    outlets.fail(&error);
+                }
                 recorder.into_iter().for_each(Recorder::withdraw);
                 Err(error)
             }
         }
     }
 
-    pub fn id(&self) -> &JobId {
-        &self.job.header.job
+    pub fn header(&self) -> &Header {
+        &self.job.header
+    }
+
+    pub fn store(&self) -> Option<&Store> {
+        self.job.recorder.as_ref().map(Recorder::store)
+    }
+
+    pub fn entry_signals(&self) -> tenure_os::SignalState {
+        self.job.signals.entry_state()
+    }
+
+    /// Has guard and keeper close these descriptors of the front's, which they would inherit.
+    pub fn without(self, fronts_own: Vec<i32>) -> Self {
+        Self { fronts_own, ..self }
+    }
+
+    /// For a start that fails between here and the launch.
+    pub fn abandon(mut self, error: Error) -> Error {
+        self.job.abandon(&error);
+        error
     }
 
     fn assemble(spec: Spec, options: Options, outlets: &mut Outlets, recorder: &mut Option<Recorder>) -> Result<Self> {
         let mode = options.mode;
         let descriptors =
             me::check_proc().context(Code::Unsupported, || "cannot hold a job without /proc".to_owned())?;
-        let ties = Ties::new(&spec, matches!(mode, Mode::Foreground | Mode::Hook))?;
+        let ties = Ties::new(&spec, matches!(mode, Mode::Foreground | Mode::Hook | Mode::Check))?;
         let new_session = spec.new_session || mode.is_detached() || options.stdio.is_terminal;
         let mut header = header(&spec, &options, new_session)?;
         outlets.open_report(spec.report.as_ref())?;
         let signals = Signals::capture().system("cannot receive signals")?;
 
-        *recorder = enter(&spec, &options, &mut header)?;
+        // A start whose name is taken may be tried again, and must then find the caller's signal state.
+        *recorder = enter(&spec, &options, &mut header).inspect_err(|_| signals.entry_state().restore())?;
         header.mark = header.mark.filter(|_| recorder.is_some());
 
         let owners =
@@ -113,7 +150,9 @@ impl Prepared {
 
         let mut stdio = options.stdio;
         let (relay, pump) = pumps(&spec, mode, &mut stdio).system("cannot make the command's pipes")?;
-        let directory = spec.cwd.is_some().then_some(&header.directory);
+        // By the time of a restart, the keeper has left the directory.
+        let directory = (spec.cwd.is_some() || (mode.is_background() && header.directory.as_path().is_dir()))
+            .then_some(&header.directory);
         let environment = (spec.env_clear, &variables(&spec, &header)[..]);
         let program =
             Program::new(&spec.command(), environment, directory, new_session, header.mark, signals.entry_state());
@@ -132,7 +171,12 @@ impl Prepared {
             pump,
             progress: Progress::default(),
         };
-        Ok(Self { job, start: Start { program, stdio, ties, group: me::group(), early: Vec::new() }, relay })
+        Ok(Self {
+            job,
+            start: Start { program, stdio, ties, group: me::group(), early: Vec::new() },
+            relay,
+            fronts_own: Vec::new(),
+        })
     }
 }
 
@@ -159,6 +203,14 @@ fn header(spec: &Spec, options: &Options, new_session: bool) -> Result<Header> {
     let machine = me::machine().unwrap_or_else(unknown);
     // Recovery could not tell where the mark of an unknown machine is valid.
     let is_marked = options.mode != Mode::Init && !machine.boot.is_empty() && mark::is_possible();
+    let capabilities = [
+        ("stop", true),
+        ("signal", true),
+        // The kernel hangs up on an orphaned process group that holds a stopped process.
+        ("pause", new_session),
+        ("restart", options.mode.is_background()),
+        ("input", options.mode == Mode::Service && spec.service.takes_input()),
+    ];
     Ok(Header {
         version: VERSION,
         job: options.job.clone().unwrap_or_else(|| JobId::from_random(random())),
@@ -170,11 +222,13 @@ fn header(spec: &Spec, options: &Options, new_session: bool) -> Result<Header> {
         machine,
         mark: is_marked.then(|| Mark::from_random(random())),
         parent_job: options.parent_job.clone(),
-        capabilities: Request::CAPABILITIES.map(str::to_owned).into(),
+        capabilities: capabilities.into_iter().filter(|&(_, can)| can).map(|(name, _)| name.to_owned()).collect(),
         policy: spec.policy(),
         session: (!new_session).then(me::session),
         on_end_timeout: spec.on_end_timeout(),
         cleanup: options.cleanup,
+        port: spec.service.port(),
+        window: spec.service.window().filter(|_| options.mode == Mode::Service),
     })
 }
 
@@ -182,7 +236,8 @@ fn header(spec: &Spec, options: &Options, new_session: bool) -> Result<Header> {
 fn enter(spec: &Spec, options: &Options, header: &mut Header) -> Result<Option<Recorder>> {
     let is_named = spec.workspace.is_some() || spec.name.is_some();
     let is_needed = match options.mode {
-        Mode::Background => true,
+        Mode::Background | Mode::Service => true,
+        Mode::Check => return Ok(None),
         Mode::Foreground => (is_named && !options.cleanup) || spec.keeps(),
         Mode::Hook => false,
         // `stop --all` in a container must not take the container down.
@@ -214,9 +269,7 @@ fn variables(spec: &Spec, header: &Header) -> Vec<Text> {
         None => Text::from_bytes([b"TENURE_WORKSPACE=", header.workspace.as_text().as_bytes()].concat()),
         Some(_) => "TENURE_WORKSPACE".into(),
     };
-    [workspace]
-        .into_iter()
-        .chain(spec.env.iter().cloned())
-        .chain([format!("TENURE_JOB={}", header.job).into()])
-        .collect()
+    let terminal = header.window.map(|_| "TERM=xterm-256color".into());
+    let own = header.port.map(|port| format!("PORT={port}")).into_iter().chain([format!("TENURE_JOB={}", header.job)]);
+    [workspace].into_iter().chain(terminal).chain(spec.env.iter().cloned()).chain(own.map(Text::from)).collect()
 }

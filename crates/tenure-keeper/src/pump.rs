@@ -200,6 +200,15 @@ impl Pump {
         self.flows.iter_mut().for_each(|flow| flow.quota = Some(fd::waiting(&flow.source)));
     }
 
+    /// For a pump to the log, which never has to wait.
+    pub fn flush_to_log(&mut self) {
+        self.begin_flush();
+        for flow in &mut self.flows {
+            let _ = flow.advance(&mut self.log);
+        }
+        self.end_flush();
+    }
+
     pub fn is_flushed(&self) -> bool {
         self.is_dormant || self.flows.iter().all(Flow::is_flushed)
     }

@@ -56,6 +56,12 @@ impl Census {
 /// The mark that members carry, and the one that a spared process gets instead.
 pub type Marks = Option<(Mark, Option<Mark>)>;
 
+/// Stays pinned until its last child has been looked at.
+struct Parent {
+    member: Member,
+    is_spared: bool,
+}
+
 /// Walks down from `roots`. `announce` hears of each step before it is taken, so that a successor never repeats one.
 pub fn round(
     ladder: &mut Ladder,
@@ -66,13 +72,13 @@ pub fn round(
 ) -> Census {
     let mut census = Census::default();
     // Newest first: that is where a process that keeps forking and exiting is.
-    let mut stack: Vec<(Pid, Option<Rc<(Member, bool)>>)> = roots.into_iter().map(|pid| (pid, None)).collect();
+    let mut stack: Vec<(Pid, Option<Rc<Parent>>)> = roots.into_iter().map(|pid| (pid, None)).collect();
     while let Some((pid, parent)) = stack.pop() {
-        let member = ground.claim(pid, parent.as_ref().map(|parent| &parent.0));
+        let member = ground.claim(pid, parent.as_ref().map(|parent| &parent.member));
         let Some(member) = member.filter(|member| member.stat.is_alive()) else { continue };
         // Read at the last moment: whoever is born after the signal passes for cleanup work.
         let children = ground.children(&member.stat);
-        let verdict = ladder.meet(now(), &member.sighting(parent.is_some_and(|parent| parent.1), &children));
+        let verdict = ladder.meet(now(), &member.sighting(parent.is_some_and(|parent| parent.is_spared), &children));
         let mut failure = None;
         if let Some(step) = &verdict.step {
             if ladder.is_news(step) {
@@ -96,7 +102,7 @@ pub fn round(
         } else if !crate::role::is(&name, crate::role::DRAIN) {
             census.spared.push(Named { pid, name });
         }
-        let parent = Rc::new((member, verdict.is_spared));
+        let parent = Rc::new(Parent { member, is_spared: verdict.is_spared });
         stack.extend(verdict.visit.into_iter().map(|child| (child, Some(Rc::clone(&parent)))));
     }
     census.alive.sort_by_key(|survivor| survivor.pid);

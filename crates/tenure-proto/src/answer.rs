@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::record::{State, Stream};
-use crate::{Containment, JobId, Outcome, Pid, Reason, Report, Text, Workspace};
+use crate::{Containment, JobId, Leader, Outcome, Pid, Reason, Report, Text, WindowSize, Workspace};
 
 /// A live member of a job.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +30,10 @@ pub struct JobInfo {
     pub state: State,
     pub argv: Vec<Text>,
     pub directory: Text,
+    /// The job's `$PORT`.
+    pub port: Option<u16>,
+    /// 1, and one more for each restart.
+    pub generation: u32,
     pub age_ms: u64,
     /// Each parent comes before its children. Empty for a job in another PID namespace.
     pub processes: Vec<Member>,
@@ -41,6 +45,58 @@ pub struct JobInfo {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Started {
     pub job: JobId,
+    /// The job's `$PORT`.
+    #[serde(default)]
+    pub port: Option<u16>,
+    /// Whether `--if-running reuse` found it running.
+    #[serde(default)]
+    pub reused: bool,
+}
+
+/// `screen`
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Screen {
+    /// A line for each row, without trailing blanks.
+    pub text: String,
+    pub size: WindowSize,
+    pub cursor: Cursor,
+}
+
+impl Screen {
+    #[doc(hidden)]
+    pub fn new(text: String, size: WindowSize, cursor: Cursor) -> Self {
+        Self { text, size, cursor }
+    }
+}
+
+/// Counted from 0.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Cursor {
+    pub row: u16,
+    pub column: u16,
+}
+
+/// `wait --for`, other than `end`
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Waited {
+    pub job: JobId,
+    /// Present once it is known how the leader ended.
+    pub leader: Option<Leader>,
+    /// Present once the job has ended.
+    pub report: Option<Report>,
+}
+
+/// `pause` and `resume`
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Paused {
+    pub jobs: Vec<JobId>,
+    /// Jobs that the caller is inside.
+    pub skipped: Vec<JobId>,
 }
 
 /// `ls`

@@ -42,6 +42,12 @@ pub enum Code {
     BadRecord,
     /// What was waited for did not happen in time.
     Timeout,
+    /// The job ended, or ran out of time, before its readiness check passed.
+    NotReady,
+    /// The port that the job was to listen on is another process's.
+    WrongOwner,
+    /// Somebody else is attached to the terminal.
+    Attached,
     /// A worktree holds processes that tenure would not end.
     Occupied,
     /// Jobs were skipped or not proved to have ended.
@@ -80,11 +86,14 @@ crate::worded!(Code);
 pub struct Error {
     pub code: Code,
     pub message: String,
+    /// The last lines of a job that did not become ready, without terminal sequences.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
 }
 
 impl Error {
     pub fn new(code: Code, message: impl AsRef<str>) -> Self {
-        Self { code, message: Text::from(message.as_ref()).to_string() }
+        Self { code, message: Text::from(message.as_ref()).to_string(), output: None }
     }
 
     pub fn usage(message: impl AsRef<str>) -> Self {

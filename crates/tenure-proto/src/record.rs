@@ -6,7 +6,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Exit, Identity, JobId, Mark, Pid, Policy, Report, Signal, Span, Text, Workspace};
+use crate::{
+    Error, Exit, Identity, JobId, Leader, Mark, Pid, Policy, Report, Signal, Span, Text, WindowSize, Workspace,
+};
 
 /// Where a record's pids mean something.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,7 +35,7 @@ pub struct Header {
     pub machine: Machine,
     pub mark: Option<Mark>,
     pub parent_job: Option<JobId>,
-    /// The requests that the keeper understands.
+    /// What the job can be asked: `stop`, `signal`, `pause`, `restart`, and `input` on its socket.
     pub capabilities: Vec<String>,
     pub policy: Policy,
     /// The session that the leader started in, unless it was given its own.
@@ -42,6 +44,12 @@ pub struct Header {
     pub on_end_timeout: Option<Span>,
     /// Whether this job is the work of a stop (`--on-end`, `--then`), which barriers let through.
     pub cleanup: bool,
+    /// The job's `$PORT`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub port: Option<u16>,
+    /// The size that the job's terminal began with, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<WindowSize>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,7 +60,10 @@ pub enum State {
     #[default]
     Starting,
     Running,
+    Paused,
     Stopping,
+    /// Between two generations.
+    Backoff,
     /// The leader has exited, and the other members live on.
     Kept,
     /// The job has ended, and the output of spared processes is still being logged.
@@ -75,6 +86,10 @@ pub struct Status {
     pub keeper: Option<Identity>,
     pub leader: Option<Pid>,
     pub exit: Exit,
+    /// How many times the command has been started.
+    pub generation: u32,
+    /// The leader of the generation before this one.
+    pub previous: Option<Leader>,
     pub report: Option<Report>,
     /// The answers to the last few requests that asked for one.
     pub answers: Vec<Answer>,
@@ -92,11 +107,9 @@ pub struct Answer {
 pub enum Request {
     Stop { grace_ms: Option<u64> },
     Signal { ticket: u32, signal: Signal, members: bool },
-}
-
-impl Request {
-    /// What this version's keepers understand.
-    pub const CAPABILITIES: [&str; 2] = ["stop", "signal"];
+    Pause { ticket: u32, end_after_ms: Option<u64> },
+    Resume { ticket: u32 },
+    Restart { ticket: u32 },
 }
 
 /// The jobs that a stop covers, present and future. A barrier's file holds one.

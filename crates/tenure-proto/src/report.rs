@@ -20,6 +20,8 @@ pub enum Cause {
     Owner,
     Path,
     Crash,
+    NotReady,
+    Unhealthy,
     #[serde(other)]
     Unknown,
 }

@@ -6,7 +6,7 @@ use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::{Code, Error, Leftovers, Owner, Policy, Result, Signal, Size, Span, Spare, Text};
+use crate::{Code, Error, Leftovers, Owner, Policy, Result, Service, Signal, Size, Span, Spare, Text};
 
 pub const MAX_SPEC_BYTES: usize = 16 << 20;
 const MAX_NAME_BYTES: usize = 255;
@@ -104,6 +104,11 @@ pub struct Spec {
     /// Bound on the job's log [default: 4M]
     #[arg(long, value_name = "SIZE", help_heading = OUTPUT)]
     pub log_size: Option<Size>,
+
+    // Only `start` has these as flags, so `run` does not pay for building them.
+    #[arg(skip)]
+    #[serde(flatten)]
+    pub service: Service,
 }
 
 /// A shell string, or a program and its arguments.
@@ -210,7 +215,7 @@ impl Spec {
         if self.log_size() < MIN_LOG_BYTES {
             return refuse("--log-size must be at least 1K");
         }
-        Ok(())
+        self.service.validate(self.name.is_some())
     }
 
     pub fn command(&self) -> Vec<Text> {
@@ -223,7 +228,7 @@ impl Spec {
             grace: self.grace.unwrap_or(default.grace),
             leader_grace: self.leader_grace,
             kill_wait: self.kill_wait.unwrap_or(default.kill_wait),
-            stop_signal: self.stop_signal.unwrap_or(default.stop_signal),
+            stop_signal: self.stop_signal.unwrap_or(if self.service.pty { Signal::HUP } else { default.stop_signal }),
             spare: self.spare.clone(),
         }
     }

@@ -1,3 +1,18 @@
 //! What sits above a keeper: checks, restarts and terminals.
+//!
+//! A job that needs any of these has one more process, `tenure-service`, which is its front and stays. A plain `run`
+//! never comes here.
 
+mod backoff;
+mod checker;
+pub mod console;
+mod foreground;
+pub mod log;
 pub mod net;
+mod port;
+mod start;
+mod supervisor;
+mod vigil;
+
+pub use foreground::run_on_pty;
+pub use start::start;

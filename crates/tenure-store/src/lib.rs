@@ -4,6 +4,7 @@
 //! live/ID      an unfinished job's record, and its lock
 //! done/ID      the same file, once the job has finished
 //! fifo/ID      requests to its keeper
+//! fifo/ID.socket   its terminal or stdin, if it has one
 //! logs/ID.N    its log, in segments
 //! barriers/X   a stop in progress
 //! ```

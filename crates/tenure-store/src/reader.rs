@@ -98,6 +98,12 @@ fn parse(name: &str, bytes: &[u8], held: bool) -> Result<(Header, Status), Strin
 }
 
 impl Store {
+    /// Where the service process of a job that takes input listens. The path is short enough for a socket however long
+    /// the directory's is, and is good only while this `Store` lives.
+    pub fn socket_path(&self, job: &JobId) -> std::path::PathBuf {
+        self.dir.short_path(&format!("fifo/{job}.socket"))
+    }
+
     fn load(&self, directory: &str, name: &str) -> Option<Result<Record, Damage>> {
         let file = format!("{directory}/{name}");
         let damage = |why, held| Damage { job: name.parse().ok(), path: self.path().join(&file).into(), why, held };

@@ -6,7 +6,6 @@ use std::sync::PoisonError;
 use clap::Parser;
 use tenure_keeper::{Options, descriptor, front};
 use tenure_os::{Signals, host, me, procfs};
-use tenure_proto::answer::Started;
 use tenure_proto::{Context, Error, Result, Spec, Text, Versioned, json_line};
 
 use crate::ops::helper::{self, CHOSEN, OWN, Own, SUMMONS};
@@ -101,14 +100,16 @@ fn serve() -> Result<u8> {
     }));
     match Call::try_parse().map_err(|error| Error::usage(error.kind().to_string()))? {
         Call::Run { cleanup, quiet, job } => {
-            let ending = front::run(job.spec()?, Options { cleanup, ..Options::default() });
+            let spec = job.spec()?;
+            let run = if spec.service.pty { tenure_service::run_on_pty } else { front::run };
+            let ending = run(spec, Options { cleanup, ..Options::default() });
             ending.error.iter().filter(|_| !quiet).for_each(|error| complain(&error.message));
             ending.complaints.iter().for_each(|complaint| complain(complaint));
             ending.status.signal.into_iter().for_each(Signals::die_of);
             Ok(ending.status.as_code())
         }
         Call::Start { job, .. } => {
-            let started = job.spec().and_then(front::start).map(|job| Started { job });
+            let started = job.spec().and_then(|spec| crate::ops::start_here(&spec));
             let line = match &started {
                 Ok(started) => json_line(&Versioned::new(started)),
                 Err(error) => json_line(&Versioned::new(serde_json::json!({ "error": error }))),

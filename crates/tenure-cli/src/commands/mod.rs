@@ -1,10 +1,15 @@
+pub mod attach;
 pub mod completions;
 pub mod doctor;
 pub mod gc;
 pub mod logs;
 pub mod ls;
 pub mod man;
+pub mod pause;
+pub mod restart;
 pub mod run;
+pub mod screen;
+pub mod send;
 pub mod serve;
 pub mod signal;
 pub mod start;
@@ -14,7 +19,7 @@ pub mod wait;
 pub mod worktree;
 
 use tenure::ops::{self, Record};
-use tenure_proto::{Result, Spec, Text};
+use tenure_proto::{Result, Service, Spec, Text};
 
 // A job to start: flags, a spec, or flags over a spec.
 #[derive(clap::Args)]
@@ -28,7 +33,8 @@ pub struct NewJob {
 }
 
 impl NewJob {
-    fn spec(self) -> Result<Spec> {
+    fn spec(mut self, service: Service) -> Result<Spec> {
+        self.flags.service = service;
         match &self.spec {
             Some(place) => Ok(tenure_keeper::descriptor::read_spec(place)?.overlaid(self.flags)),
             None => Ok(self.flags),

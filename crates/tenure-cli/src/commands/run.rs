@@ -1,6 +1,6 @@
 use tenure_keeper::{Ending, Options};
 use tenure_os::Signals;
-use tenure_proto::Result;
+use tenure_proto::{Result, Service, Spec, WindowSize};
 
 use super::NewJob;
 use crate::output;
@@ -14,20 +14,30 @@ pub struct Args {
     // For libraries: a start that fails is told only to --events, since stderr is the command's.
     #[arg(long, hide = true)]
     quiet: bool,
+    /// Give the command a terminal of its own
+    #[arg(long)]
+    pty: bool,
+    /// The terminal's size [default: yours, else 80x24]
+    #[arg(long, value_name = "COLSxROWS")]
+    size: Option<WindowSize>,
     #[command(flatten)]
     job: NewJob,
 }
 
 impl Args {
+    fn spec(self) -> Result<Spec> {
+        self.job.spec(Service { pty: self.pty, size: self.size, ..Service::default() })
+    }
+
     pub fn run(self) -> Result<u8> {
         let options = Options { cleanup: self.cleanup, ..Options::default() };
-        let mut ending = tenure_keeper::front::run(self.job.spec()?, options);
-        ending.error.take_if(|_| self.quiet);
-        Ok(finish(&ending))
+        let spec = self.spec()?;
+        let run = if spec.service.pty { tenure_service::run_on_pty } else { tenure_keeper::front::run };
+        Ok(finish(&run(spec, options)))
     }
 
     pub fn init(self) -> Result<u8> {
-        Ok(finish(&tenure_keeper::init(self.job.spec()?)))
+        Ok(finish(&tenure_keeper::init(self.spec()?)))
     }
 }
 

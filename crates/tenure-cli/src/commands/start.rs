@@ -1,5 +1,4 @@
-use tenure_proto::Result;
-use tenure_proto::answer::Started;
+use tenure_proto::{Result, Service};
 
 use super::NewJob;
 use crate::output::Out;
@@ -11,12 +10,14 @@ pub struct Args {
     out: Out,
     #[command(flatten)]
     job: NewJob,
+    #[command(flatten)]
+    service: Service,
 }
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let job = tenure_keeper::front::start(self.job.spec()?)?;
-        self.out.show(&Started { job }, |started| format!("{}\n", started.job));
+        let started = tenure::ops::start_here(&self.job.spec(self.service)?)?;
+        self.out.show(&started, |started| format!("{}\n", started.job));
         Ok(0)
     }
 }

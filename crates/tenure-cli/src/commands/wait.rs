@@ -1,5 +1,5 @@
 use tenure::ops;
-use tenure_proto::{Outcome, Result, Span, json_line};
+use tenure_proto::{Awaited, Outcome, Result, Span, json_line};
 
 use super::OneJob;
 use crate::output::{self, Out};
@@ -10,6 +10,9 @@ use crate::show;
 pub struct Args {
     #[command(flatten)]
     job: OneJob,
+    /// exit (the leader's), end (the whole job's), ready, or a check
+    #[arg(long = "for", value_name = "WHAT", default_value = "end")]
+    awaited: Awaited,
     /// Give up after this long, with exit code 124; the job goes on
     #[arg(long, value_name = "DURATION")]
     timeout: Option<Span>,
@@ -19,7 +22,14 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let report = ops::wait(&self.job.find()?, self.timeout.map(|span| span.0))?;
+        let (record, timeout) = (self.job.find()?, self.timeout.map(|span| span.0));
+        if self.awaited != Awaited::End {
+            let waited = ops::wait_for(&record, &self.awaited, timeout)?;
+            self.out.show(&waited, |_| String::new());
+            let exit = waited.leader.map(|leader| leader.exit).unwrap_or_default();
+            return Ok(if self.awaited == Awaited::Exit { exit.as_code() } else { 0 });
+        }
+        let report = ops::wait(&record, timeout)?;
         if self.out.json {
             output::print(&json_line(&report));
         } else if report.outcome > Outcome::Spared {

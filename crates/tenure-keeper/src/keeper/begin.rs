@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tenure_os::{Failure, Gate, Poll, Process, me, now};
-use tenure_proto::{Cause, Code, Context, Error, Event, Exit, Result, Signal};
+use tenure_proto::{Cause, Code, Context, Error, Event, Exit, Pid, Result, Signal};
 
 use super::{Company, Keeper};
 use crate::job::Job;
@@ -78,8 +78,7 @@ impl Keeper {
         }
 
         let gate = start.program.spawn(&start.stdio).system("cannot start the command")?;
-        self.note(Note::Led(gate.pid));
-        self.tell_front(&News::Leader(gate.pid));
+        self.lead(gate.pid);
         if !is_init {
             me::leave_session().system("cannot leave the caller's session")?;
         }
@@ -94,7 +93,7 @@ impl Keeper {
             self.stop(Cause::Signal, None);
         }
         orders.into_iter().for_each(|order| self.obey(order));
-        drop(start.stdio);
+        self.again = mode.is_background().then_some((start.program, start.stdio));
         if !is_init {
             me::leave_directory();
         }
@@ -123,8 +122,14 @@ impl Keeper {
         Err(Error::new(Code::Crashed, "the guard was lost while the job was starting"))
     }
 
+    pub(super) fn lead(&mut self, leader: Pid) {
+        self.is_ready = self.job.spec.service.ready.is_none();
+        self.note(Note::Led(leader));
+        self.tell_front(&News::Leader(leader));
+    }
+
     /// The guard and the record both know the leader before it can run.
-    fn open(&mut self, gate: Gate) {
+    pub(super) fn open(&mut self, gate: Gate) {
         self.publish();
         self.above.flush_notes();
         self.launched = Some(gate.open());
@@ -139,6 +144,7 @@ impl Keeper {
         let (job, leader) = (self.job.header.job.clone(), self.job.progress.leader.unwrap_or_default());
         let Err(failure) = verdict else {
             self.job.outlets.emit(Event::Started { job, pid: leader });
+            self.tell_service(&News::Started);
             if self.job.mode == Mode::Background {
                 self.release(&Ending { stays: true, ..Ending::new(Exit::code(0)) });
             }

@@ -5,12 +5,11 @@ use std::time::Duration;
 use tenure_os::children::{self, Change, Reaped};
 use tenure_os::{Origin, Poll, Process, Ready, Received, now};
 use tenure_proto::record::{Answer, Request};
-use tenure_proto::{Cause, Code, Context, Error, Event, Exit, Leftovers, Moment, Result, Signal};
+use tenure_proto::{Cause, Code, Error, Event, Exit, Leftovers, Moment, Signal};
 
 use super::Keeper;
 use crate::messages::{News, Note, Order};
 use crate::prepare::Mode;
-use crate::round::Ground;
 
 const KEPT_ANSWERS: usize = 16;
 
@@ -18,7 +17,7 @@ impl Keeper {
     pub(super) fn turn(&mut self, deadline: Option<Moment>) {
         self.publish();
         let mut poll = Poll::default();
-        poll.readable(&self.job.signals).until(deadline).until(self.timeout_at);
+        poll.readable(&self.job.signals).until(deadline).until(self.timeout_at).until(self.pause_ends_at);
         self.above.front.iter_mut().chain(&mut self.above.guard).for_each(|link| link.watch(&mut poll));
         // If nobody is waiting to hear that the command has started, its exit is soon enough to find out.
         if let Some(launched) = &self.launched
@@ -30,7 +29,7 @@ impl Keeper {
         self.job.outlets.watch(&mut poll);
         self.job.pump.watch(&mut poll);
         self.ties.watch(&mut poll);
-        let ready = poll.wait();
+        let (ready, was_paused) = (poll.wait(), self.job.progress.is_paused);
 
         // Reasons to stop come before the leader's exit: when both are due, the first may have caused the second.
         self.check_launch();
@@ -48,10 +47,14 @@ impl Keeper {
             self.reap();
         }
         self.job.pump.advance(&ready);
+        if was_paused || self.job.progress.is_paused {
+            self.job.pump.reset_idle();
+        }
         if self.job.pump.take_idle() {
             self.stop(Cause::Idle, None);
         }
-        if self.timeout_at.take_if(|at| now() >= *at).is_some() {
+        let is_due = |at: &mut Moment| now() >= *at;
+        if self.timeout_at.take_if(is_due).or(self.pause_ends_at.take_if(is_due)).is_some() {
             self.stop(Cause::Timeout, None);
         }
     }
@@ -66,6 +69,8 @@ impl Keeper {
 
     pub(super) fn climb(&mut self, cause: Cause, grace: Option<Duration>) {
         self.blame(cause);
+        // A leader may need the others in order to stop cleanly, and the spared must not be left frozen.
+        let _ = self.resume();
         self.note(Note::Scheduled(self.job.ladder.plan(now(), grace)));
         self.pace.hurry();
         // Before any signal: a start from inside the job is let through only if the record says that it is stopping.
@@ -89,7 +94,7 @@ impl Keeper {
                 self.stand_alone();
             }
             if !self.job.progress.is_released {
-                self.stop(Cause::Owner, None);
+                self.stop(if self.job.mode == Mode::Service { Cause::Crash } else { Cause::Owner }, None);
             }
         }
         if self.above.guard.take_if(|guard| guard.orders.is_closed()).is_some() {
@@ -112,6 +117,14 @@ impl Keeper {
                     self.stop(Cause::Signal, None);
                 }
             }
+            Order::Recycle(_) if self.backoff_until.is_some() => {}
+            Order::Recycle(cause) => self.climb(cause, None),
+            Order::Again(delay) => self.verdict = Some(delay),
+            Order::Ready => {
+                self.is_ready = true;
+                self.publish();
+                self.tell_service(&News::Ready);
+            }
             Order::Unrelay(stream) => self.note(Note::Unrelayed(stream)),
             Order::Flushed { serial, truncated } => {
                 self.flushes.1 = serial;
@@ -124,48 +137,24 @@ impl Keeper {
         let _ = self.signal_leader(signal);
     }
 
-    fn signal_leader(&self, signal: Signal) -> Result<()> {
-        let leader = self.job.ladder.live_leader().and_then(Process::child);
-        let leader = leader.ok_or_else(|| Error::new(Code::NotRunning, "the job's leader has exited"))?;
-        leader.send(signal).system("cannot signal the leader")
-    }
-
-    /// Each parent before its children.
-    fn signal_members(&mut self, signal: Signal) -> Result<()> {
-        let mut stack: Vec<_> = self.tree.roots().into_iter().map(|pid| (pid, None)).collect();
-        let mut sent = Ok(());
-        while let Some((pid, parent)) = stack.pop() {
-            let Some(member) = self.tree.claim(pid, parent.as_ref()).filter(|member| member.stat.is_alive()) else {
-                continue;
-            };
-            let children = self.tree.children(&member.stat);
-            // A nested front would pass the signal on, and its leader would get it twice.
-            if !crate::role::is_tenure(&member.stat.name)
-                && let Err(error) = member.process.send(signal)
-                && !tenure_os::procfs::is_gone(&error)
-            {
-                sent = Err(error).system(&format!("cannot signal {} ({pid})", member.stat.name));
-            }
-            stack.extend(children.into_iter().map(|child| (child, Some(member.clone()))));
-        }
-        sent
-    }
-
     fn grant(&mut self, request: Request) {
-        match request {
-            Request::Stop { grace_ms } => self.stop(Cause::Stop, grace_ms.map(Duration::from_millis)),
-            Request::Signal { ticket, signal, members } => {
-                let sent = match (members, &self.job.progress.report) {
-                    (_, Some(_)) => Err(Error::new(Code::NotRunning, "the job has ended")),
-                    (true, None) => self.signal_members(signal),
-                    (false, None) => self.signal_leader(signal),
-                };
-                let answers = &mut self.status.answers;
-                answers.push(Answer { ticket, error: sent.err() });
-                answers.drain(..answers.len().saturating_sub(KEPT_ANSWERS));
-                self.publish();
+        let (ticket, result) = match request {
+            Request::Stop { grace_ms } => return self.stop(Cause::Stop, grace_ms.map(Duration::from_millis)),
+            Request::Signal { ticket, .. } | Request::Pause { ticket, .. } | Request::Restart { ticket }
+                if self.job.progress.report.is_some() =>
+            {
+                (ticket, Err(Error::new(Code::NotRunning, "the job has ended")))
             }
-        }
+            Request::Signal { ticket, signal, members: true } => (ticket, self.signal_members(signal)),
+            Request::Signal { ticket, signal, members: false } => (ticket, self.signal_leader(signal)),
+            Request::Pause { ticket, end_after_ms } => (ticket, self.pause(end_after_ms.map(Duration::from_millis))),
+            Request::Resume { ticket } => (ticket, self.resume()),
+            Request::Restart { ticket } => (ticket, self.restart()),
+        };
+        let answers = &mut self.status.answers;
+        answers.push(Answer { ticket, error: result.err() });
+        answers.drain(..answers.len().saturating_sub(KEPT_ANSWERS));
+        self.publish();
     }
 
     fn receive(&mut self, received: Received) {
@@ -194,7 +183,9 @@ impl Keeper {
                 Change::Exited(exit) if is_leader => self.leader_exited(exit),
                 Change::Exited(exit) if self.hook == Ok(pid) => self.hook = Err(exit),
                 Change::Exited(_) => self.pace.hurry(),
-                Change::Stopped(signal) if is_leader && signal.suspends() && !self.is_stopping() => {
+                Change::Stopped(signal)
+                    if is_leader && signal.suspends() && !self.is_stopping() && !self.job.mode.is_detached() =>
+                {
                     if let Some(front) = &mut self.above.front {
                         front.send(&News::Suspended(signal));
                         front.bell.knock();

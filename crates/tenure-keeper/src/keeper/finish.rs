@@ -31,7 +31,7 @@ impl Keeper {
     }
 
     pub(super) fn ask_for_flush(&mut self) {
-        if let Some(front) = self.above.front.as_mut().filter(|_| self.job.pump.is_understudy()) {
+        if let Some(front) = self.above.front.as_mut().filter(|_| self.job.front_must_flush()) {
             // A successor does not know which numbers have been used.
             self.flushes.0 = (random() as u32).max(1);
             front.rouse(&News::Flush { serial: self.flushes.0 });

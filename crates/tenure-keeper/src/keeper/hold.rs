@@ -56,7 +56,7 @@ impl Keeper {
         let began = now();
         let rung = self.job.ladder.rung(began);
         if rung == Rung::Idle {
-            let is_sieving = self.leader_has_exited() && self.job.ladder.may_spare() && !self.job.progress.is_released;
+            let is_sieving = self.leader_has_exited() && self.job.ladder.may_spare() && !self.job.spec.keeps();
             return Next::Sleep(self.linger_until.into_iter().chain(is_sieving.then(|| self.pace.due_at())).min());
         }
         if self.pace.is_due(began, rung) {
@@ -106,7 +106,7 @@ impl Keeper {
 
     /// Lets the front return, once it has relayed what was written so far.
     fn keep(&mut self) {
-        if !self.job.progress.is_released && self.above.front.is_some() {
+        if !self.job.progress.is_released && self.above.front.is_some() && self.job.mode != crate::Mode::Service {
             if self.flushes.0 == 0 {
                 self.ask_for_flush();
             }

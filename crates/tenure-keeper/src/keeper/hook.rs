@@ -28,7 +28,7 @@ impl Keeper {
         let (job, parent_job) = (Some(id.clone()), Some(self.job.header.job.clone()));
         let options = Options { mode: Mode::Hook, cleanup: true, job, parent_job, home, ..Options::default() };
         let signals = self.job.signals.entry_state();
-        let front = me::fork_apart(move || {
+        let front = me::fork_apart(None, move || {
             let _ = me::rename(role::FRONT);
             signals.restore();
             crate::front::run(spec, options).status.as_code()

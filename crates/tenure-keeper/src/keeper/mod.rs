@@ -3,15 +3,20 @@
 //! Its life is a straight line, in [`Keeper::see_through`]. Wherever it has to wait, it takes a [`turn`](Keeper::turn),
 //! which sleeps until something happens and handles it.
 
+mod again;
 mod begin;
 mod events;
 mod finish;
 mod hold;
 mod hook;
+mod members;
 
-use tenure_os::{Launched, me};
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tenure_os::{Launched, Program, Stdio, me};
 use tenure_proto::record::{State, Status};
-use tenure_proto::{Cause, Error, Exit, Moment, Outcome, Pid};
+use tenure_proto::{Cause, Error, Exit, Identity, Moment, Outcome, Pid};
 
 use crate::job::Job;
 use crate::ladder::Rung;
@@ -84,6 +89,17 @@ pub struct Keeper {
     pace: Pace,
     census: Census,
 
+    /// What it takes to run the command again, in a background job.
+    again: Option<(&'static Program, Stdio)>,
+    wants_restart: bool,
+    /// The service process's [`Order::Again`](crate::Order::Again), once it has come.
+    verdict: Option<Option<Duration>>,
+    backoff_until: Option<Moment>,
+    is_ready: bool,
+    pause_ends_at: Option<Moment>,
+    /// The members that were stopped before the pause.
+    were_stopped: BTreeSet<Identity>,
+
     /// The first stop from outside, and how long it lets a stalled reader of relayed output hold the end up.
     urgency: Option<(Cause, Moment)>,
     /// When an outer job wants this one gone.
@@ -116,6 +132,13 @@ impl Keeper {
             linger_until: None,
             pace: Pace::default(),
             census: Census::default(),
+            again: None,
+            wants_restart: false,
+            verdict: None,
+            backoff_until: None,
+            is_ready: true,
+            pause_ends_at: None,
+            were_stopped: BTreeSet::new(),
             urgency: None,
             outer_deadline: None,
             flushes: (0, 0),
@@ -127,7 +150,12 @@ impl Keeper {
     /// Each stage is skipped if a keeper before this one got past it.
     fn see_through(mut self) -> Ending {
         let report = self.job.progress.report.clone().unwrap_or_else(|| {
-            let outcome = self.hold();
+            let mut outcome = self.hold();
+            while self.go_again(outcome) {
+                outcome = self.hold();
+            }
+            // Our copies of the command's pipes would keep them from ever ending.
+            self.again = None;
             self.settle(outcome)
         });
         let mut complaints = self.deliver(&report);
@@ -161,6 +189,12 @@ impl Keeper {
         self.above.front.iter_mut().for_each(|front| front.news.post(news));
     }
 
+    fn tell_service(&mut self, news: &News) {
+        if let Some(service) = self.above.front.as_mut().filter(|_| self.job.mode == crate::Mode::Service) {
+            service.rouse(news);
+        }
+    }
+
     fn is_stopping(&self) -> bool {
         self.job.ladder.rung(tenure_os::now()) != Rung::Idle
     }
@@ -174,10 +208,14 @@ impl Keeper {
         self.status.state = match self.status.state {
             last @ (State::Draining | State::Ended) => last,
             _ if progress.report.is_some() || self.is_stopping() => State::Stopping,
+            _ if self.backoff_until.is_some() => State::Backoff,
+            _ if progress.is_paused => State::Paused,
+            _ if !self.is_ready => State::Starting,
             _ if self.leader_has_exited() && self.job.spec.keeps() => State::Kept,
             _ => State::Running,
         };
         (self.status.leader, self.status.exit) = (progress.leader, progress.exit);
+        self.status.generation = progress.generation;
         self.status.report.clone_from(&progress.report);
     }
 

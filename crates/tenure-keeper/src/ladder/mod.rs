@@ -135,6 +135,12 @@ impl Ladder {
         self.leader_lives = false;
     }
 
+    /// Forgets the last stop, except whom it spared.
+    pub fn rest(&mut self) {
+        self.ledger.retain(|_, entry| matches!(entry.last, Action::Spare { .. }));
+        (self.schedule, self.elders, self.shielded) = Default::default();
+    }
+
     pub fn live_leader(&self) -> Option<Pid> {
         self.leader.filter(|_| self.leader_lives)
     }

@@ -120,3 +120,12 @@ pub fn open_to_append(path: &Path) -> io::Result<File> {
 pub fn null() -> io::Result<File> {
     File::options().read(true).write(true).open("/dev/null")
 }
+
+/// Whether the other end of a Unix socket was opened by this user.
+pub fn is_own_peer(socket: impl AsFd) -> bool {
+    rustix::net::sockopt::socket_peercred(socket).is_ok_and(|peer| peer.uid.as_raw() == super::me::uid())
+}
+
+pub fn number(fd: impl AsFd) -> RawFd {
+    std::os::fd::AsRawFd::as_raw_fd(&fd.as_fd())
+}

@@ -102,16 +102,26 @@ pub fn fork() -> io::Result<Option<Pid>> {
 }
 
 /// Runs `work` in a child that has only the standard descriptors, so `work` must own no other.
-pub fn fork_apart(work: impl FnOnce() -> u8) -> io::Result<Pid> {
+pub fn fork_apart(stdout: Option<std::fs::File>, work: impl FnOnce() -> u8) -> io::Result<Pid> {
     let open = procfs::numbered("/proc/self/fd")?;
-    if let Some(child) = fork()? {
-        return Ok(child);
+    let kept = stdout.as_ref().map(super::fd::number);
+    let closed: Vec<i32> =
+        open.into_iter().map(|number| number as i32).filter(|&number| number > 2 && Some(number) != kept).collect();
+    match fork_without(&closed)? {
+        Some(child) => Ok(child),
+        None if stdout.is_some_and(|file| rustix::stdio::dup2_stdout(file).is_err()) => exit(125),
+        None => exit(work()),
     }
-    for number in open.into_iter().filter(|&number| number > 2) {
+}
+
+/// As [`fork`], and the child closes these descriptors. It must end in [`exit`], never returning to their owners.
+pub fn fork_without(descriptors: &[i32]) -> io::Result<Option<Pid>> {
+    let child = fork()?;
+    for &number in descriptors.iter().filter(|_| child.is_none()) {
         // SAFETY: their owners are in frames that this process never returns to.
-        unsafe { libc::close(number as i32) };
+        unsafe { libc::close(number) };
     }
-    exit(work())
+    Ok(child)
 }
 
 /// Ends a forked process, without running what its parent registered or flushing what its parent buffered.

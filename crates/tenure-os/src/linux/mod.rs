@@ -11,6 +11,7 @@ mod poll;
 pub mod ports;
 mod process;
 pub mod procfs;
+pub mod pty;
 mod signals;
 mod sink;
 mod sock_diag;

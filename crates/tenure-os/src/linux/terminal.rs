@@ -8,6 +8,11 @@ use tenure_proto::Pid;
 
 use super::{check, me};
 
+/// Leaves the alternate screen without moving the cursor if it was not in use; then turns off mouse and focus reports,
+/// bracketed paste, application keys and the newer keyboard protocols; then shows the cursor and resets colours.
+pub const RESET_MODES: &[u8] = b"\x1b7\x1b[?1049l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\
+    \x1b[?1l\x1b>\x1b[<u\x1b[?25h\x1b[0m";
+
 /// The controlling terminal, and the settings that it had when we found it.
 pub struct Terminal {
     file: File,
@@ -15,7 +20,7 @@ pub struct Terminal {
     was_foreground: bool,
 }
 
-fn foreground(file: &File) -> Option<Pid> {
+pub(super) fn foreground(file: &File) -> Option<Pid> {
     // SAFETY: it only looks.
     check(unsafe { libc::tcgetpgrp(file.as_raw_fd()) }).ok().map(|group| group as Pid)
 }

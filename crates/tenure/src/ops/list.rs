@@ -85,6 +85,8 @@ impl Inspector {
             state,
             argv: header.argv,
             directory: header.directory,
+            port: header.port,
+            generation: record.status.generation.max(1),
             age_ms: tenure_os::wall_ms().saturating_sub(header.created_ms),
             processes: members.iter().map(|member| self.member(member)).collect(),
             report: record.status.report.clone(),

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use anstream::adapter::StripBytes;
 use tenure_os::{Changes, Poll, now};
+use tenure_proto::Moment;
 use tenure_proto::answer::Output;
-use tenure_proto::record::{State, Stream};
-use tenure_proto::{Moment, Text};
+use tenure_proto::record::State;
 use tenure_store::{LogReader, Record};
 
 /// Reads a job's log from a cursor on.
@@ -60,20 +59,6 @@ impl Follower {
                 None => poll.until(now() + Duration::from_millis(250)),
             };
             changes.take(&poll.until(deadline).wait());
-        }
-    }
-}
-
-/// Strips terminal sequences from a run of outputs, also those that are split between chunks.
-#[derive(Default)]
-pub struct Plain([StripBytes; 2]);
-
-impl Plain {
-    pub fn strip(&mut self, output: &mut Output) {
-        for chunk in &mut output.chunks {
-            let printable = self.0[usize::from(chunk.stream == Stream::Stderr)].strip_next(chunk.data.as_bytes());
-            let bytes: Vec<u8> = printable.flatten().copied().filter(|&byte| byte != b'\r').collect();
-            chunk.data = Text::from_bytes(bytes);
         }
     }
 }

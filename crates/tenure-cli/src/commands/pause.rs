@@ -1,0 +1,57 @@
+use tenure::ops::{self, Target};
+use tenure_proto::answer::Paused;
+use tenure_proto::{Error, Result, Span, Text};
+
+use super::achieved;
+use crate::output::Out;
+use crate::show;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Jobs {
+    /// Ids, or names in the workspace
+    #[arg(value_name = "JOB")]
+    jobs: Vec<Text>,
+    /// Every job of this workspace; with JOB, where to look for the name
+    #[arg(short, long)]
+    workspace: Option<Text>,
+    #[command(flatten)]
+    out: Out,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    #[command(flatten)]
+    jobs: Jobs,
+    /// End the jobs unless they are resumed in this time
+    #[arg(long, value_name = "DURATION")]
+    end_after: Option<Span>,
+}
+
+impl Jobs {
+    fn target(&self) -> Result<Target> {
+        match (&self.jobs[..], self.workspace.clone()) {
+            ([], None) => Err(Error::usage("a target is needed: JOB or -w WORKSPACE")),
+            ([], Some(workspace)) => Ok(Target::Workspace(workspace)),
+            (jobs, workspace) => Ok(Target::Jobs { jobs: jobs.to_vec(), workspace }),
+        }
+    }
+
+    fn show(&self, result: &Paused, done: &str) -> Result<u8> {
+        self.out.show(result, |result| {
+            format!("{done} {}\n{}", show::count(result.jobs.len(), "job"), show::skipped(&result.skipped))
+        });
+        achieved(result.skipped.is_empty())
+    }
+
+    pub fn resume(self) -> Result<u8> {
+        self.show(&ops::resume(&self.target()?)?, "resumed")
+    }
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        self.jobs.show(&ops::pause(&self.jobs.target()?, self.end_after.map(|span| span.0))?, "paused")
+    }
+}

@@ -1,0 +1,112 @@
+//! Signals that are not part of a stop: `signal`, `pause` and `resume`.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tenure_os::{Process, now, procfs};
+use tenure_proto::{Code, Context, Error, Result, Signal};
+
+use super::Keeper;
+use crate::messages::{News, Note};
+use crate::role;
+use crate::round::{Ground, Member};
+
+/// A member that has gone meanwhile is no failure.
+fn send(member: &Member, signal: Signal) -> Result<()> {
+    match member.process.send(signal) {
+        Err(error) if procfs::is_gone(&error) => Ok(()),
+        sent => sent.context(Code::System, || format!("cannot signal {} ({})", member.stat.name, member.stat.pid)),
+    }
+}
+
+impl Keeper {
+    /// Visits every live member, each parent before its children or after them. Gives the first failure.
+    fn each_member(&mut self, parents_first: bool, mut visit: impl FnMut(&Member) -> Result<()>) -> Result<()> {
+        enum Task {
+            Enter(tenure_proto::Pid, Option<Member>),
+            Visit(Member),
+        }
+        let mut stack: Vec<Task> = self.tree.roots().into_iter().map(|pid| Task::Enter(pid, None)).collect();
+        let mut result = Ok(());
+        while let Some(task) = stack.pop() {
+            match task {
+                Task::Visit(member) => result = result.and(visit(&member)),
+                Task::Enter(pid, parent) => {
+                    let member = self.tree.claim(pid, parent.as_ref());
+                    let Some(member) = member.filter(|member| member.stat.is_alive()) else { continue };
+                    let children = self.tree.children(&member.stat);
+                    let place = stack.len() + if parents_first { children.len() } else { 0 };
+                    stack.extend(children.into_iter().map(|child| Task::Enter(child, Some(member.clone()))));
+                    stack.insert(place, Task::Visit(member));
+                }
+            }
+        }
+        result
+    }
+
+    pub(super) fn signal_leader(&self, signal: Signal) -> Result<()> {
+        let leader = self.job.ladder.live_leader().and_then(Process::child);
+        let leader = leader.ok_or_else(|| Error::new(Code::NotRunning, "the job's leader has exited"))?;
+        leader.send(signal).system("cannot signal the leader")
+    }
+
+    /// Not a nested job's front, which would pass the signal on to a leader that gets it from us.
+    pub(super) fn signal_members(&mut self, signal: Signal) -> Result<()> {
+        self.each_member(true, |member| if role::is_tenure(&member.stat.name) { Ok(()) } else { send(member, signal) })
+    }
+
+    /// One pass. It succeeds only if it found everyone frozen already, so the asker repeats it until then.
+    ///
+    /// Parents go first, so that none sees a child stop and moves on without it.
+    pub(super) fn pause(&mut self, end_after: Option<Duration>) -> Result<()> {
+        if self.is_stopping() || self.backoff_until.is_some() {
+            return Err(Error::new(Code::NotRunning, "the job is stopping, or waiting to restart"));
+        }
+        let is_first_pass = !self.job.progress.is_paused;
+        self.set_paused(true);
+        self.pause_ends_at = end_after.map(|span| now() + span);
+        let mut were_stopped = BTreeSet::new();
+        let frozen = self.each_member(true, |member| {
+            let stat = &member.stat;
+            if stat.is_stopped() {
+                were_stopped.insert(stat.identity());
+                return Ok(());
+            }
+            send(member, Signal::STOP)?;
+            // One that waits in the kernel, as a parent does in `vfork`, stops before it runs another instruction.
+            let is_held = !is_first_pass && (stat.is_uninterruptible() || stat.state == b'Z');
+            if is_held {
+                Ok(())
+            } else {
+                Err(Error::new(Code::Timeout, format!("{} ({}) did not stop", stat.name, stat.pid)))
+            }
+        });
+        if is_first_pass {
+            self.were_stopped = were_stopped;
+        }
+        frozen
+    }
+
+    /// Children go first, for the same reason. Those that were stopped before the pause stay so.
+    pub(super) fn resume(&mut self) -> Result<()> {
+        if !self.job.progress.is_paused {
+            return Ok(());
+        }
+        let were_stopped = std::mem::take(&mut self.were_stopped);
+        let thaw = |member: &Member| {
+            if were_stopped.contains(&member.stat.identity()) { Ok(()) } else { send(member, Signal::CONT) }
+        };
+        let resumed = self.each_member(false, thaw);
+        self.pause_ends_at = None;
+        self.set_paused(false);
+        resumed
+    }
+
+    fn set_paused(&mut self, is_paused: bool) {
+        if self.job.progress.is_paused != is_paused {
+            self.note(Note::Paused(is_paused));
+            self.above.flush_notes();
+            self.tell_service(&News::Paused(is_paused));
+        }
+    }
+}

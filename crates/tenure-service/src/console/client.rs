@@ -1,0 +1,199 @@
+//! The other end of a job's socket.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use tenure_keeper::channel::{Inbox, Outbox};
+use tenure_os::pty::Raw;
+use tenure_os::{Poll, Signals, fd, now, terminal};
+use tenure_proto::answer::Screen;
+use tenure_proto::{Code, Context, Error, Exit, JobId, Key, Moment, Result, Signal, Text, WindowSize};
+use tenure_store::Record;
+
+use super::wire::{self, Call, Reply};
+
+/// For calls that do not wait for the job.
+const PATIENCE: Duration = Duration::from_secs(5);
+const PIECE_BYTES: usize = 64 << 10;
+
+pub struct Client {
+    job: JobId,
+    calls: Outbox<Call>,
+    replies: Inbox<Reply>,
+    /// What came behind the last reply.
+    unread: Vec<Reply>,
+}
+
+/// How an attachment came to an end.
+pub enum Detach {
+    Keys,
+    Ended(Exit),
+    Signal(Signal),
+}
+
+impl Client {
+    pub fn connect(record: &Record) -> Result<Self> {
+        let job = record.job().clone();
+        if !record.can("input") {
+            return Err(Error::new(
+                Code::Unsupported,
+                format!("job {job} takes no input; start it with --pty or --stdin pipe"),
+            ));
+        }
+        match UnixStream::connect(record.store.socket_path(&job)).and_then(wire::split) {
+            Ok((calls, replies)) => Ok(Self { job, calls, replies, unread: Vec::new() }),
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => {
+                Err(ended(&job))
+            }
+            Err(error) => Err(Error::io(Code::System, &format!("cannot reach job {job}"), &error)),
+        }
+    }
+
+    fn call(&mut self, call: &Call, deadline: Option<Moment>) -> Result<Reply> {
+        self.calls.post(call);
+        loop {
+            let mut poll = Poll::default();
+            self.calls.watch(&mut poll);
+            self.replies.watch(&mut poll);
+            poll.until(deadline).wait();
+            let mut replies = self.replies.take().into_iter();
+            let reply = replies.next();
+            self.unread.extend(replies);
+            match reply {
+                Some(Reply::Failed(error)) => return Err(error),
+                Some(Reply::Ended(_)) => return Err(ended(&self.job)),
+                Some(reply) => return Ok(reply),
+                None if self.replies.is_closed() => return Err(ended(&self.job)),
+                None if deadline.is_some_and(|deadline| now() >= deadline) => {
+                    return Err(Error::new(Code::Timeout, format!("job {} did not take the input in time", self.job)));
+                }
+                None => {}
+            }
+        }
+    }
+
+    /// Returns when the job's stdin has taken it all.
+    pub fn write(&mut self, bytes: &[u8], deadline: Option<Moment>) -> Result<()> {
+        bytes
+            .chunks(PIECE_BYTES)
+            .try_for_each(|piece| self.call(&Call::Write(Text::from_bytes(piece)), deadline).map(drop))
+    }
+
+    pub fn press(&mut self, key: &Key, deadline: Option<Moment>) -> Result<()> {
+        self.call(&Call::Press(key.clone()), deadline).map(drop)
+    }
+
+    pub fn end_of_file(&mut self, deadline: Option<Moment>) -> Result<()> {
+        self.call(&Call::EndOfFile, deadline).map(drop)
+    }
+
+    pub fn resize(&mut self, size: WindowSize) -> Result<()> {
+        self.call(&Call::Resize(size), Some(now() + PATIENCE)).map(drop)
+    }
+
+    /// Also gives a number that changes with every output.
+    pub fn screen(&mut self) -> Result<(Screen, u64)> {
+        match self.call(&Call::Screen, Some(now() + PATIENCE))? {
+            Reply::Screen { screen, revision } => Ok((screen, revision)),
+            _ => Err(Error::new(Code::System, format!("job {} did not answer with its screen", self.job))),
+        }
+    }
+
+    /// Joins this process's terminal to the job's. It takes over the process's signals, so it is not for a library.
+    pub fn attach(mut self, writes: bool, detach_keys: &[Key]) -> Result<Detach> {
+        let not_a_terminal = || Error::usage("attach needs a terminal; `send`, `screen` and `logs` do not");
+        let (mut keyboard, mut display) =
+            fd::copy_inherited(0).ok().zip(fd::copy_inherited(1).ok()).ok_or_else(not_a_terminal)?;
+        // First, so that no signal can end us between entering raw mode and leaving it.
+        let signals = Signals::capture().system("cannot receive signals")?;
+        let _raw = Raw::enter(&keyboard).ok_or_else(not_a_terminal)?;
+        self.call(&Call::Attach { writes }, Some(now() + PATIENCE))?;
+        let sequence = detach_keys.iter().flat_map(|key| key.bytes(false)).collect();
+        let mut session = Session { client: self, writes, sequence, typed: Vec::new(), unanswered: 0, size: None };
+        let detach = session.run(&signals, &mut keyboard, &mut display);
+        // The job's scrolling region goes too, which moves the cursor unless that is saved.
+        let _ = display.write_all(&[terminal::RESET_MODES, b"\x1b7\x1b[r\x1b8\r\n"].concat());
+        detach
+    }
+}
+
+fn ended(job: &JobId) -> Error {
+    Error::new(Code::NotRunning, format!("job {job} is not running"))
+}
+
+struct Session {
+    client: Client,
+    writes: bool,
+    /// The keys that detach.
+    sequence: Vec<u8>,
+    /// Keys that are not sent yet, because they may be the start of that sequence or the job is slow to take them.
+    typed: Vec<u8>,
+    unanswered: usize,
+    size: Option<WindowSize>,
+}
+
+impl Session {
+    fn post(&mut self, call: &Call) {
+        self.client.calls.post(call);
+        self.unanswered += 1;
+    }
+
+    fn run(&mut self, signals: &Signals, keyboard: &mut File, display: &mut File) -> Result<Detach> {
+        loop {
+            for reply in std::mem::take(&mut self.client.unread).into_iter().chain(self.client.replies.take()) {
+                match reply {
+                    Reply::Output(bytes) => {
+                        display.write_all(bytes.as_bytes()).system("cannot write to the terminal")?
+                    }
+                    Reply::Ended(status) => return Ok(Detach::Ended(status)),
+                    Reply::Done | Reply::Failed(_) | Reply::Screen { .. } => {
+                        self.unanswered = self.unanswered.saturating_sub(1)
+                    }
+                }
+            }
+            if self.client.replies.is_closed() {
+                return Err(ended(&self.client.job));
+            }
+            let size = terminal::size(&*keyboard).map(|(columns, rows)| WindowSize::fitting(columns, rows));
+            if let Some(size) = size.filter(|&size| self.writes && self.size.replace(size) != Some(size)) {
+                self.post(&Call::Resize(size));
+            }
+            if let Some(at) = self.typed.windows(self.sequence.len()).position(|keys| keys == self.sequence) {
+                self.send(at);
+                let _ = self.client.calls.flush_by(now() + Duration::from_millis(100));
+                return Ok(Detach::Keys);
+            }
+            if self.unanswered == 0 || !self.writes {
+                let held =
+                    (0..self.sequence.len()).rev().find(|&length| self.typed.ends_with(&self.sequence[..length]));
+                self.send(self.typed.len() - held.unwrap_or(0));
+            }
+
+            let mut poll = Poll::default();
+            self.client.calls.watch(&mut poll);
+            self.client.replies.watch(&mut poll);
+            let ready = poll.readable(signals).readable(&*keyboard).wait();
+            let ends = |signal: &Signal| matches!(*signal, Signal::HUP | Signal::INT | Signal::QUIT | Signal::TERM);
+            if let Some(signal) = signals.take().into_iter().map(|received| received.signal).find(ends) {
+                return Ok(Detach::Signal(signal));
+            }
+            if ready.has(&*keyboard) {
+                let mut keys = [0; 4096];
+                match keyboard.read(&mut keys) {
+                    Ok(length @ 1..) => self.typed.extend(&keys[..length]),
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                    _ => return Ok(Detach::Signal(Signal::HUP)),
+                }
+            }
+        }
+    }
+
+    fn send(&mut self, length: usize) {
+        let keys: Vec<u8> = self.typed.drain(..length).collect();
+        if self.writes && !keys.is_empty() {
+            self.post(&Call::Write(Text::from_bytes(keys)));
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! What is said on a job's socket, as lines of JSON. Old services meet new commands, so this may only be added to.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+
+use serde::{Deserialize, Serialize};
+use tenure_keeper::channel::{Inbox, Outbox};
+use tenure_os::Sink;
+use tenure_proto::answer::Screen;
+use tenure_proto::{Error, Exit, Key, Text, WindowSize};
+
+/// Each gets one [`Reply`] that is not `Output` or `Ended`, and a client waits for it before the next.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Call {
+    /// These three are answered when the job's stdin has taken them.
+    Write(Text),
+    Press(Key),
+    EndOfFile,
+    Resize(WindowSize),
+    Screen,
+    /// Send the screen as `Output`, and all output after it.
+    Attach {
+        writes: bool,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    Done,
+    Failed(Error),
+    /// `revision` goes up with every output.
+    Screen {
+        screen: Screen,
+        revision: u64,
+    },
+    Output(Text),
+    /// The job has ended, with the status of `tenure wait`.
+    Ended(Exit),
+}
+
+pub fn split<Out, In>(socket: UnixStream) -> io::Result<(Outbox<Out>, Inbox<In>)> {
+    socket.set_nonblocking(true)?;
+    let file = File::from(OwnedFd::from(socket));
+    Ok((Outbox::new(Sink::new(file.try_clone()?)), Inbox::new(file)))
+}

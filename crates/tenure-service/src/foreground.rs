@@ -1,0 +1,172 @@
+//! `run --pty`: a front that carries keys to a new terminal, and its output back.
+
+use std::fs::File;
+use std::io::{IsTerminal, Read};
+
+use tenure_keeper::front::Front;
+use tenure_keeper::{Ending, News, Options, Order, Prepared};
+use tenure_os::pty::{Pty, Raw};
+use tenure_os::{Poll, Ready, Sink, fd, now, terminal};
+use tenure_proto::{Cause, Context, Error, Moment, Result, Spec, WindowSize};
+
+use crate::console::LAST_READS;
+
+struct Bridge {
+    /// Dropped to hang up, when nobody reads the output any more.
+    pty: Option<Pty>,
+    /// Whether nobody holds the command's side just now.
+    is_deserted: bool,
+    stdin: Option<File>,
+    stdout: Sink,
+    /// The terminal whose size is followed, and that size.
+    window: Option<(File, WindowSize)>,
+    typed: Vec<u8>,
+    is_mid_line: bool,
+    shown: Vec<u8>,
+    heard_at: Moment,
+    /// The flush that the keeper waits for, and how many reads it may still take.
+    flush: Option<(u32, usize)>,
+}
+
+fn window_size(terminal: &File) -> Option<WindowSize> {
+    terminal::size(terminal).map(|(columns, rows)| WindowSize::fitting(columns, rows))
+}
+
+pub fn run_on_pty(spec: Spec, options: Options) -> Ending {
+    attend(spec, options).unwrap_or_else(Ending::from)
+}
+
+fn attend(spec: Spec, options: Options) -> Result<Ending> {
+    if spec.keeps() {
+        return Err(Error::usage(
+            "the terminal of `run --pty` ends with it, so nothing can be kept; use `start --pty`",
+        ));
+    }
+    let is_taken = |place: &Option<tenure_proto::Text>| place.as_ref().is_some_and(|place| place.as_bytes() == b"fd:0");
+    let is_ours = spec.owner.contains(&tenure_proto::Owner::Fd(0)) || is_taken(&spec.report) || is_taken(&spec.events);
+    let stdin = fd::copy_inherited(0).ok().filter(|_| !is_ours);
+    let stdout = fd::copy_inherited(1).or_else(|_| fd::null()).system("cannot use stdout")?;
+    let followed = stdin.iter().chain([&stdout]).filter(|_| spec.service.size.is_none());
+    let window = followed.filter_map(|file| Some((file.try_clone().ok()?, window_size(file)?))).next();
+    let size = window.as_ref().map(|(_, size)| *size).or(spec.service.size).unwrap_or_default();
+    let (pty, stdio) =
+        Pty::open(size, stdin.as_ref().filter(|stdin| stdin.is_terminal())).system("cannot make a terminal")?;
+
+    let mut idle_timeout = spec.idle_timeout();
+    let files = stdin.iter().chain([&stdout]).chain(window.iter().map(|(file, _)| file));
+    let own = files.map(fd::number).chain([fd::number(&pty)]).collect();
+    let mut front = Front::launch(Prepared::new(spec, Options { stdio, ..options })?.without(own))?;
+    let raw = stdin.as_ref().and_then(Raw::enter);
+    let mut bridge = Bridge {
+        typed: if stdin.is_none() { pty.end_of_file(false) } else { Vec::new() },
+        pty: Some(pty),
+        is_deserted: false,
+        // In the background, the keyboard is somebody else's.
+        stdin: stdin.filter(|stdin| raw.is_some() || !stdin.is_terminal()),
+        stdout: Sink::new(stdout),
+        window,
+        is_mid_line: false,
+        shown: Vec::new(),
+        heard_at: now(),
+        flush: None,
+    };
+    loop {
+        let mut poll = Poll::default();
+        front.watch(&mut poll);
+        bridge.watch(&mut poll);
+        let idle_at = idle_timeout.filter(|_| bridge.shown.is_empty()).map(|timeout| bridge.heard_at + timeout);
+        let ready = poll.until(idle_at).wait();
+        bridge.follow_window();
+        if let Some(ending) = front.advance(&ready) {
+            drop((bridge, raw));
+            front.leave(&ending);
+            return Ok(ending);
+        }
+        for news in front.take_news() {
+            if let News::Flush { serial } = news {
+                bridge.flush = Some((serial, LAST_READS));
+            }
+        }
+        bridge.carry_input(&ready);
+        if let Some(serial) = bridge.carry_output() {
+            front.order(&Order::Flushed { serial, truncated: false });
+        }
+        if idle_timeout.take_if(|timeout| bridge.shown.is_empty() && now() >= bridge.heard_at + *timeout).is_some() {
+            front.order(&Order::Stop(Cause::Idle));
+        }
+    }
+}
+
+impl Bridge {
+    fn watch(&self, poll: &mut Poll) {
+        if !self.shown.is_empty() {
+            poll.writable(&self.stdout);
+        } else if self.flush.is_some() {
+            poll.until(now());
+        }
+        let Some(pty) = &self.pty else { return };
+        // A deserted terminal is always ready. A member may yet open it again as `/dev/tty`.
+        if self.is_deserted || Poll::default().broken(pty).peek().has(pty) && !self.shown.is_empty() {
+            poll.until(now() + std::time::Duration::from_millis(100));
+            return;
+        }
+        if self.shown.is_empty() {
+            poll.readable(pty);
+        }
+        match &self.stdin {
+            _ if !self.typed.is_empty() => _ = poll.writable(pty),
+            Some(stdin) => _ = poll.readable(stdin),
+            None => {}
+        }
+    }
+
+    fn follow_window(&mut self) {
+        if let (Some(pty), Some((terminal, size))) = (&self.pty, &mut self.window)
+            && let Some(new) = window_size(terminal).filter(|new| new != size)
+        {
+            *size = new;
+            pty.resize(new);
+        }
+    }
+
+    fn carry_input(&mut self, ready: &Ready) {
+        let Some(pty) = &self.pty else { return };
+        if let Some(mut stdin) = self.stdin.as_ref().filter(|stdin| ready.has(stdin)) {
+            let mut keys = [0; 4096];
+            match stdin.read(&mut keys) {
+                Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => {}
+                Ok(0) | Err(_) => (self.typed, self.stdin) = (pty.end_of_file(self.is_mid_line), None),
+                Ok(length) => {
+                    self.typed.extend(&keys[..length]);
+                    self.is_mid_line = !matches!(keys[length - 1], b'\n' | b'\r');
+                }
+            }
+        }
+        if !self.typed.is_empty() {
+            self.typed.drain(..pty.write(&self.typed));
+        }
+    }
+
+    /// Gives the flush that this has completed, if any.
+    fn carry_output(&mut self) -> Option<u32> {
+        let mut is_dry = self.pty.is_none();
+        if let Some(pty) = self.pty.as_ref().filter(|_| self.shown.is_empty()) {
+            let mut buffer = [0; 32 << 10];
+            let length = pty.read(&mut buffer);
+            self.shown.extend(&buffer[..length.unwrap_or(0)]);
+            (self.is_deserted, is_dry) = (length.is_none(), self.shown.is_empty());
+            if let Some((_, reads)) = &mut self.flush {
+                *reads = reads.saturating_sub(1);
+            }
+        }
+        while !self.shown.is_empty() {
+            self.heard_at = now();
+            match self.stdout.write(&self.shown) {
+                Ok(0) => return None,
+                Ok(length) => drop(self.shown.drain(..length)),
+                Err(_) => (self.pty, self.shown) = Default::default(),
+            }
+        }
+        self.flush.take_if(|(_, reads)| is_dry || *reads == 0).map(|(serial, _)| serial)
+    }
+}

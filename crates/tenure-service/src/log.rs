@@ -1,0 +1,74 @@
+//! A job's log as plain text, for `log:` checks and for saying why a start failed.
+
+use anstream::adapter::StripBytes;
+use tenure_proto::answer::Output;
+use tenure_proto::record::Stream;
+use tenure_proto::{JobId, Pattern, Text};
+use tenure_store::{LogReader, Store};
+
+const BATCH_BYTES: usize = 256 << 10;
+/// How far back a match may begin, before the bytes that complete it.
+const OVERLAP_BYTES: usize = 4096;
+
+/// Strips terminal sequences and carriage returns from a run of outputs, also those that are split between chunks.
+#[derive(Default)]
+pub struct Plain([StripBytes; 2]);
+
+impl Plain {
+    pub fn strip(&mut self, output: &mut Output) {
+        for chunk in &mut output.chunks {
+            let printable = self.0[usize::from(chunk.stream == Stream::Stderr)].strip_next(chunk.data.as_bytes());
+            let bytes: Vec<u8> = printable.flatten().copied().filter(|&byte| byte != b'\r').collect();
+            chunk.data = Text::from_bytes(bytes);
+        }
+    }
+}
+
+/// Looks for a pattern in what a job writes from some point on.
+pub struct Search {
+    reader: LogReader,
+    plain: Plain,
+    /// The end of what has been searched, for stdout and for stderr.
+    overlap: [Vec<u8>; 2],
+}
+
+impl Search {
+    pub fn new(store: &Store, job: &JobId, after: u64) -> Self {
+        Self { reader: LogReader::new(store, job, after), plain: Plain::default(), overlap: Default::default() }
+    }
+
+    /// Searches the next batch. `None` if there is nothing new.
+    pub fn advance(&mut self, pattern: &Pattern) -> Option<bool> {
+        let mut output = Some(self.reader.read(BATCH_BYTES)).filter(|output| !output.chunks.is_empty())?;
+        self.plain.strip(&mut output);
+        for chunk in &output.chunks {
+            self.overlap[usize::from(chunk.stream == Stream::Stderr)].extend(chunk.data.as_bytes());
+        }
+        let is_found =
+            self.overlap.iter().any(|text| !text.is_empty() && pattern.is_match(&String::from_utf8_lossy(text)));
+        for text in &mut self.overlap {
+            // From the start of a line where possible, so that `^` stays true to its word.
+            let cut = text.len().saturating_sub(OVERLAP_BYTES);
+            let line = text[cut..].iter().position(|&byte| byte == b'\n').filter(|_| cut > 0);
+            text.drain(..line.map_or(cut, |at| cut + at + 1));
+        }
+        Some(is_found)
+    }
+}
+
+/// The last lines, safe to print.
+pub fn tail(store: &Store, job: &JobId) -> Option<String> {
+    const BYTES: u64 = 4096;
+    let mut reader = LogReader::new(store, job, LogReader::end(store, job).saturating_sub(BYTES));
+    reader.skip_to_last(20);
+    let mut output = reader.read(BYTES as usize);
+    Plain::default().strip(&mut output);
+    let bytes: Vec<u8> = output.chunks.iter().flat_map(|chunk| chunk.data.as_bytes()).copied().collect();
+    let escape = |line: &[u8]| {
+        Text::from_bytes(line.iter().map(|&byte| if byte == b'\t' { b' ' } else { byte }).collect::<Vec<_>>())
+            .to_string()
+            + "\n"
+    };
+    let bytes = bytes.trim_ascii_end();
+    (!bytes.is_empty()).then(|| bytes.split(|&byte| byte == b'\n').map(escape).collect())
+}

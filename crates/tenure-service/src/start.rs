@@ -1,0 +1,66 @@
+//! `tenure start`, as far as the caller sees it.
+
+use std::time::Duration;
+
+use tenure_keeper::channel::channel;
+use tenure_keeper::{Mode, Options, Prepared, front};
+use tenure_os::{Poll, me};
+use tenure_proto::answer::Started;
+use tenure_proto::{Code, Context, Error, Port, Result, Spec};
+use tenure_store::Store;
+
+use crate::console::{Console, Device};
+use crate::{port, supervisor};
+
+/// Returns when the command has been executed, or its readiness check has passed. It forks, so only tenure's own
+/// processes may call it.
+pub fn start(mut spec: Spec) -> Result<Started> {
+    spec.validate()?;
+    let mut turn = None;
+    if spec.service.port == Some(Port::Auto) {
+        let store = Store::for_writing()?;
+        turn = Some(store.turn("ports", Duration::from_secs(10))?);
+        spec.service.port = Some(Port::Number(port::choose(&store, &spec)?));
+    }
+    let (device, stdio) = Device::open(&spec.service)?.unzip();
+    let mode = if spec.service.needs_process() { Mode::Service } else { Mode::Background };
+    let prepared =
+        Prepared::new(spec.clone(), Options { mode, stdio: stdio.unwrap_or_default(), ..Options::default() })?;
+    drop(turn);
+    let started = Started { job: prepared.header().job.clone(), port: prepared.header().port, reused: false };
+    if mode == Mode::Background {
+        return front::start(prepared).map(|()| started);
+    }
+
+    let fork = || {
+        let console = device.map(|device| Console::new(device, &prepared, &spec)).transpose()?;
+        let verdict = channel().system("cannot make a pipe")?;
+        Ok((me::fork().system("cannot start the service process")?, console, verdict))
+    };
+    let mut verdict = match fork() {
+        Err(error) => return Err(prepared.abandon(error)),
+        Ok((None, console, (verdict, unused))) => {
+            drop(unused);
+            supervisor::run(prepared, spec, console, verdict)
+        }
+        Ok((Some(_), _, (_, verdict))) => verdict,
+    };
+    // Ctrl-C ends this process from here on, and the service then ends a job that nobody was told of.
+    prepared.entry_signals().restore();
+    drop(prepared);
+    loop {
+        let mut poll = Poll::default();
+        verdict.watch(&mut poll);
+        poll.wait();
+        match verdict.take().pop() {
+            Some(verdict) => return verdict.map(|()| started),
+            None if verdict.is_closed() => {
+                return Err(Error::new(
+                    Code::Crashed,
+                    format!("the service process of job {} was killed", started.job),
+                ));
+            }
+            None => {}
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The service process: a front that stays, runs the checks, holds the terminal, and decides on restarts.
+
+use std::time::Duration;
+
+use tenure_keeper::channel::Outbox;
+use tenure_keeper::front::Front;
+use tenure_keeper::{Ending, News, Order, Prepared, role};
+use tenure_os::{Poll, Ready, me, now};
+use tenure_proto::{Cause, Check, Code, Context, Error, Exit, Moment, Result, Spec};
+use tenure_store::{LogReader, Store};
+
+use crate::backoff::Backoff;
+use crate::checker::{Finding, Subject};
+use crate::console::Console;
+use crate::log;
+use crate::vigil::{Alarm, Vigil};
+
+struct Supervisor {
+    front: Front,
+    subject: Subject,
+    store: Store,
+    console: Option<Console>,
+    /// `tenure start`, until it has had its answer.
+    starter: Option<Outbox<Result<()>>>,
+    /// Why the first generation is being stopped.
+    refusal: Option<(Code, String)>,
+    /// While a generation runs.
+    vigil: Option<Vigil>,
+    backoff: Backoff,
+    began: Moment,
+    log_from: u64,
+}
+
+pub fn run(prepared: Prepared, spec: Spec, console: Option<Console>, mut starter: Outbox<Result<()>>) -> ! {
+    let store = prepared.store().expect("a background job has a record").clone();
+    let subject = Subject { spec, header: prepared.header().clone(), signals: prepared.entry_signals() };
+    // Guard and keeper are forks of this process, and must not keep the terminal or the starter's pipe open.
+    let own = console.iter().flat_map(Console::descriptors).chain([starter.descriptor()]).collect();
+    let launched = match me::leave_session().and_then(|()| me::rename(role::SERVICE)).system("cannot start the service")
+    {
+        Ok(_) => Front::launch(prepared.without(own)),
+        Err(error) => Err(prepared.abandon(error)),
+    };
+    match launched {
+        Ok(front) => {
+            me::leave_directory();
+            me::trim_memory();
+            let backoff = Backoff::new(&subject.spec.service);
+            let (starter, refusal, vigil) = (Some(starter), None, None);
+            Supervisor { front, subject, store, console, starter, refusal, vigil, backoff, began: now(), log_from: 0 }
+                .run();
+        }
+        Err(error) => answer(&mut starter, Err(error)),
+    }
+    me::exit(0)
+}
+
+fn answer(starter: &mut Outbox<Result<()>>, verdict: Result<()>) {
+    starter.post(&verdict);
+    let _ = starter.flush_by(now() + Duration::from_secs(1));
+}
+
+impl Supervisor {
+    fn run(mut self) {
+        let ending = loop {
+            let mut poll = Poll::default();
+            self.front.watch(&mut poll);
+            self.starter.iter().for_each(|starter| starter.watch_for_end(&mut poll));
+            self.vigil.iter().for_each(|vigil| vigil.watch(&mut poll));
+            self.console.iter_mut().for_each(|console| console.watch(&mut poll));
+            let ready = poll.wait();
+            let ending = self.front.advance(&ready);
+            self.front.take_news().into_iter().for_each(|news| self.hear(news));
+            match ending {
+                Some(ending) => break ending,
+                None => self.advance(&ready),
+            }
+        };
+        self.vigil = None;
+        if let Some(console) = self.console.take() {
+            console.close(ending.status);
+        }
+        let failure = self.starter.is_some().then(|| self.explain(&ending));
+        self.front.leave(&ending);
+        if let Some((mut starter, failure)) = self.starter.zip(failure) {
+            answer(&mut starter, Err(failure));
+        }
+    }
+
+    fn advance(&mut self, ready: &Ready) {
+        if self.starter.take_if(|starter| starter.is_abandoned(ready)).is_some() {
+            self.front.order(&Order::Stop(Cause::Owner));
+        }
+        if let Some(console) = &mut self.console {
+            console.advance(ready);
+            if console.take_idle() {
+                self.front.order(&Order::Stop(Cause::Idle));
+            }
+        }
+        match self.vigil.as_mut().and_then(|vigil| vigil.advance(ready, &self.subject, &self.store)) {
+            None => {}
+            Some(Alarm::Ready) => self.front.order(&Order::Ready),
+            Some(Alarm::Unhealthy) => self.front.order(&Order::Recycle(Cause::Unhealthy)),
+            Some(Alarm::NotReady(..)) if self.starter.is_none() => self.front.order(&Order::Recycle(Cause::NotReady)),
+            Some(Alarm::NotReady(code, why)) => {
+                self.refusal = Some((code, why));
+                self.front.order(&Order::Stop(Cause::NotReady));
+            }
+        }
+    }
+
+    fn hear(&mut self, news: News) {
+        match news {
+            News::Started => {
+                (self.began, self.vigil) = (now(), Some(Vigil::new(&self.subject, &self.store, self.log_from)));
+                if self.subject.spec.service.ready.is_none() {
+                    self.succeed();
+                }
+            }
+            News::Ready => self.succeed(),
+            News::Paused(is_paused) => {
+                self.vigil.iter_mut().for_each(|vigil| vigil.pause(is_paused));
+                self.console.iter_mut().for_each(|console| console.pause(is_paused));
+            }
+            News::Over { cause, exit, was_asked } => {
+                self.settle();
+                let delay = self.next_generation(cause, exit, was_asked);
+                self.front.order(&Order::Again(delay));
+            }
+            News::Flush { serial } => {
+                self.settle();
+                self.front.order(&Order::Flushed { serial, truncated: false });
+            }
+            _ => {}
+        }
+    }
+
+    fn succeed(&mut self) {
+        if let Some(mut starter) = self.starter.take() {
+            answer(&mut starter, Ok(()));
+        }
+    }
+
+    /// The generation is empty: end its check, and see its last output into the log.
+    fn settle(&mut self) {
+        self.vigil = None;
+        self.console.iter_mut().for_each(Console::settle);
+        self.log_from = LogReader::end(&self.store, &self.subject.header.job);
+    }
+
+    fn next_generation(&mut self, cause: Cause, exit: Exit, was_asked: bool) -> Option<Duration> {
+        let lasted = std::mem::replace(&mut self.began, now()).until(now());
+        // A job that has never been ready fails its start, whatever the policy.
+        (!was_asked && self.starter.is_none()).then(|| self.backoff.after(cause, exit, lasted))?
+    }
+
+    /// Why the job ended before its starter had an answer.
+    fn explain(&mut self, ending: &Ending) -> Error {
+        if let Some(error) = &ending.error {
+            return error.clone();
+        }
+        let (code, why) = self.refusal.take().unwrap_or_else(|| {
+            let ended = match ending.end {
+                Some((Cause::Exit, exit)) => format!("it ended with {exit}"),
+                Some((cause, exit)) => format!("it was stopped (cause: {cause}) and ended with {exit}"),
+                None => "it ended".to_owned(),
+            };
+            // The usual reason for a server to die at once.
+            let check = self.subject.spec.service.ready.as_ref().filter(|check| Check::is_network(check));
+            match check.map(|check| self.subject.ask_network(check, None, Duration::ZERO)) {
+                Some(Finding::WrongOwner(why)) => (Code::WrongOwner, format!("{ended}; wrong_owner: {why}")),
+                _ => (Code::NotReady, ended),
+            }
+        });
+        let job = &self.subject.header.job;
+        let mut error = Error::new(code, format!("job {job} did not become ready: {why}"));
+        error.output = log::tail(&self.store, job);
+        error
+    }
+}

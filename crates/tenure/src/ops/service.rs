@@ -1,0 +1,170 @@
+//! `start`, `restart` and `wait --for`
+
+use std::time::Duration;
+
+use tenure_os::{Poll, now};
+use tenure_proto::answer::{JobInfo, Started, Waited};
+use tenure_proto::record::{Request, State};
+use tenure_proto::{Awaited, Check, Code, Error, IfRunning, Leader, Moment, Result, Spec, Text};
+use tenure_service::log::{self, Search};
+use tenure_store::{Record, workspace};
+
+use super::{Target, request};
+
+/// `tenure start`, in this process. It forks and takes over signals: a host uses [`helper::start`](super::helper::start).
+pub fn start_here(spec: &Spec) -> Result<Started> {
+    let mut taken = None;
+    // Another start may win the name between our stop and our start, but not for ever.
+    for _ in 0..8 {
+        // The start comes first, so that a spec with a mistake in it costs nobody their running job.
+        match (tenure_service::start(spec.clone()), spec.service.if_running) {
+            (Err(error), Some(IfRunning::Reuse | IfRunning::Replace)) if error.code == Code::NameTaken => {
+                taken = Some(error)
+            }
+            (started, _) => return started,
+        }
+        let directory =
+            spec.cwd.as_ref().map_or_else(workspace::current_directory, |cwd| workspace::canonical(cwd.as_path()))?;
+        let workspace = workspace::choose(spec.workspace.as_ref(), &directory)?;
+        let is_namesake = |record: &Record| {
+            record.header.name == spec.name && record.header.workspace == workspace && record.is_live()
+        };
+        let Some(holder) = super::registry::Registry::read()?.records.into_iter().find(is_namesake) else { continue };
+        if spec.service.if_running == Some(IfRunning::Replace) {
+            replace(&holder)?;
+            continue;
+        }
+        match wait_for(&holder, &Awaited::Ready, spec.service.ready_timeout()) {
+            Ok(_) => return Ok(Started { job: holder.job().clone(), port: holder.header.port, reused: true }),
+            // It ended instead, so the name is free.
+            Err(error) if error.code == Code::NotReady => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Err(taken.expect("every round that goes on has found the name taken"))
+}
+
+fn replace(holder: &Record) -> Result<()> {
+    let target = Target::Jobs { jobs: vec![Text::from(holder.job().as_str())], workspace: None };
+    let (stopped, _) = super::stop(&target, None, &mut |_| {})?;
+    if stopped.success() {
+        return Ok(());
+    }
+    Err(Error::new(
+        Code::NotStopped,
+        format!("not started: job {}, which it replaces, is {}", holder.job(), stopped.outcome),
+    ))
+}
+
+/// Ends the job's tree, proves it empty, and runs its command again. Returns when that is ready.
+pub fn restart(record: &Record) -> Result<JobInfo> {
+    if !record.can("restart") {
+        return Err(Error::new(
+            Code::Unsupported,
+            format!("job {} cannot be restarted: it was not begun by `start`", record.job()),
+        ));
+    }
+    let before = record.reread().map_or(0, |record| record.status.generation);
+    request::ask(record, "restart", |ticket| Request::Restart { ticket })?;
+    // The keeper and the service process have the deadlines.
+    let ready = watch(record, None, |now| match (now.status.generation.saturating_sub(before), now.state()) {
+        (0, _) | (1, State::Starting | State::Stopping) => None,
+        (1, State::Running | State::Kept | State::Paused) => Some(Ok(now.clone())),
+        _ => Some(Err(not_ready(now))),
+    });
+    Ok(super::describe(&[ready?.ok_or_else(|| not_ready(record))??])?.remove(0))
+}
+
+fn not_ready(record: &Record) -> Error {
+    let record = &record.reread().unwrap_or_else(|| record.clone());
+    let exit =
+        Some(record.status.exit).filter(|exit| exit.is_known()).or(record.status.previous.map(|leader| leader.exit));
+    let how = exit.map(|exit| format!(" with {exit}")).unwrap_or_default();
+    let mut error = Error::new(Code::NotReady, format!("job {} is not ready: it ended{how}", record.job()));
+    error.output = log::tail(&record.store, record.job());
+    error
+}
+
+/// Shows `look` the record after each change until it answers. `None` if the job is over first.
+fn watch<T>(
+    record: &Record,
+    deadline: Option<Moment>,
+    mut look: impl FnMut(&Record) -> Option<T>,
+) -> Result<Option<T>> {
+    // Without inotify: its instances are few, and closing one takes longer than most of these waits.
+    let mut pause = Duration::from_millis(1);
+    loop {
+        let line = record.call().ok().flatten();
+        let Some(fresh) = record.reread() else { return Ok(None) };
+        if let Some(answer) = look(&fresh) {
+            return Ok(Some(answer));
+        }
+        if !fresh.is_live() || fresh.status.report.is_some() {
+            return Ok(None);
+        }
+        if deadline.is_some_and(|deadline| now() >= deadline) {
+            return Err(Error::new(Code::Timeout, format!("timed out waiting for job {}", record.job())));
+        }
+        let mut poll = Poll::default();
+        line.iter().for_each(|line| _ = poll.closed(line));
+        poll.until(deadline).until(now() + pause).wait();
+        pause = (pause + pause / 8).min(Duration::from_millis(100));
+    }
+}
+
+pub fn wait_for(record: &Record, awaited: &Awaited, timeout: Option<Duration>) -> Result<Waited> {
+    let deadline = timeout.map(|timeout| now() + timeout);
+    let waited =
+        |record: &Record, leader| Waited { job: record.job().clone(), leader, report: record.status.report.clone() };
+    let leader = |record: &Record| {
+        Some(Leader { pid: record.status.leader?, exit: record.status.exit }).filter(|leader| leader.exit.is_known())
+    };
+    let end = || {
+        let report = super::wait(record, deadline.map(|deadline| now().until(deadline)))?;
+        Ok(Waited { job: report.job.clone(), leader: report.leader, report: Some(report) })
+    };
+    let mut search = Search::new(&record.store, record.job(), 0);
+    let mut passes = |fresh: &Record| match awaited {
+        Awaited::Check(Check::Log(pattern)) => {
+            Ok(std::iter::from_fn(|| search.advance(pattern)).take(64).any(|is_found| is_found))
+        }
+        Awaited::Check(check) => attempt(fresh, check, deadline),
+        _ => Ok(matches!(fresh.state(), State::Running | State::Kept)),
+    };
+    match awaited {
+        Awaited::End => end(),
+        Awaited::Exit => {
+            let generation = record.status.generation.max(1);
+            let exited = watch(record, deadline, |fresh| {
+                let exited = if fresh.status.generation > generation { fresh.status.previous } else { leader(fresh) };
+                exited.map(|leader| waited(fresh, Some(leader)))
+            });
+            exited?.map_or_else(end, Ok)
+        }
+        Awaited::Ready | Awaited::Check(_) => {
+            let passed = watch(record, deadline, |fresh| {
+                passes(fresh).map(|passes| passes.then(|| waited(fresh, leader(fresh)))).transpose()
+            });
+            passed?.unwrap_or_else(|| Err(not_ready(record)))
+        }
+    }
+}
+
+fn attempt(record: &Record, check: &Check, deadline: Option<Moment>) -> Result<bool> {
+    use tenure_proto::Context;
+    let timeout =
+        deadline.map_or(Duration::from_secs(10), |deadline| now().until(deadline).max(Duration::from_millis(100)));
+    if let Check::Cmd(command) = check {
+        let mut job = super::helper::cleanup(Some(record.header.workspace.as_text()), tenure_proto::Span(timeout))?;
+        return Ok(job.args(["-c", command]).output().system("cannot run the check")?.status.success());
+    }
+    let keeper = super::list::keeper_of(record, &tenure_os::me::machine().system("cannot read /proc")?);
+    let members = || {
+        keeper
+            .as_ref()
+            .and_then(|keeper| Some(tenure_os::procfs::Family::new().ok()?.descendants(keeper)))
+            .unwrap_or_default()
+    };
+    let verdict = tenure_service::net::check(check, record.header.port, &Default::default(), timeout, members);
+    Ok(matches!(verdict, tenure_service::net::Verdict::Passed { .. }))
+}

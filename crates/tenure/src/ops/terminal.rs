@@ -1,0 +1,75 @@
+//! `send` and `screen`
+
+use std::time::Duration;
+
+use tenure_os::now;
+use tenure_proto::answer::Screen;
+use tenure_proto::{Code, Error, Pattern, Result, WindowSize};
+use tenure_service::console::{Client, Emulator};
+use tenure_store::{LogReader, Record};
+
+const LOOK_EVERY: Duration = Duration::from_millis(10);
+
+/// Returns when the job's stdin has taken the bytes, or the job has ended.
+pub fn send(record: &Record, bytes: &[u8], eof: bool) -> Result<()> {
+    let mut client = Client::connect(record)?;
+    client.write(bytes, None)?;
+    if eof { client.end_of_file(None) } else { Ok(()) }
+}
+
+pub fn resize(record: &Record, size: WindowSize) -> Result<()> {
+    Client::connect(record)?.resize(size)
+}
+
+/// The screen, once it matches `until` and has had no output for `settle`. A job that has ended has its last one.
+pub fn screen(
+    record: &Record,
+    until: Option<&Pattern>,
+    settle: Option<Duration>,
+    timeout: Option<Duration>,
+) -> Result<Screen> {
+    let job = record.job();
+    let no_terminal =
+        || Error::new(Code::Unsupported, format!("job {job} has no terminal; start it with --pty, or read its `logs`"));
+    let size = record.header.window.ok_or_else(no_terminal)?;
+    let deadline = timeout.map(|timeout| now() + timeout);
+    let matches = |screen: &Screen| until.is_none_or(|pattern| pattern.is_match(&screen.text));
+    let failure = |code, what: &str, screen: Screen| {
+        let unmet =
+            until.filter(|_| !matches(&screen)).map_or("settle".to_owned(), |pattern| format!("match {pattern}"));
+        let mut error = Error::new(code, format!("job {job} {what}, and its screen did not {unmet}"));
+        error.output = Some(screen.text + "\n");
+        error
+    };
+    let watch = || {
+        let mut client = Client::connect(record)?;
+        let (mut seen, mut changed_at) = (None, now());
+        loop {
+            let (screen, revision) = client.screen()?;
+            if seen.replace(revision) != Some(revision) {
+                changed_at = now();
+            }
+            if matches(&screen) && changed_at.until(now()) >= settle.unwrap_or_default() {
+                return Ok(screen);
+            }
+            if deadline.is_some_and(|deadline| now() >= deadline) {
+                return Err(failure(Code::Timeout, "ran out of time", screen));
+            }
+            std::thread::sleep(LOOK_EVERY);
+        }
+    };
+    watch().or_else(|error| {
+        let last = (error.code == Code::NotRunning).then(|| replay(record, size)).ok_or(error)?;
+        if matches(&last) { Ok(last) } else { Err(failure(Code::NotRunning, "has ended", last)) }
+    })
+}
+
+fn replay(record: &Record, size: WindowSize) -> Screen {
+    let (mut emulator, mut reader) = (Emulator::new(size), LogReader::new(&record.store, record.job(), 0));
+    for chunk in
+        std::iter::repeat_with(|| reader.read(1 << 20).chunks).take_while(|chunks| !chunks.is_empty()).flatten()
+    {
+        emulator.feed(chunk.data.as_bytes());
+    }
+    emulator.screen()
+}
