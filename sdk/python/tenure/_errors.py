@@ -1,0 +1,118 @@
+"""Failures. Each has one of tenure's stable codes, and those that a program is likely to handle have a class."""
+
+from __future__ import annotations
+
+import errno
+import os
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._types import Stopped
+
+
+class TenureError(Exception):
+    """`code` is for programs, and new ones may be added. `message` is one line for people."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        of_os = {name: getattr(self, name) for name in ("errno", "strerror", "filename") if hasattr(self, name)}
+        return type(self), (self.code, self.message), self.__dict__ | of_os
+
+
+class UsageError(TenureError, ValueError):
+    """An option or value that makes no sense."""
+
+
+class NotFoundError(TenureError, FileNotFoundError):
+    """The program, or the directory to start it in, does not exist."""
+
+
+class NotExecutableError(TenureError, PermissionError):
+    """The program exists and could not be executed."""
+
+
+class WaitTimeoutError(TenureError, TimeoutError):
+    """What was waited for did not happen in time. The job goes on."""
+
+
+class BinaryError(TenureError):
+    """The tenure binary is missing, too old, or not tenure."""
+
+
+class DisconnectedError(TenureError, ConnectionError):
+    """The server went away before it answered."""
+
+
+class NameTakenError(TenureError):
+    """A live job of the workspace has the name."""
+
+
+class StoppingError(TenureError):
+    """The start was refused, because the workspace is being stopped."""
+
+
+class NotReadyError(TenureError):
+    """The `ready` check did not pass, and the job was stopped."""
+
+    output: str = ""
+    """The last lines that the job wrote."""
+
+
+class NoSuchJobError(TenureError):
+    """No job has the id or name."""
+
+
+class OccupiedError(TenureError):
+    """The worktree holds processes that tenure would not end."""
+
+
+class NotStoppedError(TenureError):
+    """Jobs were skipped, or not proved to have ended."""
+
+    stopped: Stopped | None = None
+    """What the stop did. None when it was part of removing a worktree."""
+
+
+_CLASSES: dict[str, type[TenureError]] = {
+    "usage": UsageError,
+    "bad_spec": UsageError,
+    "timeout": WaitTimeoutError,
+    "bad_helper": BinaryError,
+    "disconnected": DisconnectedError,
+    "shutting_down": DisconnectedError,
+    "name_taken": NameTakenError,
+    "stopping": StoppingError,
+    "not_ready": NotReadyError,
+    "wrong_owner": NotReadyError,
+    "no_such_job": NoSuchJobError,
+    "occupied": OccupiedError,
+    "not_stopped": NotStoppedError,
+}
+
+
+def error_for(code: str, message: str, path: str | None = None, output: str | None = None) -> TenureError:
+    """`path` is the program that was to be run."""
+    if code == "not_found":
+        return missing(code, message, path)
+    if code == "not_executable":
+        return _with_errno(NotExecutableError(code, message), errno.EACCES, path)
+    error = _CLASSES.get(code, TenureError)(code, message)
+    if output and isinstance(error, NotReadyError):
+        error.output = output
+    return error
+
+
+def missing(code: str, message: str, path: str | None) -> TenureError:
+    return _with_errno(NotFoundError(code, message), errno.ENOENT, path)
+
+
+def _with_errno(error: NotFoundError | NotExecutableError, number: int, path: str | None) -> TenureError:
+    error.errno, error.strerror, error.filename = number, os.strerror(number), path
+    return error

@@ -1,0 +1,119 @@
+"""A background job."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any
+
+from ._errors import NotStoppedError
+from ._rpc import Link
+from ._types import Chunk, JobInfo, Leader, Output, Report, Screen, Stopped
+from ._wire import Duration, Json, decode, duration, text
+
+_WRITE_BYTES = 256 << 10
+
+
+def proved(answer: Json) -> Stopped:
+    """The answer to a stop, if everything that was to end has ended."""
+    stopped = decode(Stopped, answer)
+    if stopped.success:
+        return stopped
+    left = [f"{job.job} is {job.outcome}" for job in stopped.jobs if job.outcome not in ("empty", "spared")]
+    left += [f"{job} was skipped" for job in stopped.skipped]
+    error = NotStoppedError("not_stopped", f"the stop did not succeed: {', '.join(left[:5]) or stopped.outcome}")
+    error.stopped = stopped
+    raise error
+
+
+class Job:
+    """From `Workspace.start` or `Workspace.job`. Cancelling one of these calls leaves the job running."""
+
+    def __init__(self, link: Link, id: str, name: str | None, port: int | None) -> None:
+        self.id = id
+        self.name = name
+        self.port = port
+        """Its `$PORT`."""
+        self._link = link
+        self._writing = asyncio.Lock()
+
+    def __repr__(self) -> str:
+        return f"<tenure.Job {self.id}{f' {self.name!r}' if self.name else ''}>"
+
+    async def _call(self, method: str, **params: Any) -> Json:
+        return await self._link.call(f"job/{method}", job=self.id, **params)
+
+    async def _wait(self, what: str, timeout: Duration | None) -> Json:
+        params = {"job": self.id, "for": what, "timeout": duration(timeout)}
+        connection = await self._link.get()
+        return await (connection.share if timeout is None else connection.call)("job/wait", **params)
+
+    async def info(self) -> JobInfo:
+        """Its state and processes now."""
+        return decode(JobInfo, (await self._call("list"))["jobs"][0])
+
+    async def wait(self, *, timeout: Duration | None = None) -> Report:
+        """Waits until the whole job has ended."""
+        return decode(Report, (await self._wait("end", timeout))["report"])
+
+    async def wait_for_exit(self, *, timeout: Duration | None = None) -> Leader | None:
+        """Waits until the command's own process has exited. None if its status is unknown."""
+        leader = (await self._wait("exit", timeout))["leader"]
+        return decode(Leader, leader) if leader else None
+
+    async def wait_for(self, check: str, *, timeout: Duration | None = None) -> None:
+        """Waits until a check such as "port:8000" or "log:REGEX" passes. "ready" is the job's own."""
+        await self._wait(check, timeout)
+
+    async def stop(self, *, grace: Duration | None = None) -> Report:
+        """Ends the job. Can be repeated. Raises NotStoppedError unless it is proved to have ended."""
+        return proved(await self._link.finish("job/stop", job=self.id, grace=duration(grace))).jobs[-1]
+
+    async def signal(self, signal: int | str, *, members: bool = False) -> None:
+        """Signals the command's own process, or every member."""
+        await self._call("signal", signal=signal, members=members)
+
+    async def restart(self) -> JobInfo:
+        """Ends the processes of a job that was started with `restart`, and runs its command again."""
+        return decode(JobInfo, await self._call("restart"))
+
+    async def read(
+        self,
+        after: int = 0,
+        *,
+        lines: int | None = None,
+        max_bytes: int | None = None,
+        wait: Duration | None = None,
+        plain: bool = False,
+    ) -> Output:
+        """The log after a cursor, or its last `lines`. If there is nothing yet, waits up to `wait` for something."""
+        params = {"lines": lines, "max_bytes": max_bytes, "wait": duration(wait), "plain": plain}
+        return decode(Output, await self._call("read", after=after or None, **params))
+
+    async def follow(self, after: int = 0) -> AsyncIterator[Chunk]:
+        """The log as it is written, until the job ends. It skips what the log has dropped; `read` counts that."""
+        while True:
+            output = await self.read(after, wait=30)
+            for chunk in output.chunks:
+                yield chunk
+            if output.closed:
+                return
+            after = output.cursor
+
+    async def write(self, data: bytes | str = b"", *, eof: bool = False) -> None:
+        """Input for a job with `pty=True` or `stdin="pipe"`. Returns when the job has taken it."""
+        view = memoryview(data.encode() if isinstance(data, str) else data).cast("B")
+        async with self._writing:
+            for at in range(0, len(view) or 1, _WRITE_BYTES):
+                is_last = at + _WRITE_BYTES >= len(view)
+                await self._call("write", data=text(bytes(view[at : at + _WRITE_BYTES])), eof=eof and is_last)
+
+    async def resize(self, columns: int, rows: int) -> None:
+        await self._call("resize", size=f"{columns}x{rows}")
+
+    async def screen(
+        self, *, until: str | None = None, settle: Duration | None = None, timeout: Duration | None = None
+    ) -> Screen:
+        """The terminal as drawn, once the regular expression `until` is on it and it has been still for `settle`."""
+        answer = await self._call("screen", until=until, settle=duration(settle), timeout=duration(timeout))
+        return decode(Screen, answer)

@@ -1,0 +1,159 @@
+"""What is handed to `tenure run` or `tenure start`, and what it says back."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import functools
+import json
+import os
+import tempfile
+from contextlib import ExitStack
+from typing import IO
+
+from . import _binary
+from ._errors import TenureError, UsageError, error_for, missing
+from ._types import Report
+from ._wire import Json, data_of, decode
+
+_MAX_SPEC_BYTES = 16 << 20
+
+
+def _above_stdio(number: int) -> int:
+    """In a program that has closed its stdin, a new descriptor would be taken for that."""
+    if number > 2:
+        return number
+    try:
+        return fcntl.fcntl(number, fcntl.F_DUPFD_CLOEXEC, 3)
+    finally:
+        os.close(number)
+
+
+def pipe(read_with: ExitStack, write_with: ExitStack) -> tuple[IO[bytes], IO[bytes]]:
+    """Unbuffered ends, each closed with its stack at the latest."""
+    read, write = map(_above_stdio, os.pipe())
+    return read_with.enter_context(open(read, "rb", 0)), write_with.enter_context(open(write, "wb", 0))
+
+
+@functools.cache
+def _lifelong_lease() -> int:
+    """For jobs that outlive the call that started them. The write end closes when this program exits or execs."""
+    read, _write = map(_above_stdio, os.pipe())
+    return read
+
+
+def _file_holding(data: bytes) -> int:
+    """Unlike a pipe it takes any size at once, and its end does not depend on what a forked child holds."""
+    try:
+        file: IO[bytes] = open(os.memfd_create("tenure-spec"), "r+b")  # noqa: SIM115
+    except (AttributeError, OSError):
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+    with file:
+        file.write(data)
+        file.seek(0)
+        return fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, 3)
+
+
+class Launch:
+    """Execute `argv` with `pass_fds` and call `handed_over`. Call `hear` whenever `events` is readable."""
+
+    def __init__(self, command: list[str], spec: Json) -> None:
+        self.spec = spec
+        self.is_background = command[0] == "start"
+        self.job: str | None = None
+        self.pid: int | None = None
+        self.failure: Json | None = None
+        self.report: Report | None = None
+        self.is_silent = False
+        self._line = b""
+        self._lease: IO[bytes] | None = None
+
+        program = _binary.binary()
+        with ExitStack() as ours, ExitStack() as theirs:
+            self.events, far = pipe(ours, theirs)
+            os.set_blocking(self.events.fileno(), False)
+            self.pass_fds = [far.fileno()]
+            whole = spec | {"events": f"fd:{far.fileno()}"}
+            if "owner" not in spec:
+                if self.is_background or spec.get("leftovers") == "keep":
+                    lease = _lifelong_lease()
+                else:
+                    held, self._lease = pipe(theirs, ours)
+                    lease = held.fileno()
+                # The pid too, since a child that this program forks holds the lease's other end.
+                whole["owner"] = [f"fd:{lease}", f"pid:{os.getpid()}"]
+                self.pass_fds.append(lease)
+            if len(data := json.dumps(whole, ensure_ascii=False).encode()) > _MAX_SPEC_BYTES:
+                raise UsageError("usage", "the command, its arguments and its environment are larger than 16 MiB")
+            self.pass_fds.append(file := _file_holding(data))
+            theirs.callback(os.close, file)
+            self.argv = [program, *command, "--spec", f"fd:{file}"]
+            self.ours, self.theirs = ours.pop_all(), theirs.pop_all()
+
+    def handed_over(self) -> None:
+        self.theirs.close()
+
+    def release(self) -> None:
+        """Ends a foreground job, unless a forked child holds the lease too."""
+        if self._lease:
+            self._lease.close()
+
+    def close(self) -> None:
+        self.theirs.close()
+        self.ours.close()
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether nothing more of use will be said."""
+        return self.is_silent or self.report is not None or self.failure is not None
+
+    def has_more_to_say(self, status: int | None) -> bool:
+        """Asked once the front has exited. If it was killed, the job may still be starting or ending."""
+        if self.is_settled:
+            return False
+        return not self.is_background if self.job else status is not None and status < 0
+
+    @property
+    def may_live_on(self) -> bool:
+        """Asked once the front has exited."""
+        return self.job is not None and (self.is_background or not self.report or self.report.outcome != "empty")
+
+    def hear(self) -> None:
+        while data := self.events.read(1 << 16):
+            *lines, self._line = (self._line + data).split(b"\n")
+            for event in map(json.loads, lines):
+                if event["event"] == "started":
+                    self.job, self.pid = event["job"], event["pid"]
+                elif event["event"] == "failed":
+                    self.failure = event["error"]
+                elif event["event"] == "ended":
+                    self.report = decode(Report, event["report"])
+        self.is_silent = data is not None
+
+    def cannot_execute(self, cause: OSError) -> Exception:
+        is_the_binary = cause.errno in (errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR)
+        return _binary.cannot_execute(self.argv[0], cause) if is_the_binary else cause
+
+    def error(self, status: int | None, stderr: bytes | bytearray) -> TenureError:
+        """Why there is no job, or no report."""
+        if self.failure:
+            return self._refusal(self.failure["code"], self.failure["message"], self.failure.get("output"))
+        if self.job or (status is not None and status < 0):
+            return TenureError("crashed", "tenure's processes were killed; `tenure gc` ends what is left of the job")
+        said = _binary.last_line(stderr)
+        # The spec names the descriptor for events, so a spec that is refused can only be reported on stderr.
+        if status == 125:
+            return self._refusal("bad_spec" if said.startswith("bad spec") else "usage", said or "bad options")
+        return _binary.too_old(self.argv[0], said or f"it exited with {status} and gave no answer")
+
+    def _refusal(self, code: str, message: str, output: str | None = None) -> TenureError:
+        if code == "bad_path" and "cwd" in self.spec and not os.path.lexists(cwd := data_of(self.spec["cwd"])):
+            return missing(code, message, os.fsdecode(cwd))
+        return start_error(self.argv[0], self.spec, code, message, output)
+
+
+def start_error(server: str, spec: Json, code: str, message: str, output: str | None = None) -> TenureError:
+    # This package writes only fields that it knows.
+    if code == "bad_spec" and "unknown field" in message:
+        return _binary.too_old(server, message)
+    return error_for(code, message, os.fsdecode(data_of(spec["argv"][0])) if "argv" in spec else None, output)

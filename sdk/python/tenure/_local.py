@@ -1,0 +1,81 @@
+"""Starting jobs on this machine, each through a tenure process of its own."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from ._errors import TenureError
+from ._front import MAX_OUTPUT, AsyncFront
+from ._process import Process, ProcessFront
+from ._rpc import Link
+from ._tasks import outlast
+from ._types import Result
+from ._wire import Json
+
+
+class Local:
+    def __init__(self, link: Link) -> None:
+        self.owned: set[str] = set()
+        """Jobs that were started here and may have outlived their front."""
+        self._link = link
+        self._fronts: set[AsyncFront | ProcessFront] = set()
+
+    def _track(self, front: AsyncFront | ProcessFront) -> None:
+        def forget(_: object) -> None:
+            self._fronts.remove(front)
+            launch = front.launch
+            if launch.job and launch.may_live_on and "owner" not in launch.spec:
+                self.owned.add(launch.job)
+
+        self._fronts.add(front)
+        front.done.add_done_callback(forget)
+
+    async def _attend(self, front: AsyncFront) -> None:
+        self._track(front)
+        try:
+            await asyncio.shield(front.done)
+        except asyncio.CancelledError:
+            front.end()
+            await outlast(front.done)
+            # The front may have returned already, leaving a background job or kept members.
+            if front.launch.may_live_on:
+                with suppress(TenureError):
+                    await self._link.finish("job/stop", job=front.launch.job)
+            raise
+
+    async def run(self, spec: Json, input: bytes | None, max_output: int) -> Result:
+        front = AsyncFront(["run"], spec, input, max_output)
+        await self._attend(front)
+        return front.result()
+
+    async def start(self, spec: Json) -> Json:
+        front = AsyncFront(["start", "--json"], spec, None, MAX_OUTPUT)
+        await self._attend(front)
+        with suppress(ValueError, LookupError, TypeError):
+            answer: Json = json.loads(front.stdout.kept)
+            if "job" in answer:
+                return answer
+            front.launch.failure = answer["error"]
+        raise front.error()
+
+    async def spawn(self, spec: Json, stdio: Mapping[str, Any], pass_fds: list[int], limit: int) -> Process:
+        front = ProcessFront(spec, limit)
+        self._track(front)
+        await front.spawn(stdio, pass_fds)
+        return Process(front, self._link)
+
+    @property
+    def foreground(self) -> set[str]:
+        return {front.launch.job for front in self._fronts if front.launch.job and "owner" not in front.launch.spec}
+
+    async def end_fronts(self) -> None:
+        """Also those that have no record yet, which a stop would miss."""
+        fronts = list(self._fronts)
+        for front in fronts:
+            front.end()
+        if await outlast(*(front.done for front in fronts)):
+            raise asyncio.CancelledError

@@ -1,0 +1,114 @@
+"""Starting jobs through a server, whose connection owns them."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from ._errors import TenureError, UsageError
+from ._front import Capture
+from ._job import Job
+from ._launch import start_error
+from ._rpc import Link
+from ._tasks import outlast, overlook
+from ._types import Output, Result
+from ._wire import Json
+
+_READ_BYTES = 1 << 20
+
+
+class Remote:
+    def __init__(self, link: Link) -> None:
+        self.owned: set[str] = set()
+        self.runs: dict[str, asyncio.Future[Any]] = {}
+        """What is still being read of each `run`."""
+        self._link = link
+
+    async def start(self, spec: Json) -> Json:
+        connection = await self._link.get()
+        answer = connection.send("job/start", spec=spec)
+        try:
+            started = await asyncio.shield(answer)
+        except TenureError as error:
+            output = getattr(error, "output", None)
+            raise start_error(connection.program, spec, error.code, error.message, output) from None
+        except asyncio.CancelledError:
+            await outlast(answer)
+            with suppress(TenureError):
+                if _is_new(spec, started := answer.result()):
+                    await self._link.finish("job/stop", job=started["job"])
+            raise
+        if _is_new(spec, started) and "owner" not in spec:
+            self.owned.add(started["job"])
+        return started
+
+    async def run(self, spec: Json, input: bytes | None, max_output: int) -> Result:
+        if spec.get("leftovers") == "keep":
+            raise UsageError("usage", 'through a server, leftovers="keep" needs `start`, not `run`')
+        streams = {"stdout": Capture(max_output), "stderr": Capture(max_output)}
+        # Room for all that may be kept of both streams, twice over, since a full log drops much at once.
+        spec = {"log_size": 4 * max_output + _READ_BYTES} | spec | ({} if input is None else {"stdin": "pipe"})
+        job = Job(self._link, (await self.start(spec))["job"], None, None)
+        ending = asyncio.ensure_future(job.wait())
+        tasks = [ending, collecting := asyncio.ensure_future(_collect(job, streams, ending))]
+        self.runs[job.id] = whole = asyncio.gather(*tasks, return_exceptions=True)
+        whole.add_done_callback(lambda _: self.runs.pop(job.id))
+        feeding = asyncio.ensure_future(_feed(job, input))
+        try:
+            await asyncio.wait([*tasks, feeding], return_when=asyncio.FIRST_COMPLETED)
+            if feeding.done():
+                feeding.result()
+            has_gap, report = await collecting, await ending
+        except BaseException:
+            with suppress(TenureError):
+                await job.stop()
+            raise
+        finally:
+            for task in (*tasks, feeding):
+                task.cancel()
+                task.add_done_callback(overlook)
+        if report.outcome == "empty":
+            self.owned.discard(job.id)
+        stdout, stderr = streams.values()
+        is_cut = has_gap or stdout.is_cut or stderr.is_cut or report.truncated
+        return Result(stdout=stdout.data, stderr=stderr.data, truncated=is_cut, report=report)
+
+
+def _is_new(spec: Json, started: Json) -> bool:
+    """A job that was reused may be someone else's."""
+    return not started.get("reused", spec.get("if_running") == "reuse")
+
+
+async def _feed(job: Job, input: bytes | None) -> None:
+    try:
+        if input is not None:
+            await job.write(input, eof=True)
+    except TenureError as error:
+        if error.code != "not_running":  # A command need not read its input.
+            raise
+
+
+async def _collect(job: Job, streams: dict[str, Capture], ending: asyncio.Future[Any]) -> bool:
+    """Reads the log until it closes or has a gap, and says whether it had one."""
+    cursor = 0
+    while True:
+        # The log of a job that has ended stays open while spared processes or survivors hold it.
+        is_over = ending.done()
+        reading: asyncio.Future[Any] = asyncio.ensure_future(
+            job.read(cursor, max_bytes=_READ_BYTES, wait=0 if is_over else 30)
+        )
+        reading.add_done_callback(overlook)
+        if not is_over:
+            await asyncio.wait([reading, ending], return_when=asyncio.FIRST_COMPLETED)
+            if not reading.done():
+                reading.cancel()
+                continue
+        output: Output = await reading
+        if output.dropped_bytes:
+            return True
+        for chunk in output.chunks:
+            streams[chunk.stream].add(chunk.data)
+        if output.closed or (is_over and not output.chunks):
+            return False
+        cursor = output.cursor

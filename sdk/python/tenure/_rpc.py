@@ -1,0 +1,218 @@
+"""A connection to `tenure serve`.
+
+It is callbacks and futures, with no task: `asyncio.run` cancels every task on its way out, which is just when
+workspaces need their connection to clean up.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import json
+import subprocess
+from collections.abc import AsyncGenerator, Collection, Sequence
+from typing import Any, cast
+
+from . import _binary
+from ._errors import DisconnectedError, TenureError, error_for
+from ._tasks import outlast, overlook
+from ._wire import Json
+
+PROTOCOL = 1
+_MAX_LINE_BYTES = 16 << 20
+# A server exits once its jobs have. This is for a command in between, such as ssh, that has hung.
+CLOSE_PATIENCE = 10
+
+
+class Connection(asyncio.SubprocessProtocol):
+    def __init__(self, program: str) -> None:
+        self.program = program
+        self.loop = asyncio.get_running_loop()
+        self.lost: TenureError | None = None
+        self._ids = itertools.count(1)
+        self.closer: AsyncGenerator[None, None] | None = None
+        self._open: dict[int, tuple[asyncio.Future[Json], object]] = {}
+        self._shared: dict[str, asyncio.Future[Json]] = {}
+        self._line = bytearray()
+        self._stderr = b""
+        self._has_answered = False
+        self._exited: asyncio.Future[None] = self.loop.create_future()
+
+    @classmethod
+    async def open(cls, argv: Sequence[str], *, new_session: bool) -> Connection:
+        connection = cls(argv[0])
+        try:
+            await connection.loop.subprocess_exec(
+                lambda: connection, *argv, stderr=subprocess.PIPE, start_new_session=new_session
+            )
+        except (FileNotFoundError, PermissionError) as cause:
+            raise _binary.cannot_execute(argv[0], cause) from None
+        try:
+            hello = await connection.call("initialize")
+            if hello.get("protocol", 0) < PROTOCOL:
+                raise _binary.too_old(argv[0], f"it speaks protocol {hello.get('protocol')}")
+        except BaseException:
+            connection._transport.close()
+            await outlast(connection._exited)
+            raise
+        return connection
+
+    def send(self, method: str, **params: Any) -> asyncio.Future[Json]:
+        """Parameters that are None are left out. Never cancel the future: await it through `asyncio.shield`."""
+        number, answer = next(self._ids), self.loop.create_future()
+        answer.add_done_callback(overlook)
+        params = {name: value for name, value in params.items() if value is not None}
+        request = {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
+        line = json.dumps(request, ensure_ascii=False, allow_nan=False).encode() + b"\n"
+        if self.lost:
+            answer.set_exception(error_for(self.lost.code, self.lost.message))
+        elif len(line) > _MAX_LINE_BYTES:
+            # The server's refusal would carry no id.
+            answer.set_exception(TenureError("too_large", f"the request {method} is larger than 16 MiB"))
+        else:
+            self._open[number] = answer, params.get("job")
+            self._stdin.write(line)
+        return answer
+
+    async def call(self, method: str, **params: Any) -> Json:
+        return await asyncio.shield(self.send(method, **params))
+
+    async def share(self, method: str, **params: Any) -> Json:
+        """For a wait with no deadline. A request cannot be withdrawn, so abandoned ones must not pile up."""
+        key = repr((method, params))
+        if key not in self._shared:
+            self._shared[key] = self.send(method, **params)
+            self._shared[key].add_done_callback(lambda _: self._shared.pop(key))
+        return await asyncio.shield(self._shared[key])
+
+    def open_about(self, jobs: Collection[str]) -> list[asyncio.Future[Json]]:
+        return [answer for answer, job in self._open.values() if isinstance(job, str) and job in jobs]
+
+    async def close(self) -> None:
+        """Returns when the server has exited."""
+        if self.lost and self._exited.done():
+            return
+        self._stdin.close()
+        # A forked child may hold the server's input open. TERM means the same to it as the end of that input.
+        nudge = self.loop.call_later(0.25, self._terminate)
+        force = self.loop.call_later(CLOSE_PATIENCE, self._transport.close)
+        was_cancelled = await outlast(self._exited)
+        nudge.cancel()
+        force.cancel()
+        self._lose("the connection was closed")
+        if was_cancelled:
+            raise asyncio.CancelledError
+
+    def _terminate(self) -> None:
+        if self._transport.get_returncode() is None:
+            self._transport.terminate()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.SubprocessTransport, transport)
+        self._stdin = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 2:
+            self._stderr = (self._stderr + data)[-4096:]
+            return
+        *ends, rest = data.split(b"\n")
+        for end in ends:
+            line, self._line = self._line + end, bytearray()
+            self._receive(line)
+        self._line += rest
+        if len(self._line) > _MAX_LINE_BYTES:
+            self._lose("it sent a line of more than 16 MiB")
+
+    def _receive(self, line: bytearray) -> None:
+        try:
+            message = json.loads(line)
+            answer, _ = self._open.pop(message["id"])
+        except (ValueError, LookupError, TypeError):
+            return  # A notification, or the greeting of a login shell.
+        self._has_answered = True
+        error = message.get("error")
+        if isinstance(result := message.get("result"), dict):
+            answer.set_result(result)
+        elif not isinstance(error, dict) or "data" not in error:
+            answer.set_exception(_binary.too_old(self.program, "its answer makes no sense"))
+        elif error["data"]["code"] == "unknown_method":
+            answer.set_exception(_binary.too_old(self.program, error["message"]))
+        else:
+            answer.set_exception(error_for(error["data"]["code"], error["message"], None, error["data"].get("output")))
+
+    def process_exited(self) -> None:
+        self._exited.set_result(None)
+        # Its pipes close at once, unless something else holds them.
+        self.loop.call_later(1, self.connection_lost, None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._lose(_binary.last_line(self._stderr) or f"it exited with {self._transport.get_returncode()}")
+
+    def _lose(self, why: str) -> None:
+        if self.lost:
+            return
+        if self._has_answered:
+            self.lost = DisconnectedError("disconnected", f"lost the connection through {self.program}: {why}")
+        else:
+            self.lost = error_for("bad_helper", f"{self.program} gave no tenure {_binary.VERSION} server: {why}")
+        self._transport.close()
+        while self._open:
+            self._open.popitem()[1][0].set_exception(error_for(self.lost.code, self.lost.message))
+
+
+async def _closer(connection: Connection) -> AsyncGenerator[None, None]:
+    """For a workspace that nobody closes. asyncio finishes a generator when it is dropped, or when its loop ends."""
+    try:
+        yield
+    finally:
+        await connection.close()
+
+
+class Link:
+    """The way to a workspace's server. The local one is started when first needed, and again if it is lost."""
+
+    def __init__(self, argv: Sequence[str] | None) -> None:
+        self.argv = argv
+        self.connection: Connection | None = None
+        self._closer: AsyncGenerator[None, None] | None = None
+        self._turn: tuple[asyncio.AbstractEventLoop, asyncio.Lock] | None = None
+
+    async def get(self) -> Connection:
+        loop = asyncio.get_running_loop()
+        if self._turn is None or self._turn[0] is not loop:
+            self._turn = loop, asyncio.Lock()
+        async with self._turn[1]:
+            known, is_local = self.connection, self.argv is None
+            if known and not (is_local and (known.lost or known.loop is not loop)):
+                return known
+            # A local server has cleaning up to do after Ctrl-C. A command such as ssh may need the terminal.
+            argv = self.argv or [_binary.binary(), "serve", "--stdio"]
+            self.connection = connection = await Connection.open(argv, new_session=is_local)
+            self._closer = _closer(connection)
+            # A connection that owns jobs must not close just because its workspace was dropped.
+            connection.closer = None if is_local else self._closer
+            await anext(self._closer)
+            return connection
+
+    async def call(self, method: str, **params: Any) -> Json:
+        return await (await self.get()).call(method, **params)
+
+    async def insist(self) -> tuple[Connection, bool]:
+        """Gets the connection even if the caller is cancelled meanwhile, and says whether it was."""
+        was_cancelled = False
+        while True:
+            was_cancelled |= await outlast(opening := asyncio.ensure_future(self.get()))
+            if not opening.cancelled():
+                return opening.result(), was_cancelled
+
+    async def finish(self, method: str, **params: Any) -> Json:
+        """A request that is made, and answered, before a cancellation goes on."""
+        connection, was_cancelled = await self.insist()
+        answer = connection.send(method, **params)
+        if await outlast(answer) or was_cancelled:
+            raise asyncio.CancelledError
+        return answer.result()
+
+    async def close(self) -> None:
+        if self.connection and self.connection.loop is asyncio.get_running_loop():
+            await self.connection.close()

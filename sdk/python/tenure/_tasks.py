@@ -1,0 +1,28 @@
+"""Cleaning up in a task that has been cancelled."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any
+
+
+async def outlast(*futures: asyncio.Future[Any]) -> bool:
+    """Waits for all, however often the caller is cancelled meanwhile, and says whether it was.
+
+    Their exceptions count as seen. Give it only what has a deadline of its own.
+    """
+    was_cancelled = False
+    while pending := [future for future in futures if not future.done()]:
+        try:
+            await asyncio.wait(pending)
+        except asyncio.CancelledError:
+            was_cancelled = True
+    for future in futures:
+        overlook(future)
+    return was_cancelled
+
+
+def overlook(future: asyncio.Future[Any]) -> None:
+    """Keeps asyncio from logging a failure that nobody is waiting for."""
+    if not future.cancelled():
+        future.exception()
