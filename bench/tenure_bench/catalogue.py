@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from . import ending, footprint, launch, output, services, workspaces
+from . import ending, footprint, launch, output, python, services, workspaces
 from .lab import Lab
 from .programs import WRAPPERS
 from .table import Row
@@ -18,6 +18,7 @@ class Measurement:
 
 MEASUREMENTS = {
     "launch": Measurement(launch.launch, "launching /bin/true, from spawn to reap", WRAPPERS),
+    "python": Measurement(python.run, "running /bin/true from Python, with its output captured"),
     "memory": Measurement(footprint.memory, "memory of the supervising processes, with 50 jobs", WRAPPERS),
     "idle": Measurement(footprint.idle, "wake-ups while a job sleeps", WRAPPERS),
     "end": Measurement(ending.end, "ending a large job, from TERM until all are gone", WRAPPERS),
