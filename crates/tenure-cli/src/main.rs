@@ -11,8 +11,8 @@ use std::ffi::OsString;
 use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
 use commands::{
-    attach, completions, doctor, gc, logs, ls, man, pause, restart, run, screen, send, serve, signal, start, stop,
-    sweep, wait, worktree,
+    attach, completions, doctor, find, gc, logs, ls, man, pause, probe, replace, restart, run, screen, send, serve,
+    signal, start, stop, sweep, wait, worktree,
 };
 use output::Out;
 use tenure_proto::{Code, Error, Result};
@@ -62,6 +62,12 @@ enum Command {
     Screen(screen::Args),
     /// List the processes in a directory that no job of it holds
     Sweep(sweep::Args),
+    /// Find a process, and print a token that names it for ever
+    Find(find::Args),
+    /// Check a job or a process, and prove that it is the one that answers
+    Probe(probe::Args),
+    /// Stop a process that someone else respawns, and wait for a healthy successor
+    Replace(replace::Args),
     /// Work on git worktrees
     #[command(subcommand)]
     Worktree(worktree::Command),
@@ -99,6 +105,9 @@ impl Command {
             Self::Send(args) => args.run(),
             Self::Screen(args) => args.run(),
             Self::Sweep(args) => args.run(),
+            Self::Find(args) => args.run(),
+            Self::Probe(args) => args.run(),
+            Self::Replace(args) => args.run(),
             Self::Worktree(command) => command.run(),
             Self::Serve(args) => args.run(),
             Self::Gc(args) => args.run(),

@@ -8,8 +8,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use tenure_os::procfs::{self, Family, Stat, Table};
-use tenure_os::{Process, me, now};
-use tenure_proto::{Outcome, Pid, Policy, Reason, Report, Survivor};
+use tenure_os::{Poll, Process, me, now};
+use tenure_proto::{Outcome, Pid, Policy, Reason, Report, Signal, Survivor};
 
 use crate::ladder::{Ladder, Rung};
 use crate::round::{Census, Ground, Marks, Member, round};
@@ -210,6 +210,46 @@ pub fn pursue(hunts: &mut [Hunt<'_>]) -> io::Result<()> {
         open.retain(|hunt| !hunt.is_over);
     }
     Ok(())
+}
+
+/// One process that the caller has pinned and proved. Nothing else can be claimed, so nothing else is signalled.
+struct Only(Member);
+
+impl Ground for Only {
+    fn claim(&mut self, _: Pid, _: Option<&Member>) -> Option<Member> {
+        // The pidfd says whether it lives: a process can come to be hidden from `/proc`.
+        if let Ok(stat) = self.0.process.stat() {
+            self.0.stat = stat;
+        }
+        Some(self.0.clone()).filter(|member| !member.process.has_exited())
+    }
+
+    fn children(&self, _: &Stat) -> Vec<Pid> {
+        Vec::new()
+    }
+}
+
+/// Climbs the ladder for exactly this process. Gives the last signal that it was sent, and why it survived if it did.
+pub fn end_one(process: Process, stat: Stat, policy: &Policy) -> (Option<Signal>, Option<Reason>) {
+    let mut only = Only(Member { process: Rc::new(process), stat });
+    let (process, mut ladder) = (Rc::clone(&only.0.process), Ladder::new(policy, None));
+    ladder.follow(ladder.plan(now(), None));
+    let survival = loop {
+        let is_overdue = ladder.rung(now()) == Rung::Overdue;
+        let census = round(&mut ladder, &mut only, vec![process.pid()], None, |_| {});
+        let reason = census.alive.first().map_or(Reason::StillRunning, |survivor| survivor.reason);
+        if process.has_exited() {
+            break None;
+        } else if is_overdue || reason == Reason::PermissionDenied {
+            break Some(reason);
+        }
+        let mut poll = Poll::default();
+        if let Some(pidfd) = process.pidfd() {
+            poll.readable(pidfd);
+        }
+        poll.until(ladder.next_rung_at(now())).until(now() + 10 * BETWEEN_ROUNDS).wait();
+    };
+    (ladder.signalled().next().map(|ended| ended.signal), survival)
 }
 
 fn watch_newest(hunts: &mut [&mut Hunt<'_>]) {

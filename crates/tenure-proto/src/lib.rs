@@ -6,6 +6,7 @@ mod error;
 mod id;
 mod key;
 mod policy;
+pub mod process;
 pub mod record;
 mod report;
 #[cfg(feature = "schema")]
@@ -14,6 +15,7 @@ mod service;
 mod signal;
 mod spec;
 mod text;
+mod token;
 mod units;
 
 pub use check::{Check, HttpStatus, Pattern, Url};
@@ -26,6 +28,7 @@ pub use service::{Awaited, IfRunning, Port, Restart, Service, Stdin, WindowSize}
 pub use signal::Signal;
 pub use spec::{Hook, MAX_SPEC_BYTES, Spec};
 pub use text::Text;
+pub use token::{Parent, Token};
 pub use units::{Moment, Size, Span};
 
 /// The `version` of every JSON document that tenure prints or stores.

@@ -1,11 +1,14 @@
 pub mod attach;
 pub mod completions;
 pub mod doctor;
+pub mod find;
 pub mod gc;
 pub mod logs;
 pub mod ls;
 pub mod man;
 pub mod pause;
+pub mod probe;
+pub mod replace;
 pub mod restart;
 pub mod run;
 pub mod screen;

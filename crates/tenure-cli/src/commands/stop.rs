@@ -3,7 +3,7 @@ use std::process::Stdio;
 
 use tenure::ops::{self, Target};
 use tenure_proto::record::Scope;
-use tenure_proto::{Context, Error, Result, Span, Text};
+use tenure_proto::{Context, Error, Outcome, Result, Span, Text, Token};
 
 use super::achieved;
 use crate::output::{self, Out};
@@ -25,6 +25,9 @@ pub struct Args {
     /// Every job
     #[arg(long, conflicts_with_all = ["jobs", "workspace", "under"])]
     all: bool,
+    /// One process instead, by its token from `tenure find`
+    #[arg(long, value_name = "TOKEN", conflicts_with_all = ["jobs", "workspace", "under", "all", "dry_run", "then"])]
+    process: Option<Token>,
     /// Time from the first signal to KILL [default: each job's own]
     #[arg(long, value_name = "DURATION")]
     grace: Option<Span>,
@@ -48,11 +51,20 @@ impl Args {
             (_, Some(workspace), _) => Target::Workspace(workspace.clone()),
             (.., Some(top)) => Target::Under(top.clone()),
             _ if self.all => Target::All,
-            _ => return Err(Error::usage("stop needs a target: JOB, -w WORKSPACE, --under DIR or --all")),
+            _ => {
+                return Err(Error::usage(
+                    "stop needs a target: JOB, -w WORKSPACE, --under DIR, --all or --process TOKEN",
+                ));
+            }
         })
     }
 
     pub fn run(self) -> Result<u8> {
+        if let Some(token) = &self.process {
+            let stopped = ops::stop_process(token, self.grace.map(|span| span.0))?;
+            self.out.show(&stopped, |stopped| format!("{}\n", stopped.detail));
+            return achieved(stopped.outcome == Outcome::Empty);
+        }
         let target = self.target()?;
         if self.dry_run {
             let preview = ops::preview(&target)?;

@@ -62,6 +62,13 @@ impl Process {
         self.pidfd.as_ref().map(AsFd::as_fd)
     }
 
+    /// A number that no other process of this boot has. `None` before Linux 6.9, where all pidfds share one inode.
+    pub fn inode(&self) -> io::Result<Option<u64>> {
+        const PID_FS_MAGIC: u32 = 0x5049_4446;
+        let is_unique = |pidfd: &&OwnedFd| rustix::fs::fstatfs(pidfd).is_ok_and(|fs| fs.f_type as u32 == PID_FS_MAGIC);
+        self.pidfd.as_ref().filter(is_unique).map(|pidfd| Ok(rustix::fs::fstat(pidfd)?.st_ino)).transpose()
+    }
+
     /// Whether the pid is still this process's. A zombie exists.
     pub fn exists(&self) -> bool {
         self.pidfd.is_none()

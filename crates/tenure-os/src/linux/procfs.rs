@@ -289,11 +289,12 @@ pub fn cwd_text(process: &Stat) -> io::Result<PathBuf> {
 /// The inodes of the sockets that a process holds.
 pub fn sockets(process: &Stat) -> io::Result<Vec<u64>> {
     let directory = format!("{}/fd", process.directory());
-    let inode = |number| {
-        let target = std::fs::read_link(format!("{directory}/{number}")).ok()?;
-        target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+    let inode = |number| match std::fs::read_link(format!("{directory}/{number}")) {
+        Ok(target) => target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok().map(Ok),
+        // Root without CAP_SYS_PTRACE may list descriptors that it may not read.
+        Err(error) => (error.kind() == io::ErrorKind::PermissionDenied).then_some(Err(error)),
     };
-    Ok(numbered(&directory)?.into_iter().filter_map(inode).collect())
+    numbered(&directory)?.into_iter().filter_map(inode).collect()
 }
 
 #[cfg(test)]

@@ -1,0 +1,38 @@
+use console::style;
+use tenure::ops;
+use tenure_proto::process::{Health, Probe};
+use tenure_proto::{Error, Result, Text, Token};
+
+use super::achieved;
+use crate::output::Out;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// An id, or a name in the workspace
+    job: Option<Text>,
+    /// Where to look for the name [default: the current workspace]
+    #[arg(short, long)]
+    workspace: Option<Text>,
+    /// One process instead, by its token from `tenure find`
+    #[arg(long, value_name = "TOKEN", conflicts_with_all = ["job", "workspace"])]
+    process: Option<Token>,
+    #[command(flatten)]
+    probe: Probe,
+    #[command(flatten)]
+    out: Out,
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let probed = match (&self.job, &self.process) {
+            (Some(job), _) => ops::probe_job(&ops::find_job(job, self.workspace.as_ref())?, &self.probe)?,
+            (_, Some(token)) => ops::probe_process(token, &self.probe)?,
+            _ => return Err(Error::usage("probe needs a target: JOB or --process TOKEN")),
+        };
+        let is_healthy = probed.result == Health::Healthy;
+        let result = if is_healthy { style(probed.result).green() } else { style(probed.result).red() };
+        self.out.show(&probed, |probed| format!("{result}: {}\n", probed.detail));
+        achieved(is_healthy)
+    }
+}

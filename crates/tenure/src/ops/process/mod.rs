@@ -1,0 +1,41 @@
+//! Proofs about processes that tenure did not start.
+//!
+//! A pid says nothing about which process has it. So `find` gives a token, and everything that acts takes one, pins the
+//! pid, and only then checks that the pinned process is the token's.
+
+mod find;
+mod probe;
+mod replace;
+mod scan;
+mod stop;
+mod target;
+mod view;
+
+pub use find::find;
+pub use probe::{probe_job, probe_process};
+pub use replace::replace;
+pub use stop::stop_process;
+use tenure_proto::process::Why;
+
+/// Why there is no good answer: a word for programs, and a line for people.
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct Setback {
+    why: Why,
+    detail: String,
+}
+
+impl Setback {
+    fn new(why: Why, detail: impl Into<String>) -> Self {
+        Self { why, detail: detail.into() }
+    }
+
+    fn unreadable(what: &str, error: &std::io::Error) -> Self {
+        let what = format!("cannot read {what}");
+        Self::new(Why::Unreadable, tenure_proto::Error::io(tenure_proto::Code::System, &what, error).message)
+    }
+
+    /// Whether it is proved that a process has exited.
+    fn is_gone(&self) -> bool {
+        matches!(self.why, Why::Exited | Why::PidReused)
+    }
+}
