@@ -37,6 +37,16 @@ def test_a_member_of_a_job_may_own_the_listener(box: Box) -> None:
     assert probe(box, "web", URL) == ("gone", "exited")
 
 
+def test_the_jobs_port_stands_in_for_a_missing_one(box: Box) -> None:
+    box.start("--name web --port auto -c", f"exec {gateway_command(box)} web --port $PORT")
+    box.start("--name astray --port auto actor astray --port 8080")
+    box.await_file("web.up")
+    Actor("astray")
+    for check in ("port", "http://localhost/", 'cmd:test -n "$PORT"'):
+        assert probe(box, "web", check) == HEALTHY, check
+    assert probe(box, "astray", "port") == NOT_LISTENING
+
+
 def test_401_is_healthy_only_when_listed(box: Box) -> None:
     web = gateway(box, "web")
     box.write("web.status", "401")
@@ -126,7 +136,7 @@ def test_a_log_check_reads_lines_without_their_colours(box: Box) -> None:
     until(lambda: box.tenure("logs", job).out.endswith("> "), "the output")
     for pattern in (r"^ready in \d+ ms$", "^> $", "^12773$"):
         assert probe(box, job, f"log:{pattern}", "--timeout 10m") == HEALTHY, pattern
-    assert probe(box, job, "log:^$|failed", "--timeout 10m") == ("unhealthy", "not_in_log")
+    assert probe(box, job, "log:^in 5|failed", "--timeout 10m") == ("unhealthy", "not_in_log")
 
 
 def test_a_command_runs_where_the_job_does_and_leaves_nothing(box: Box) -> None:

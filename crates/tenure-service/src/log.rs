@@ -30,16 +30,28 @@ pub struct Search {
     plain: Plain,
     /// The end of what has been searched, for stdout and for stderr.
     overlap: [Vec<u8>; 2],
+    cursor: u64,
 }
 
 impl Search {
     pub fn new(store: &Store, job: &JobId, after: u64) -> Self {
-        Self { reader: LogReader::new(store, job, after), plain: Plain::default(), overlap: Default::default() }
+        Self {
+            reader: LogReader::new(store, job, after),
+            plain: Plain::default(),
+            overlap: Default::default(),
+            cursor: after,
+        }
+    }
+
+    /// How far the log has been searched.
+    pub fn cursor(&self) -> u64 {
+        self.cursor
     }
 
     /// Searches the next batch. `None` if there is nothing new.
     pub fn advance(&mut self, pattern: &Pattern) -> Option<bool> {
         let mut output = Some(self.reader.read(BATCH_BYTES)).filter(|output| !output.chunks.is_empty())?;
+        self.cursor = output.cursor;
         self.plain.strip(&mut output);
         for chunk in &output.chunks {
             self.overlap[usize::from(chunk.stream == Stream::Stderr)].extend(chunk.data.as_bytes());

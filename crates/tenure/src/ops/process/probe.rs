@@ -7,24 +7,23 @@ use std::time::Duration;
 use tenure_os::procfs::{Family, Stat};
 use tenure_os::{host, now};
 use tenure_proto::process::{Health, Probe, Probed, Why};
-use tenure_proto::record::{Machine, State, Stream};
+use tenure_proto::record::{Machine, State};
 use tenure_proto::{Cause, Check, Context, Error, Pattern, Report, Result, Span, Spec, Token};
+use tenure_service::log::Search;
 use tenure_service::net::{self, Doubt, Failure, Verdict};
-use tenure_store::Record;
+use tenure_store::{LogReader, Record};
 
+use super::super::helper;
 use super::super::list::keeper_of;
-use super::super::{Follower, Plain, helper};
 use super::Setback;
 use super::target::{Target, here};
 
 const TIMEOUT: Span = Span::seconds(5);
-/// A longer line of a log is matched in pieces.
-const LONGEST_LINE: usize = 64 << 10;
 
 /// Runs a check once, against a job's members.
 pub fn probe_job(job: &Record, probe: &Probe) -> Result<Probed> {
     let here = here()?;
-    run(probe, Some(job), None, || members(job, &here))
+    run(probe, Some(job), job.header.port, || members(job, &here))
 }
 
 /// Runs a check once, against one process. A listener must be its own, and not a child's.
@@ -117,31 +116,15 @@ fn judge(verdict: Verdict) -> Probed {
     answer(result, Some(why), detail)
 }
 
-/// Looks for a line in what has been logged so far.
+/// Searches what has been logged so far.
 fn search_log(job: &Record, pattern: &Pattern, timeout: Duration) -> Probed {
-    let (mut follower, mut plain) = (Follower::new(job.clone(), 0), Plain::default());
-    let (end, deadline) = (follower.end(), now() + timeout);
-    let is_match = |line: &[u8]| pattern.is_match(&String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(line)));
-    let matched = || answer(Health::Healthy, None, "a line of the log matches".into());
-    let mut lines = [Vec::new(), Vec::new()];
+    let (end, deadline) = (LogReader::end(&job.store, job.job()), now() + timeout);
+    let mut search = Search::new(&job.store, job.job(), 0);
     while now() < deadline {
-        let mut output = follower.read(LONGEST_LINE);
-        plain.strip(&mut output);
-        for chunk in &output.chunks {
-            let line = &mut lines[usize::from(chunk.stream == Stream::Stderr)];
-            for piece in chunk.data.as_bytes().split_inclusive(|&byte| byte == b'\n') {
-                line.extend_from_slice(piece);
-                if (piece.ends_with(b"\n") || line.len() >= LONGEST_LINE) && is_match(&std::mem::take(line)) {
-                    return matched();
-                }
-            }
-        }
-        if output.chunks.is_empty() || output.cursor >= end {
-            // A prompt has no newline.
-            if lines.iter().any(|line| !line.is_empty() && is_match(line)) {
-                return matched();
-            }
-            return answer(Health::Unhealthy, Some(Why::NotInLog), "no line of the log matches".into());
+        match search.advance(pattern) {
+            Some(true) => return answer(Health::Healthy, None, "the log has a match".into()),
+            Some(false) if search.cursor() < end => {}
+            _ => return answer(Health::Unhealthy, Some(Why::NotInLog), "the log has no match".into()),
         }
     }
     answer(Health::Unknown, Some(Why::Timeout), "the log could not be searched in time".into())
@@ -159,6 +142,7 @@ fn run_command(string: &str, job: Option<&Record>, port: Option<u16>, timeout: S
         env: port.iter().map(|port| format!("PORT={port}").into()).collect(),
         timeout: Some(timeout),
         grace: Some(Span::seconds(0)),
+        linger: Some(Span::seconds(0)),
         report: Some(format!("fd:{}", helper::hand_down(&mut command, &report)?).into()),
         ..Spec::default()
     };
