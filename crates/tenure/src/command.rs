@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::hold::{Spawning, Starting, block};
 use crate::plan::{Plan, builder};
+use crate::service::service_builder;
 use crate::{Job, Output, Report, Result, Stdio};
 
 /// Builds a job, as [`std::process::Command`] builds a child.
@@ -37,6 +38,7 @@ impl Command {
     }
 
     /// Starts the job in the background, as `tenure start` does: in its own session, with its output in a log.
+    /// It returns once the program has been executed, or is [`ready`](Self::ready).
     ///
     /// ```
     /// # tenure::helper_main();
@@ -72,4 +74,9 @@ impl Command {
 /// What to run, and when and how it ends.
 impl Command {
     builder!();
+}
+
+/// Services and terminals. These need [`start`](Self::start).
+impl Command {
+    service_builder!();
 }

@@ -26,6 +26,11 @@ impl Error {
         self.0.code
     }
 
+    /// The end of the log of a job that did not become ready, or the screen that did not match.
+    pub fn output(&self) -> Option<&str> {
+        self.0.output.as_deref()
+    }
+
     /// The nearest kind of I/O error. Only a missing program is [`NotFound`](io::ErrorKind::NotFound); a missing
     /// helper is not.
     pub fn kind(&self) -> io::ErrorKind {

@@ -25,6 +25,10 @@ pub struct JobInfo {
     pub argv: Vec<OsString>,
     /// Where it started.
     pub directory: PathBuf,
+    /// Its `$PORT`.
+    pub port: Option<u16>,
+    /// 1, and one more for each restart.
+    pub generation: u32,
     /// How long ago it started.
     pub age: Duration,
     /// Its processes, each parent before its children.
@@ -72,6 +76,8 @@ impl JobInfo {
             state: job.state,
             argv: job.argv.iter().map(os_string).collect(),
             directory: job.directory.as_path().to_owned(),
+            port: job.port,
+            generation: job.generation,
             age: Duration::from_millis(job.age_ms),
             processes: job.processes.into_iter().map(member).collect(),
         }

@@ -43,9 +43,11 @@ mod job;
 pub mod ops;
 mod plan;
 mod report;
+mod service;
 mod stdio;
 #[cfg(feature = "tokio")]
 pub mod tokio;
+mod words;
 mod workspace;
 
 pub use command::Command;
@@ -58,9 +60,7 @@ pub use job::Job;
 pub use ops::Occupants;
 pub use plan::Leftovers;
 pub use report::{Leftover, Output, Report};
+pub use service::{IfRunning, Restart, Screen};
 pub use stdio::Stdio;
-#[doc(inline)]
-pub use tenure_proto::record::{State, Stream};
-#[doc(inline)]
-pub use tenure_proto::{Cause, Code, Containment, Outcome, Reason, Signal};
+pub use words::*;
 pub use workspace::{Barrier, Workspace};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -47,6 +48,10 @@ pub(crate) fn limit(duration: Duration) -> Option<Span> {
     Some(span(duration.max(Duration::from_millis(1))))
 }
 
+pub(crate) fn parse<T: FromStr<Err: Display>>(what: &str, text: &str) -> Result<T> {
+    text.parse().map_err(|why| Error::usage(format!("bad {what} '{text}': {why}")))
+}
+
 impl Plan {
     pub fn new(program: &OsStr) -> Self {
         Self {
@@ -65,9 +70,8 @@ impl Plan {
         Self { workspace: Some(workspace.clone()), ..self.clone() }
     }
 
-    pub fn parse<T: FromStr<Err: std::fmt::Display>>(&mut self, what: &str, text: &str) -> Option<T> {
-        let refuse = |why| Error::usage(format!("bad {what} '{text}': {why}"));
-        text.parse().map_err(|why| _ = self.mistake.get_or_insert(refuse(why))).ok()
+    pub fn parse<T: FromStr<Err: Display>>(&mut self, what: &str, text: &str) -> Option<T> {
+        parse(what, text).map_err(|error| _ = self.mistake.get_or_insert(error)).ok()
     }
 
     pub fn spec(&self) -> Result<Spec> {
@@ -150,7 +154,7 @@ macro_rules! builder {
         }
 
         /// The command's standard input. The default is the host's, and none for [`output`](Self::output) and
-        /// [`start`](Self::start).
+        /// [`start`](Self::start). A pipe for `start` is written with [`Job::send`](crate::Job::send).
         pub fn stdin(&mut self, stdio: impl Into<Stdio>) -> &mut Self {
             self.plan.stdio[0] = Some(stdio.into());
             self

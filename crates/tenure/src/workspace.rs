@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
-use tenure_proto::answer::Stopped;
+use tenure_proto::answer::{Paused, Stopped};
 use tenure_proto::record::Scope;
 use tenure_proto::{Code, Error, JobId, Text};
 use tenure_store::Store;
@@ -90,6 +90,31 @@ impl Workspace {
     pub fn job(&self, name: impl AsRef<OsStr>) -> Result<Job> {
         let record = ops::find_job(&name.as_ref().into(), Some(self.0.as_text()))?;
         Ok(Job::new(Hold::on(record.job().clone())))
+    }
+
+    /// Freezes every process of its jobs, and confirms it. If one job cannot be frozen, none stays so. A job that starts
+    /// later is not paused.
+    pub fn pause(&self) -> Result<()> {
+        self.for_all(|target| ops::pause(target, None))
+    }
+
+    /// As [`pause`](Self::pause), and the jobs are stopped unless they are resumed in this time.
+    pub fn pause_and_stop_after(&self, time: Duration) -> Result<()> {
+        self.for_all(|target| ops::pause(target, Some(crate::plan::span(time).0)))
+    }
+
+    /// Lets its paused jobs go on.
+    pub fn resume(&self) -> Result<()> {
+        self.for_all(ops::resume)
+    }
+
+    fn for_all(&self, act: impl FnOnce(&Target) -> Result<Paused, Error>) -> Result<()> {
+        let done = match act(&Target::Workspace(self.0.as_text().clone())) {
+            Err(Error { code: Code::NoSuchWorkspace, .. }) => return Ok(()),
+            done => done?,
+        };
+        let skipped = |job| Error::usage(format!("job {job} was left as it is, since this process is inside it"));
+        done.skipped.first().map_or(Ok(()), |job| Err(skipped(job).into()))
     }
 
     /// Ends its jobs side by side, each under its own grace, and refuses new ones from then on.

@@ -31,9 +31,11 @@ impl Args {
 
     pub fn run(self) -> Result<u8> {
         let options = Options { cleanup: self.cleanup, ..Options::default() };
-        let spec = self.spec()?;
+        let (quiet, spec) = (self.quiet, self.spec()?);
         let run = if spec.service.pty { tenure_service::run_on_pty } else { tenure_keeper::front::run };
-        Ok(finish(&run(spec, options)))
+        let mut ending = run(spec, options);
+        ending.error.take_if(|_| quiet);
+        Ok(finish(&ending))
     }
 
     pub fn init(self) -> Result<u8> {

@@ -6,7 +6,7 @@ use std::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use std::time::Duration;
 
 use tenure_os::{fd, host, now};
-use tenure_proto::{Code, Context, Error, JobId, Moment, Result};
+use tenure_proto::{Code, Context, Error, JobId, Moment, Result, Service, Spec, Stdin};
 
 use super::front::{Front, Helper};
 use super::nap::in_background;
@@ -14,6 +14,7 @@ use super::{Fate, Hold, Nap, Watched, block};
 use crate::Stdio;
 use crate::ops::helper::{self, Name, Reply};
 use crate::plan::Plan;
+use crate::stdio::Kind;
 
 /// A helper answers in milliseconds, or after ten seconds if it waits for a name.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -43,6 +44,7 @@ pub struct Spawning {
 impl Spawning {
     pub fn begin(plan: &Plan, defaults: [Stdio; 3]) -> Result<(Self, Pipes)> {
         let (mut spec, mut command) = (plan.spec()?, helper::command()?);
+        check_foreground(&spec)?;
         let (events, outlet) = fd::output_pipe().system("cannot make a pipe")?;
         let (tie, lease) = lease(plan)?;
         spec.events = Some(format!("fd:{}", helper::hand_down(&mut command, outlet)?).into());
@@ -77,6 +79,18 @@ impl Spawning {
             None => Error::new(Code::Timeout, format!("the helper {} did not answer", self.name)),
         })
     }
+}
+
+/// The helper refuses these too, but before it has opened `--events`.
+fn check_foreground(spec: &Spec) -> Result<()> {
+    let Service { pty, size, .. } = spec.service;
+    if spec.service != (Service { pty, size, ..Service::default() }) {
+        return Err(Error::usage("checks, restarts, ports and if_running are for `start`"));
+    }
+    if pty && spec.keeps() {
+        return Err(Error::usage("a spawned job's terminal ends with its leader, so nothing can be kept; use `start`"));
+    }
+    Ok(())
 }
 
 fn connect(command: &mut Command, plan: &Plan, defaults: [Stdio; 3]) -> io::Result<()> {
@@ -119,9 +133,15 @@ pub struct Starting {
 
 impl Starting {
     pub fn begin(plan: &Plan) -> Result<Self> {
-        let spec = plan.spec()?;
-        if plan.stdio.iter().any(Option::is_some) {
-            return Err(Error::usage("a job that is started in the background has a log, and no stdio to choose"));
+        let mut spec = plan.spec()?;
+        match plan.stdio.each_ref().map(|stdio| stdio.as_ref().map(|stdio| &stdio.0)) {
+            [None | Some(Kind::Null), None, None] => {}
+            [Some(Kind::Piped), None, None] => spec.service.stdin = Some(Stdin::Pipe),
+            _ => {
+                return Err(Error::usage(
+                    "a job in the background has a log for its output, and a null or piped stdin",
+                ));
+            }
         }
         let (tie, lease) = lease(plan)?;
         let (child, reply) = helper::begin_start(spec, tie.as_ref().map(AsFd::as_fd))?;
@@ -130,7 +150,8 @@ impl Starting {
 
     pub fn look(&mut self) -> Result<Option<Hold>> {
         let Some((helper, reply)) = self.asked.take_if(|(helper, _)| helper.has_exited()) else { return Ok(None) };
-        Ok(Some(hold(reply.read(helper.status())?.job, None, self.lease.take())))
+        let started = reply.read(helper.status())?;
+        Ok(Some(if started.reused { Hold::on(started.job) } else { hold(started.job, None, self.lease.take()) }))
     }
 }
 
@@ -146,7 +167,9 @@ impl Drop for Starting {
         helper.terminate();
         in_background(move || {
             helper.reap();
-            if let Ok(started) = reply.read(helper.status()) {
+            if let Ok(started) = reply.read(helper.status())
+                && !started.reused
+            {
                 let _ = super::stop(&started.job, None);
             }
         });

@@ -19,10 +19,10 @@ pub use launch::{Spawning, Starting};
 pub use nap::{Nap, Watched, block, block_for};
 use tenure_os::{host, me};
 use tenure_proto::record::State;
-use tenure_proto::{Code, Context, Error, JobId, Outcome, Pid, Report, Result};
+use tenure_proto::{Code, Context, Error, Exit, JobId, Outcome, Pid, Report, Result};
 use tenure_store::{Line, Record, Store};
 
-use crate::ops::{self, Target};
+use crate::ops;
 
 /// How long a front may take to exit once its job is known to have ended.
 const FRONT_PATIENCE: Duration = Duration::from_secs(3);
@@ -51,6 +51,8 @@ pub struct Hold {
     host: Pid,
     /// The newest report. One that says `kept` or `survivors` is not the last.
     report: Option<Report>,
+    /// The generation whose leader is being waited for.
+    awaited: Option<u32>,
     /// When the record was last consulted: the job's FIFO, which closes at its end, and whether that is not enough.
     line: Option<Line>,
     is_polling: bool,
@@ -64,12 +66,11 @@ pub fn record(id: &JobId) -> Result<Record> {
 
 /// Blocks until the job has ended. `None` for a job without a record.
 pub fn stop(id: &JobId, grace: Option<Duration>) -> Result<Option<Report>> {
-    match record(id) {
+    let record = match record(id) {
         Err(Error { code: Code::NoSuchJob | Code::StateUnusable, .. }) => return Ok(None),
         found => found?,
     };
-    let target = Target::Jobs { jobs: vec![id.as_str().into()], workspace: None };
-    let (stopped, _) = ops::stop(&target, grace.map(|grace| crate::plan::span(grace).0), &mut |_| {})?;
+    let stopped = ops::stop_records(vec![record], grace.map(|grace| crate::plan::span(grace).0));
     Ok(stopped.jobs.into_iter().find(|report| report.job == *id))
 }
 
@@ -84,6 +85,7 @@ impl Hold {
             fate: Fate::Settled,
             host: me::pid(),
             report: None,
+            awaited: None,
             line: None,
             is_polling: false,
         }
@@ -101,7 +103,7 @@ impl Hold {
         self.is_polling = false;
         let exit = match &mut self.front {
             Some(front) => front.advance().exit,
-            None => record(&self.id).map(|record| record.status.exit).unwrap_or_default(),
+            None => self.recorded_exit().unwrap_or_default(),
         };
         if let Some(status) = host::exit_status(exit) {
             return Ok(Some(status));
@@ -112,6 +114,15 @@ impl Hold {
         };
         let unknown = || Error::new(Code::Crashed, format!("it is not known how the leader of job {} ended", self.id));
         host::exit_status(exit).map(Some).ok_or_else(unknown)
+    }
+
+    /// A restart between two looks must not hide the exit that came before it.
+    fn recorded_exit(&mut self) -> Option<Exit> {
+        let status = record(&self.id).ok()?.status;
+        let is_past = *self.awaited.get_or_insert(status.generation.max(1)) < status.generation;
+        let exit = status.previous.filter(|_| is_past).map_or(status.exit, |leader| leader.exit);
+        self.awaited.take_if(|_| exit.is_known());
+        Some(exit)
     }
 
     /// The report, once the job has one and its hook has run.

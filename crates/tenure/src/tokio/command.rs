@@ -8,6 +8,7 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use super::{Job, watch};
 use crate::hold::{Spawning, Starting};
 use crate::plan::{Plan, builder};
+use crate::service::service_builder;
 use crate::{Output, Report, Result, Stdio};
 
 /// As [`crate::Command`].
@@ -54,6 +55,11 @@ impl Command {
 /// What to run, and when and how it ends.
 impl Command {
     builder!();
+}
+
+/// Services and terminals. These need [`start`](Self::start).
+impl Command {
+    service_builder!();
 }
 
 impl From<crate::Command> for Command {

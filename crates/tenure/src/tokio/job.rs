@@ -132,7 +132,7 @@ impl Job {
         &self,
         work: impl FnOnce(&crate::Job) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let twin = crate::Job::new(Hold::on(self.hold.id.clone()));
+        let twin = self.twin();
         unblock(move || work(&twin)).await
     }
 }

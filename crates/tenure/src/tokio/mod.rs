@@ -25,10 +25,11 @@
 //! | a wait through a `Job` | Nothing. The job goes on, and the next wait gets the answer. |
 //! | anything else | Lets it run to its end unseen. A stop's barrier then falls. |
 //!
-//! A wait holds no thread, so it never delays a runtime's shutdown. The others, which have deadlines, use the blocking pool.
+//! No wait delays a runtime's shutdown. Short operations and stops, which have deadlines, use its blocking pool.
 
 mod command;
 mod job;
+mod service;
 mod workspace;
 
 use std::future::poll_fn;

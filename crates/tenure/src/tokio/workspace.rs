@@ -51,6 +51,21 @@ impl Workspace {
         Ok(Job::new(self.blocking(|workspace| workspace.job(name)).await?.hold))
     }
 
+    /// As [`crate::Workspace::pause`].
+    pub async fn pause(&self) -> Result<()> {
+        self.blocking(crate::Workspace::pause).await
+    }
+
+    /// As [`crate::Workspace::pause_and_stop_after`].
+    pub async fn pause_and_stop_after(&self, time: Duration) -> Result<()> {
+        self.blocking(move |workspace| workspace.pause_and_stop_after(time)).await
+    }
+
+    /// As [`crate::Workspace::resume`].
+    pub async fn resume(&self) -> Result<()> {
+        self.blocking(crate::Workspace::resume).await
+    }
+
     /// As [`crate::Workspace::stop`].
     pub async fn stop(&self) -> Result<Barrier> {
         self.blocking(crate::Workspace::stop).await

@@ -109,6 +109,10 @@ pub fn play(role: &str) {
             exercise();
         }
         "exercise" => exercise(),
+        "server" => {
+            let _listener = std::net::TcpListener::bind(format!("127.0.0.1:{}", env::var("PORT").unwrap())).unwrap();
+            linger();
+        }
         "stateless" => {
             let (mut job, daemon) = with_daemon(|command| command);
             assert_eq!((job.stop().unwrap().outcome, is_alive(daemon)), (Outcome::Empty, false));

@@ -141,6 +141,7 @@ fn a_value_that_makes_no_sense_starts_nothing() {
         (touch().arg("x".repeat(17 << 20)).spawn(), "16 MiB"),
         (touch().on_end([""; 0]).spawn(), "empty"),
         (touch().stdout(Stdio::piped()).start(), "has a log"),
+        (touch().pty(80, 24).leftovers(Leftovers::Keep).spawn(), "nothing can be kept"),
     ] {
         let error = error.unwrap_err();
         assert!(error.kind() == ErrorKind::InvalidInput && error.to_string().contains(cause), "{error:?}");

@@ -6,6 +6,7 @@
 mod asynchronous;
 mod hosts;
 mod jobs;
+mod services;
 mod support;
 mod workspaces;
 
@@ -59,6 +60,7 @@ fn main() -> ExitCode {
     let modules = [
         ("jobs", jobs::TESTS),
         ("workspaces", workspaces::TESTS),
+        ("services", services::TESTS),
         ("hosts", hosts::TESTS),
         ("tokio", asynchronous::TESTS),
     ];

@@ -1,0 +1,30 @@
+//! The open enumerations that the library shares with `--json`. In each, `Unknown` also stands for a newer tenure's word.
+
+/// | Cause | The job ended because |
+/// |---|---|
+/// | `Exit` | its leader exited |
+/// | `Timeout`, `Idle` | its timeout, or its idle timeout, passed |
+/// | `Signal` | its helper got TERM, or an outer job ended |
+/// | `Stop` | it or its workspace was stopped |
+/// | `Owner` | its handle was dropped, or its host went |
+/// | `Path` | its `while_exists` path went |
+/// | `NotReady`, `Unhealthy` | its readiness check, or its health check, failed |
+/// | `Crash` | one of tenure's own processes was killed |
+///
+#[doc(inline)]
+pub use tenure_proto::Cause;
+/// `Subreaper` is Linux's: every process of the job descends from one of tenure's, which can prove that none is left.
+///
+#[doc(inline)]
+pub use tenure_proto::Containment;
+/// The constants have the signals' names, less `SIG`. Text parses too: `TERM`, `SIGTERM`, `term` or `15`.
+///
+#[doc(inline)]
+pub use tenure_proto::Signal;
+/// Where a job is in its life. It is `Starting` until it has been executed and is ready.
+#[doc(inline)]
+pub use tenure_proto::record::State;
+#[doc(inline)]
+pub use tenure_proto::record::Stream;
+#[doc(inline)]
+pub use tenure_proto::{Code, Outcome, Reason};
