@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def example(name):
+def example(name: str) -> str:
     """A copy that the test's user can run."""
     return shutil.copy(BUILT / name, f"/tmp/{name}")
 
@@ -32,7 +32,7 @@ exec actor plugin
 """
 
 
-def test_a_killed_plugin_host_takes_all_but_the_backend_with_it(box: Box):
+def test_a_killed_plugin_host_takes_all_but_the_backend_with_it(box: Box) -> None:
     host = box.spawn(example("plugin-host"), "sh", "-c", PLUGIN, b"caf\xe9 \xff")
     backend, child, plugin = Actor("backend"), Actor("child"), Actor("plugin")
     sockets = Path(box.await_file("sockets").strip())
@@ -48,7 +48,7 @@ def test_a_killed_plugin_host_takes_all_but_the_backend_with_it(box: Box):
     socket.create_connection(("127.0.0.1", 7000)).close()
 
 
-def test_the_plugin_host_does_not_wait_for_the_backend(box: Box):
+def test_the_plugin_host_does_not_wait_for_the_backend(box: Box) -> None:
     output = Channel.of("pipe")
     host = box.spawn(example("plugin-host"), "sh", "-c", PLUGIN, stdout=output)
     backend = Actor("backend")
@@ -64,20 +64,20 @@ def boundary(box: Box, workload: str) -> Process:
 
 
 class Client:
-    def __init__(self):
+    def __init__(self) -> None:
         self.socket = socket.socket(socket.AF_UNIX)
         self.socket.settimeout(PATIENCE)
         until(lambda: self.socket.connect_ex("socket") == 0, "the boundary to listen")
 
-    def ask(self, request):
+    def ask(self, request: str) -> str:
         self.socket.sendall(request.encode())
         return self.hear()
 
-    def hear(self):
+    def hear(self) -> str:
         return b"".join(iter(lambda: self.socket.recv(1).strip(b"\n"), b"")).decode()
 
 
-def test_the_boundary_pauses_when_its_client_goes_and_resumes_or_ends(box: Box):
+def test_the_boundary_pauses_when_its_client_goes_and_resumes_or_ends(box: Box) -> None:
     process = boundary(box, "actor daemon --detach; exec actor leader")
     members = [Actor("daemon"), Actor("leader")]
     Client().socket.close()
@@ -94,7 +94,7 @@ def test_the_boundary_pauses_when_its_client_goes_and_resumes_or_ends(box: Box):
     assert process.terminate().code == 0
 
 
-def test_on_term_the_boundary_answers_an_open_wait_and_exits(box: Box):
+def test_on_term_the_boundary_answers_an_open_wait_and_exits(box: Box) -> None:
     process = boundary(box, "actor daemon --detach; exec actor leader --slow 50 --code 7")
     daemon, _ = Actor("daemon"), Actor("leader")
     client = Client()

@@ -9,8 +9,6 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("tenure runs only on Linux");
 
-#[path = "linux/host.rs"]
-pub mod host;
 mod linux;
 
 pub use linux::*;

@@ -42,6 +42,7 @@ mod job;
 #[doc(hidden)]
 pub mod ops;
 mod plan;
+mod process;
 mod report;
 mod service;
 mod stdio;
@@ -59,6 +60,7 @@ pub use job::Job;
 #[doc(inline)]
 pub use ops::Occupants;
 pub use plan::Leftovers;
+pub use process::{Found, Probe, Probed, Process, ProcessStopped, Query, Token, find, probe, stop_process};
 pub use report::{Leftover, Output, Report};
 pub use service::{IfRunning, Restart, Screen};
 pub use stdio::Stdio;

@@ -21,6 +21,16 @@ pub use tenure_proto::Containment;
 ///
 #[doc(inline)]
 pub use tenure_proto::Signal;
+/// Whether a check passed (`Healthy`), failed (`Unhealthy`), met a stranger's listener (`WrongOwner`), or had no target
+/// any more (`Gone`). `Unknown` proves nothing.
+#[doc(inline)]
+pub use tenure_proto::process::Health;
+/// Whether exactly one process matches (`Found`), none (`Absent`), or several (`Ambiguous`). `Unknown` proves nothing,
+/// and so is no licence for what `Absent` would permit.
+#[doc(inline)]
+pub use tenure_proto::process::Presence;
+#[doc(inline)]
+pub use tenure_proto::process::Why;
 /// Where a job is in its life. It is `Starting` until it has been executed and is ready.
 #[doc(inline)]
 pub use tenure_proto::record::State;

@@ -5,6 +5,7 @@ mod dir;
 mod endpoint;
 mod entry;
 pub mod fd;
+pub mod host;
 pub mod mark;
 pub mod me;
 mod notices;

@@ -7,7 +7,7 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
 use super::{unblock, watch};
 use crate::hold::{self, Capture, Hold};
-use crate::{JobInfo, Logs, Output, Report, Result, Signal};
+use crate::{JobInfo, Logs, Output, Probe, Probed, Report, Result, Signal};
 
 /// How often a log is looked at while it is waited for.
 const TICK: Duration = Duration::from_millis(25);
@@ -125,6 +125,12 @@ impl Job {
             }
             tokio::time::sleep(left.min(TICK)).await;
         }
+    }
+
+    /// As [`crate::Job::probe`].
+    pub async fn probe(&self, probe: impl Into<Probe>) -> Result<Probed> {
+        let probe = probe.into();
+        self.blocking(|job| job.probe(probe)).await
     }
 
     /// Does something through a blocking handle that does not own the job.

@@ -44,7 +44,7 @@ use tokio::net::unix::pipe::Receiver;
 pub use workspace::Workspace;
 
 use crate::hold::{Nap, Watched};
-use crate::{Removal, Removed, Result, Sweep, Swept};
+use crate::{Found, Probe, Probed, ProcessStopped, Query, Removal, Removed, Result, Sweep, Swept, Token};
 
 /// As [`crate::strays`].
 pub async fn strays(sweep: impl Into<Sweep>) -> Result<Swept> {
@@ -62,6 +62,23 @@ pub async fn end_strays(sweep: impl Into<Sweep>) -> Result<Swept> {
 pub async fn remove_worktree(removal: impl Into<Removal>) -> Result<Removed> {
     let removal = removal.into();
     unblock(|| crate::remove_worktree(removal)).await
+}
+
+/// As [`crate::find`].
+pub async fn find(query: Query) -> Result<Found> {
+    unblock(|| crate::find(query)).await
+}
+
+/// As [`crate::probe`].
+pub async fn probe(process: &Token, probe: impl Into<Probe>) -> Result<Probed> {
+    let (process, probe) = (process.clone(), probe.into());
+    unblock(move || crate::probe(&process, probe)).await
+}
+
+/// As [`crate::stop_process`].
+pub async fn stop_process(process: &Token, grace: Duration) -> Result<ProcessStopped> {
+    let process = process.clone();
+    unblock(move || crate::stop_process(&process, grace)).await
 }
 
 /// Only for work that has a deadline.

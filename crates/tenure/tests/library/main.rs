@@ -6,6 +6,7 @@
 mod asynchronous;
 mod hosts;
 mod jobs;
+mod processes;
 mod services;
 mod support;
 mod workspaces;
@@ -61,6 +62,7 @@ fn main() -> ExitCode {
         ("jobs", jobs::TESTS),
         ("workspaces", workspaces::TESTS),
         ("services", services::TESTS),
+        ("processes", processes::TESTS),
         ("hosts", hosts::TESTS),
         ("tokio", asynchronous::TESTS),
     ];
