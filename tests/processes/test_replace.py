@@ -114,6 +114,16 @@ def test_by_pid_an_older_sibling_is_no_successor(box: Box) -> None:
     assert sibling.untouched
 
 
+def test_an_orphan_that_the_parent_adopts_is_no_successor(box: Box) -> None:
+    """The worker has the old process's arguments, and goes to PID 1 when that ends."""
+    box.write("old", "actor worker --port 8080 & exec actor worker-master")
+    box.run("sh -c", "sh old &")
+    worker, old = Actor("worker"), Actor("worker-master")
+    answer = box.json("replace --parent 1 --argv-contains worker --ready port:8080 --timeout 3s", code=1)
+    assert (answer["old"]["pid"], failure(answer)) == (old.pid, ("successor", "no_match", "TERM"))
+    assert worker.untouched
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [

@@ -107,6 +107,13 @@ fn ticks(count: u64) -> Duration {
     Duration::from_millis(count.saturating_mul(1000) / rustix::param::clock_ticks_per_second())
 }
 
+/// Waits for the clock of `start_ticks` to move on, and gives its new value. Every process so far started before it.
+pub fn next_tick() -> u64 {
+    std::thread::sleep(ticks(1));
+    let uptime = Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::Boottime)).unwrap_or_default();
+    uptime.as_millis() as u64 * rustix::param::clock_ticks_per_second() / 1000
+}
+
 /// A whole file, without the calls that `std::fs::read` spends on asking for a size that `/proc` does not know.
 pub(super) fn read(path: &str) -> io::Result<Vec<u8>> {
     let file = File::open(path)?;

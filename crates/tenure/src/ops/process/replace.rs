@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tenure_os::now;
+use tenure_os::{now, procfs};
 use tenure_proto::process::{
     Found, Health, Presence, Probe, Probed, ProcessInfo, Replace, Replaced, Replacement, Selectors, Stage, Why,
 };
@@ -103,6 +103,7 @@ impl Attempt<'_> {
                 }
                 _ => error.into(),
             })?;
+        let before_find = procfs::next_tick();
         let old = match find(self.selectors)? {
             Found { result: Presence::Found, mut processes, .. } => processes.remove(0),
             Found { reason, detail, .. } => return Err(failed(Stage::Find, reason, detail.unwrap_or_default())),
@@ -116,19 +117,20 @@ impl Attempt<'_> {
             return Ok(Replacement::AlreadyHealthy);
         }
         let successors = Selectors { pid: None, parent: Some(Parent::Token(parent?)), ..self.selectors.clone() };
-        // Without the pid, the selectors may fit siblings too.
-        let siblings = if self.selectors.pid.is_some() { find(&successors)?.processes } else { Vec::new() };
         if now() >= self.deadline {
             return Err(failed(Stage::Probe, Some(Why::Timeout), "no time was left to wait for a successor"));
         }
+        let before_stop = procfs::next_tick();
         let stopped = stop_process(&old.token, self.how.grace.map(|grace| grace.0))?;
         self.answer.signal = stopped.signal;
         if stopped.outcome != Outcome::Empty {
             return Err(failed(Stage::Stop, stopped.reason, stopped.detail));
         }
+        // An older match is a sibling, or a worker of the old process that the parent has adopted.
+        let born_from = if stopped.signal.is_some() { before_stop } else { before_find };
         let began = now();
         loop {
-            match self.try_successor(&successors, &siblings) {
+            match self.try_successor(&successors, born_from) {
                 Err(Halt::Failed(_, setback)) if setback.why != Why::ParentGone && rest(began, self.deadline) => {}
                 done => return done.map(|()| Replacement::Replaced),
             }
@@ -157,9 +159,9 @@ impl Attempt<'_> {
     }
 
     /// Looks afresh each time: a successor may crash, and have one of its own.
-    fn try_successor(&mut self, selectors: &Selectors, siblings: &[ProcessInfo]) -> Result<(), Halt> {
+    fn try_successor(&mut self, selectors: &Selectors, born_from: u64) -> Result<(), Halt> {
         let Found { result, reason, detail, mut processes } = find(selectors)?;
-        processes.retain(|one| siblings.iter().all(|sibling| sibling.token != one.token));
+        processes.retain(|one| one.start_ticks >= born_from);
         let new = match (result, &processes[..]) {
             (Presence::Found | Presence::Ambiguous, [new]) => self.answer.new.insert(new.clone()).token.clone(),
             (_, []) if result != Presence::Unknown && reason != Some(Why::ParentGone) => {
