@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from . import ending, footprint, launch, output, python, services, workspaces
+from . import ending, footprint, launch, output, serve, services, workspaces
 from .lab import Lab
 from .programs import WRAPPERS
 from .table import Row
@@ -31,4 +32,7 @@ MEASUREMENTS = {
     "find": Measurement(services.find, "finding one process by its arguments", ("pgrep",)),
     "pty": Measurement(services.pty, "output through a terminal job", ("tmux",)),
     "terminal": Measurement(services.terminal, "what an idle terminal job costs", ("tmux",)),
+    "serve-bytes": Measurement(serve.transfer, "input and output through the RPC server"),
+    "serve-jobs": Measurement(serve.many, "many jobs on one connection, each with an open wait"),
+    "serve-exit": Measurement(serve.shutdown, "from TERM until the RPC server exits, with a wait open on each job"),
 }

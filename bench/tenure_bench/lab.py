@@ -81,8 +81,10 @@ class Lab:
 
     # Running things. There are no timeouts here: subprocess would poll for them, and PID 1 keeps a deadline anyway.
 
-    def spawn(self, argv: Sequence[str], stdout: int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
-        return subprocess.Popen(argv, stdout=stdout, stderr=self._stderr, process_group=0)
+    def spawn(
+        self, argv: Sequence[str], stdout: int = subprocess.DEVNULL, stdin: int | None = None
+    ) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(argv, stdin=stdin, stdout=stdout, stderr=self._stderr, process_group=0)
 
     def output(self, *argv: str) -> str:
         process = self.spawn(argv, subprocess.PIPE)

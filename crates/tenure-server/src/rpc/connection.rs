@@ -55,7 +55,7 @@ pub struct Connection {
     pub server: Rc<Server>,
     pub outbox: Outbox,
     pub owned: Owned,
-    pub phase: watch::Sender<Phase>,
+    phase: watch::Sender<Phase>,
     pub barriers: RefCell<HashMap<u64, (Barriers, OwnedSemaphorePermit)>>,
     pub barrier_places: Arc<Semaphore>,
     pub last_barrier: Cell<u64>,
@@ -85,8 +85,8 @@ impl Connection {
         tasks.spawn_local(task);
     }
 
-    pub fn is_emptied(&self) -> bool {
-        *self.phase.borrow() == Phase::Emptied
+    pub fn phase(&self) -> Phase {
+        *self.phase.borrow()
     }
 
     pub async fn reaches(&self, phase: Phase) {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use tenure::ops::{self, Record};
 use tenure_os::fd;
-use tenure_proto::{Context, JobId, Result};
+use tenure_proto::{Context, JobId, Report, Result};
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
@@ -25,8 +25,10 @@ pub struct Owned {
     write_end: RefCell<Option<File>>,
     /// Each start in progress holds a receiver.
     starts: watch::Sender<()>,
-    /// Those that are not known to have ended.
+    /// Those that have no report yet.
     jobs: watch::Sender<HashMap<JobId, Record>>,
+    /// Those whose report does not say that they have ended: they crashed, or have survivors.
+    doubtful: RefCell<Vec<Record>>,
 }
 
 /// For one start. Keep it until the job has been [added](Owned::add).
@@ -43,6 +45,7 @@ impl Owned {
             write_end: RefCell::new(Some(write_end)),
             starts: watch::Sender::default(),
             jobs: watch::Sender::default(),
+            doubtful: RefCell::default(),
         })
     }
 
@@ -56,8 +59,12 @@ impl Owned {
         self.jobs.send_modify(|jobs| _ = jobs.insert(record.job().clone(), record));
     }
 
-    pub fn remove(&self, job: &JobId) {
-        self.jobs.send_if_modified(|jobs| jobs.remove(job).is_some_and(|_| jobs.is_empty()));
+    /// Takes note of a job's report, if it is one of these.
+    pub fn settle(&self, report: &Report) {
+        self.jobs.send_if_modified(|jobs| {
+            self.doubtful.borrow_mut().extend(jobs.remove(&report.job).filter(|_| !report.is_stopped()));
+            jobs.is_empty()
+        });
     }
 
     pub fn has(&self, job: &JobId) -> bool {
@@ -69,7 +76,8 @@ impl Owned {
         self.write_end.take();
         self.starts.closed().await;
         let _ = timeout(UNAIDED, self.jobs.subscribe().wait_for(HashMap::is_empty)).await;
-        let left: Vec<Record> = self.jobs.borrow().values().filter_map(Record::reread).collect();
+        let fresh = |record: &Record| record.reread().unwrap_or_else(|| record.clone());
+        let left: Vec<Record> = self.jobs.borrow().values().chain(&self.doubtful.take()).map(fresh).collect();
         left.is_empty() || spawn_blocking(|| ops::stop_records(left, None).success()).await.expect("a panic aborts")
     }
 }

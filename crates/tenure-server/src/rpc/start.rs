@@ -10,7 +10,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::spawn_local;
 use tokio::time::sleep;
 
-use super::connection::{Connection, Work, in_pool, shutting_down, turn};
+use super::connection::{Connection, Phase, Work, in_pool, shutting_down, turn};
 use super::keys::{Claim, Ticket};
 use super::messages::{JobEnded, JobExited, JobStarted, StartParams};
 use super::sight::{Sight, Vigil};
@@ -53,7 +53,7 @@ async fn admit(connection: &Connection, spec: &Spec, key: Option<&str>) -> Resul
             None => return Ok(Admission::First(taken, None)),
             Some(Claim::First(ticket)) => return Ok(Admission::First(taken, Some(ticket))),
             Some(Claim::Done(result)) => return result.map(Admission::Repeat),
-            Some(Claim::Taken) if connection.is_emptied() => return Err(shutting_down()),
+            Some(Claim::Taken) if connection.phase() == Phase::Emptied => return Err(shutting_down()),
             Some(Claim::Taken) => drop(taken),
         }
         sleep(RETRY_PAUSE).await;
@@ -63,11 +63,7 @@ async fn admit(connection: &Connection, spec: &Spec, key: Option<&str>) -> Resul
 async fn launch(connection: &Connection, spec: Spec, taken: OwnedSemaphorePermit) -> Result<JobStarted> {
     let lease = spec.owner.is_empty().then(|| connection.owned.lease()).transpose()?;
     let read_end = lease.as_ref().map(|lease| lease.read_end.clone());
-    let started = match in_pool(taken, move || helper::start(&spec, read_end.as_deref().map(AsFd::as_fd))).await {
-        // The lease was closed under it.
-        Err(error) if error.code == Code::BadOwner && lease.is_some() => return Err(shutting_down()),
-        started => started?,
-    };
+    let started = in_pool(taken, move || helper::start(&spec, read_end.as_deref().map(AsFd::as_fd))).await?;
     let record = connection.server.watcher.find(&started.job.as_str().into(), None).ok();
     let pid = record.as_ref().and_then(|record| record.status.leader);
     if let (Some(record), Some(_)) = (record, &lease) {
@@ -82,7 +78,8 @@ pub async fn start(connection: &Rc<Connection>, StartParams { spec, key }: Start
         Admission::Repeat(started) => started,
         Admission::First(taken, ticket) => {
             // An owned job ends with the lease, and so does its start.
-            let may_linger = is_slow(&spec) && !spec.owner.is_empty();
+            let is_owned = spec.owner.is_empty();
+            let may_linger = is_slow(&spec) && !is_owned;
             let shared = connection.clone();
             // A task of its own, so that the key gets its result also when the client is no longer there for it.
             let task = spawn_local(async move {
@@ -91,7 +88,11 @@ pub async fn start(connection: &Rc<Connection>, StartParams { spec, key }: Start
                 result
             });
             let result = async { task.await.expect("a panic aborts") };
-            if may_linger { connection.unless_closed(Work::Wait, result).await? } else { result.await? }
+            let result = if may_linger { connection.unless_closed(Work::Wait, result).await } else { result.await };
+            let was_cut = |error: &Error| {
+                is_owned && connection.phase() > Phase::Open && matches!(error.code, Code::BadOwner | Code::NotRunning)
+            };
+            result.map_err(|error| if was_cut(&error) { shutting_down() } else { error })?
         }
     };
     // Nothing is awaited from here until the answer is posted, so it comes before the notifications.
@@ -119,9 +120,7 @@ async fn follow(connection: &Connection, record: &Record) -> Result<()> {
                 .post(wire::notification(JobExited::METHOD, &JobExited { job: job.clone(), leader }), None);
         }
         if let Some(report) = sight.report {
-            if report.is_stopped() {
-                connection.owned.remove(job);
-            }
+            connection.owned.settle(&report);
             connection.outbox.post(wire::notification(JobEnded::METHOD, &JobEnded { job: job.clone(), report }), None);
             return Ok(());
         }
