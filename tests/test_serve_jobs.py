@@ -80,7 +80,7 @@ def test_the_leaders_exit_comes_before_the_end(box: Box) -> None:
     exited = server.call("job/wait", job=job, **{"for": "exit"})
     assert (exited["leader"]["code"], exited["report"]) == (7, None)
     assert server.notification("job/exited", job)["leader"]["code"] == 7
-    assert server.fail("job/wait", job=job, timeout="20ms") == ("timeout", f"job {job} has not ended yet")
+    assert server.fail("job/wait", job=job, timeout="20ms") == ("timeout", f"timed out waiting for job {job} (end)")
     Actor("child").quit()
     assert server.result(end)["report"]["outcome"] == "empty"
 

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from . import ending, footprint, launch, output, python, services, workspaces
-from . import ending, footprint, launch, output, serve, services, workspaces
+from . import ending, footprint, launch, output, python, serve, services, workspaces
 from .lab import Lab
 from .programs import WRAPPERS
 from .table import Row

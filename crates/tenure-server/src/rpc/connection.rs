@@ -14,6 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use super::console::Writers;
 use super::link::{self, Line, Outbox};
 use super::owned::Owned;
 use super::wire::{self, Failure, Id, Request};
@@ -49,6 +50,8 @@ pub enum Work {
     Stop,
     /// Waits on a job, perhaps for ever.
     Wait,
+    /// Waits for a job to read, perhaps for ever.
+    Write,
 }
 
 pub struct Connection {
@@ -59,6 +62,7 @@ pub struct Connection {
     pub barriers: RefCell<HashMap<u64, (Barriers, OwnedSemaphorePermit)>>,
     pub barrier_places: Arc<Semaphore>,
     pub last_barrier: Cell<u64>,
+    pub writers: Writers,
     /// The jobs whose notifications are still to come.
     pub followed: RefCell<HashSet<JobId>>,
     tasks: RefCell<JoinSet<()>>,
@@ -104,7 +108,7 @@ impl Connection {
             self.reaches(Phase::Emptied).await;
             tokio::select! {
                 () = self.is_signalled() => {}
-                () = sleep_until(last_chance), if matches!(kind, Work::Wait) => {}
+                () = sleep_until(last_chance), if matches!(kind, Work::Wait | Work::Write) => {}
             }
         };
         tokio::select! {
@@ -134,6 +138,7 @@ impl Connection {
                 Work::Request => &self.server.requests,
                 Work::Stop => &self.server.stops,
                 Work::Wait => &self.server.waits,
+                Work::Write => &self.server.writes,
             };
             let mut taken = turn(turns).await;
             // Never while holding a turn, or a client that does not read would stall the others.
@@ -218,6 +223,7 @@ pub async fn serve(server: Rc<Server>, input: Arc<File>, output: Arc<File>) -> R
         barriers: RefCell::default(),
         barrier_places: room(workspaces::MAX_BARRIERS),
         last_barrier: Cell::default(),
+        writers: Writers::default(),
         followed: RefCell::default(),
         tasks: RefCell::default(),
     });

@@ -3,17 +3,16 @@
 use std::rc::Rc;
 
 use tenure::ops::{self, Follower, Plain, Record};
-use tenure_proto::answer::{Listing, Output};
+use tenure_proto::answer::{JobInfo, Listing, Output};
 use tenure_proto::record::Request;
-use tenure_proto::{Code, Error, Result, Text};
+use tenure_proto::{Result, Text};
 
 use super::connection::{Connection, Work};
-use super::messages::{Empty, JobStopped, JobWaited, ListParams, ReadParams, SignalParams, StopParams, WaitParams};
-use super::sight::{Sight, Vigil};
+use super::messages::{Empty, JobStopped, ListParams, ReadParams, RestartParams, SignalParams, StopParams};
+use super::vigil::Vigil;
 use super::watch::Topic;
 
 pub const MAX_READ_BYTES: usize = 1 << 20;
-pub const MAX_WRITE_BYTES: usize = 1 << 20;
 const USUAL_READ_BYTES: usize = 256 << 10;
 /// Each chunk has an envelope, and the result has to fit in a line.
 const MAX_CHUNKS: usize = 64 << 10;
@@ -61,25 +60,9 @@ pub async fn signal(connection: &Rc<Connection>, params: SignalParams) -> Result
     connection.blocking(Work::Request, signal).await.map(|()| Empty {})
 }
 
-pub async fn wait(connection: &Rc<Connection>, params: WaitParams) -> Result<JobWaited> {
+pub async fn restart(connection: &Rc<Connection>, params: RestartParams) -> Result<JobInfo> {
     let record = find(connection, &params.job, &params.workspace)?;
-    let (job, timeout) = (record.job().clone(), params.timeout.map(|span| span.0));
-    let for_exit = match params.until.as_deref() {
-        None | Some("end") => false,
-        Some("exit") => true,
-        Some(_) => return Err(Error::usage("for: expected end or exit")),
-    };
-    let mut vigil = Vigil::new(connection, &record, Topic::Record, timeout);
-    loop {
-        let Sight { leader, report } = Sight::of(&record)?;
-        if report.is_some() || (for_exit && leader.is_some()) {
-            return Ok(JobWaited { job, leader, report });
-        }
-        if !vigil.next().await? {
-            let what = if for_exit { "exited" } else { "ended" };
-            return Err(Error::new(Code::Timeout, format!("job {job} has not {what} yet")));
-        }
-    }
+    connection.blocking(Work::Wait, move || ops::restart(&record)).await
 }
 
 pub async fn stop(connection: &Rc<Connection>, params: StopParams) -> Result<JobStopped> {

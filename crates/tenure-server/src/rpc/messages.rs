@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tenure::ops::Occupants;
 use tenure_proto::answer::Stopped;
-use tenure_proto::{JobId, Leader, Pid, Report, Signal, Size, Span, Text};
+use tenure_proto::{Awaited, JobId, Leader, Pattern, Pid, Report, Signal, Size, Span, Text, WindowSize};
 
 macro_rules! params {
     ($($item:item)*) => {$(
@@ -58,6 +58,36 @@ params! {
         pub plain: Option<bool>,
     }
 
+    pub struct WriteParams {
+        pub job: Text,
+        pub workspace: Option<Text>,
+        pub data: Option<Text>,
+        /// Close the input after `data`.
+        pub eof: Option<bool>,
+    }
+
+    pub struct ResizeParams {
+        pub job: Text,
+        pub workspace: Option<Text>,
+        /// Such as `120x40`, columns first.
+        pub size: WindowSize,
+    }
+
+    pub struct ScreenParams {
+        pub job: Text,
+        pub workspace: Option<Text>,
+        /// Wait until the text matches this regular expression.
+        pub until: Option<Pattern>,
+        /// Wait until there has been no output for this long.
+        pub settle: Option<Span>,
+        pub timeout: Option<Span>,
+    }
+
+    pub struct RestartParams {
+        pub job: Text,
+        pub workspace: Option<Text>,
+    }
+
     pub struct SignalParams {
         pub job: Text,
         pub workspace: Option<Text>,
@@ -71,7 +101,7 @@ params! {
         pub workspace: Option<Text>,
         /// `end`, `exit`, `ready` or a check.
         #[serde(rename = "for")]
-        pub until: Option<String>,
+        pub awaited: Option<Awaited>,
         pub timeout: Option<Span>,
     }
 
@@ -93,6 +123,20 @@ params! {
 
     pub struct ReleaseParams {
         pub barrier: u64,
+    }
+
+    pub struct PauseParams {
+        pub workspace: Text,
+        /// Only these.
+        pub jobs: Option<Vec<Text>>,
+        /// End the jobs unless they are resumed in this time.
+        pub end_after: Option<Span>,
+    }
+
+    pub struct ResumeParams {
+        pub workspace: Text,
+        /// Only these.
+        pub jobs: Option<Vec<Text>>,
     }
 
     pub struct SweepParams {
@@ -138,14 +182,8 @@ results! {
         /// The leader's. Absent only if the job's record has been lost.
         pub pid: Option<Pid>,
         pub port: Option<u16>,
-    }
-
-    pub struct JobWaited {
-        pub job: JobId,
-        /// Once it has exited.
-        pub leader: Option<Leader>,
-        /// Once the job has ended.
-        pub report: Option<Report>,
+        /// Whether `if_running` found it running. Its owner is then as it was.
+        pub reused: bool,
     }
 
     pub struct JobStopped {

@@ -8,7 +8,7 @@ use tenure_proto::{Code, Error, Result, Spec};
 use super::connection::{Connection, MAX_OPEN_REQUESTS};
 use super::messages::{InitializeParams, ServerInfo, ServerLimits};
 use super::wire::{self, Id, MAX_LINE_BYTES, Params};
-use super::{jobs, start, workspaces};
+use super::{console, jobs, start, wait, workspaces};
 
 const PROTOCOL: u32 = 1;
 
@@ -40,11 +40,17 @@ methods! {
     "job/start" => start::start,
     "job/list" => jobs::list,
     "job/read" => jobs::read,
+    "job/write" => console::write,
+    "job/resize" => console::resize,
+    "job/screen" => console::screen,
     "job/signal" => jobs::signal,
-    "job/wait" => jobs::wait,
+    "job/wait" => wait::wait,
     "job/stop" => jobs::stop,
+    "job/restart" => jobs::restart,
     "workspace/stop" => workspaces::stop,
     "barrier/release" => workspaces::release,
+    "workspace/pause" => workspaces::pause,
+    "workspace/resume" => workspaces::resume,
     "workspace/sweep" => workspaces::sweep,
     "worktree/remove" => workspaces::remove_worktree,
 }
@@ -62,7 +68,7 @@ async fn initialize(_: &Rc<Connection>, _: InitializeParams) -> Result<ServerInf
         limits: ServerLimits {
             line_bytes: MAX_LINE_BYTES,
             read_bytes: jobs::MAX_READ_BYTES,
-            write_bytes: jobs::MAX_WRITE_BYTES,
+            write_bytes: console::MAX_WRITE_BYTES,
             open_requests: MAX_OPEN_REQUESTS,
         },
     })

@@ -4,6 +4,7 @@
 //! for reading and one for writing. A job that idles, or a wait for one, costs no thread and no descriptor.
 
 mod connection;
+mod console;
 mod jobs;
 mod keys;
 mod link;
@@ -12,8 +13,9 @@ mod methods;
 mod owned;
 #[cfg(feature = "schema")]
 mod schema;
-mod sight;
 mod start;
+mod vigil;
+mod wait;
 mod watch;
 mod wire;
 mod workspaces;
@@ -49,6 +51,7 @@ struct Server {
     requests: Arc<Semaphore>,
     stops: Arc<Semaphore>,
     waits: Arc<Semaphore>,
+    writes: Arc<Semaphore>,
 }
 
 /// Serves one client on stdin and stdout. Gives whether every job that it owned was proved to have ended.
@@ -122,7 +125,8 @@ fn run(serve: impl AsyncFnOnce(Rc<Server>) -> Result<bool>) -> Result<bool> {
             queries: turns(4),
             requests: turns(16),
             stops: turns(32),
-            waits: turns(96),
+            waits: turns(64),
+            writes: turns(128),
         });
         let caught = Caught::new(&[Signal::TERM, Signal::INT, Signal::HUP]).system("cannot receive signals")?;
         let is_signalled = server.is_signalled.clone();

@@ -34,7 +34,7 @@ pub struct Owned {
 /// For one start. Keep it until the job has been [added](Owned::add).
 pub struct Lease {
     pub read_end: Arc<File>,
-    _start: watch::Receiver<()>,
+    _start: Option<watch::Receiver<()>>,
 }
 
 impl Owned {
@@ -49,9 +49,10 @@ impl Owned {
         })
     }
 
-    pub fn lease(&self) -> Result<Lease> {
+    /// With `is_awaited`, the close waits for the start.
+    pub fn lease(&self, is_awaited: bool) -> Result<Lease> {
         self.write_end.borrow().as_ref().ok_or_else(shutting_down)?;
-        Ok(Lease { read_end: self.read_end.clone(), _start: self.starts.subscribe() })
+        Ok(Lease { read_end: self.read_end.clone(), _start: is_awaited.then(|| self.starts.subscribe()) })
     }
 
     /// Only for a job that was started with the lease: the close stops whatever is here.

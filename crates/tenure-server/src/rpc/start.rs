@@ -1,11 +1,13 @@
 //! `job/start`, and the notifications that follow it.
 
 use std::os::fd::AsFd;
+use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use tenure::ops::{Record, helper};
-use tenure_proto::{Code, Error, Owner, Result, Spec};
+use tenure::ops::{Record, helper, workspace};
+use tenure_proto::record::State;
+use tenure_proto::{Awaited, Code, Error, IfRunning, Leader, Owner, Restart, Result, Spec, Text};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::spawn_local;
 use tokio::time::sleep;
@@ -13,7 +15,7 @@ use tokio::time::sleep;
 use super::connection::{Connection, Phase, Work, in_pool, shutting_down, turn};
 use super::keys::{Claim, Ticket};
 use super::messages::{JobEnded, JobExited, JobStarted, StartParams};
-use super::sight::{Sight, Vigil};
+use super::vigil::{Vigil, look};
 use super::watch::Topic;
 use super::wire;
 
@@ -34,8 +36,19 @@ fn read_spec(json: &str) -> Result<Spec> {
 }
 
 /// Whether the start waits for more than the command's execution.
-fn is_slow(_spec: &Spec) -> bool {
-    false
+fn is_slow(spec: &Spec) -> bool {
+    spec.service.ready.is_some() || matches!(spec.service.if_running, Some(IfRunning::Reuse | IfRunning::Replace))
+}
+
+/// Whether the start will wait for somebody else's job, which the end of the lease does not hurry.
+fn will_reuse(connection: &Connection, spec: &Spec) -> bool {
+    let holder = || {
+        let name = spec.name.as_ref().filter(|_| spec.service.if_running == Some(IfRunning::Reuse))?;
+        let directory = workspace::canonical(spec.cwd.as_ref().map_or(Path::new("."), Text::as_path)).ok()?;
+        let workspace = workspace::choose(spec.workspace.as_ref(), &directory).ok()?;
+        connection.server.watcher.find(name, Some(workspace.as_text())).ok()
+    };
+    holder().is_some_and(|holder| holder.is_live())
 }
 
 enum Admission {
@@ -60,37 +73,45 @@ async fn admit(connection: &Connection, spec: &Spec, key: Option<&str>) -> Resul
     }
 }
 
-async fn launch(connection: &Connection, spec: Spec, taken: OwnedSemaphorePermit) -> Result<JobStarted> {
-    let lease = spec.owner.is_empty().then(|| connection.owned.lease()).transpose()?;
+async fn launch(
+    connection: &Connection,
+    spec: Spec,
+    taken: OwnedSemaphorePermit,
+    is_awaited: bool,
+) -> Result<JobStarted> {
+    let lease = spec.owner.is_empty().then(|| connection.owned.lease(is_awaited)).transpose()?;
     let read_end = lease.as_ref().map(|lease| lease.read_end.clone());
     let started = in_pool(taken, move || helper::start(&spec, read_end.as_deref().map(AsFd::as_fd))).await?;
     let record = connection.server.watcher.find(&started.job.as_str().into(), None).ok();
     let pid = record.as_ref().and_then(|record| record.status.leader);
-    if let (Some(record), Some(_)) = (record, &lease) {
+    if let Some(record) = record.filter(|_| lease.is_some() && !started.reused) {
         connection.owned.add(record);
     }
-    Ok(JobStarted { job: started.job, pid, port: None })
+    Ok(JobStarted { job: started.job, pid, port: started.port, reused: started.reused })
 }
 
 pub async fn start(connection: &Rc<Connection>, StartParams { spec, key }: StartParams) -> Result<JobStarted> {
     let spec = read_spec({ spec }.get())?;
+    let restarts = spec.service.restart() != Restart::No;
     let started = match admit(connection, &spec, key.as_deref()).await? {
         Admission::Repeat(started) => started,
         Admission::First(taken, ticket) => {
             // An owned job ends with the lease, and so does its start.
             let is_owned = spec.owner.is_empty();
-            let may_linger = is_slow(&spec) && !is_owned;
+            let is_awaited = if is_owned { !will_reuse(connection, &spec) } else { !is_slow(&spec) };
             let shared = connection.clone();
             // A task of its own, so that the key gets its result also when the client is no longer there for it.
             let task = spawn_local(async move {
-                let result = launch(&shared, spec, taken).await;
+                let result = launch(&shared, spec, taken, is_awaited).await;
                 ticket.into_iter().for_each(|ticket| ticket.finish(&result));
                 result
             });
             let result = async { task.await.expect("a panic aborts") };
-            let result = if may_linger { connection.unless_closed(Work::Wait, result).await } else { result.await };
+            let result = if is_awaited { result.await } else { connection.unless_closed(Work::Wait, result).await };
             let was_cut = |error: &Error| {
-                is_owned && connection.phase() > Phase::Open && matches!(error.code, Code::BadOwner | Code::NotRunning)
+                is_owned
+                    && connection.phase() > Phase::Open
+                    && matches!(error.code, Code::BadOwner | Code::NotRunning | Code::NotReady)
             };
             result.map_err(|error| if was_cut(&error) { shutting_down() } else { error })?
         }
@@ -99,27 +120,34 @@ pub async fn start(connection: &Rc<Connection>, StartParams { spec, key }: Start
     if let Ok(record) = connection.server.watcher.find(&started.job.as_str().into(), None)
         && connection.followed.borrow_mut().insert(started.job.clone())
     {
-        let shared = connection.clone();
+        let (shared, is_reused) = (connection.clone(), started.reused);
         connection.spawn(async move {
-            let _ = follow(&shared, &record).await;
+            let _ = follow(&shared, &record, restarts || is_reused).await;
             shared.followed.borrow_mut().remove(record.job());
         });
     }
     Ok(started)
 }
 
-async fn follow(connection: &Connection, record: &Record) -> Result<()> {
+/// Unless the job `may_restart`, its leader's exit is told while the other members still run.
+async fn follow(connection: &Connection, record: &Record, may_restart: bool) -> Result<()> {
     let (job, mut has_exited) = (record.job(), false);
     let mut vigil = Vigil::new(connection, record, Topic::Record, None);
+    // One that is stopping may be on its way to a restart that somebody asked for.
+    let early_exit = || {
+        let status = record.reread()?.status;
+        let is_final = status.exit.is_known() && matches!(status.state, State::Running | State::Kept) && !may_restart;
+        Some(Leader { pid: status.leader?, exit: status.exit }).filter(|_| is_final)
+    };
     loop {
-        let sight = Sight::of(record)?;
-        if let Some(leader) = sight.leader.filter(|_| !has_exited) {
+        let report = look(record, &Awaited::End)?.and_then(|waited| waited.report);
+        if !has_exited && let Some(leader) = report.as_ref().map_or_else(early_exit, |report| report.leader) {
             has_exited = true;
             connection
                 .outbox
                 .post(wire::notification(JobExited::METHOD, &JobExited { job: job.clone(), leader }), None);
         }
-        if let Some(report) = sight.report {
+        if let Some(report) = report {
             connection.owned.settle(&report);
             connection.outbox.post(wire::notification(JobEnded::METHOD, &JobEnded { job: job.clone(), report }), None);
             return Ok(());

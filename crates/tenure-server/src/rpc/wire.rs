@@ -49,6 +49,9 @@ pub struct Failure {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 struct FailureData {
     code: Code,
+    /// The last lines of a job that did not become ready, or a screen that did not match.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output: Option<String>,
 }
 
 impl From<Error> for Failure {
@@ -60,7 +63,7 @@ impl From<Error> for Failure {
             _ => SERVER_ERROR,
         };
         let message = error.message.chars().take(MAX_MESSAGE_CHARACTERS).collect();
-        Self { code, message, data: FailureData { code: error.code } }
+        Self { code, message, data: FailureData { code: error.code, output: error.output } }
     }
 }
 

@@ -3,11 +3,13 @@
 use std::rc::Rc;
 
 use tenure::ops::{self, Target};
-use tenure_proto::answer::{Removed, Swept};
-use tenure_proto::{Code, Error, Result};
+use tenure_proto::answer::{Paused, Removed, Swept};
+use tenure_proto::{Code, Error, Result, Text};
 
 use super::connection::{Connection, Work};
-use super::messages::{Empty, ReleaseParams, RemoveParams, SweepParams, WorkspaceStopParams, WorkspaceStopped};
+use super::messages::{
+    Empty, PauseParams, ReleaseParams, RemoveParams, ResumeParams, SweepParams, WorkspaceStopParams, WorkspaceStopped,
+};
 
 pub const MAX_BARRIERS: usize = 64;
 
@@ -36,6 +38,23 @@ pub async fn stop(connection: &Rc<Connection>, params: WorkspaceStopParams) -> R
 pub async fn release(connection: &Rc<Connection>, params: ReleaseParams) -> Result<Empty> {
     connection.barriers.borrow_mut().remove(&params.barrier);
     Ok(Empty {})
+}
+
+fn some_or_all(workspace: Text, jobs: Option<Vec<Text>>) -> Target {
+    match jobs {
+        Some(jobs) => Target::Jobs { jobs, workspace: Some(workspace) },
+        None => Target::Workspace(workspace),
+    }
+}
+
+pub async fn pause(connection: &Rc<Connection>, params: PauseParams) -> Result<Paused> {
+    let target = some_or_all(params.workspace, params.jobs);
+    connection.blocking(Work::Request, move || ops::pause(&target, params.end_after.map(|span| span.0))).await
+}
+
+pub async fn resume(connection: &Rc<Connection>, params: ResumeParams) -> Result<Paused> {
+    let target = some_or_all(params.workspace, params.jobs);
+    connection.blocking(Work::Request, move || ops::resume(&target)).await
 }
 
 pub async fn sweep(connection: &Rc<Connection>, params: SweepParams) -> Result<Swept> {

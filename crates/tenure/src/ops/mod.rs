@@ -24,7 +24,7 @@ pub use pause::{pause, resume};
 pub use process::{find, probe_job, probe_process, replace, stop_process};
 pub use registry::find_job;
 pub use request::signal;
-pub use service::{restart, start_here, wait_for};
+pub use service::{attempt, restart, start_here, wait_for};
 pub use stop::{Barriers, Preview, Target, gc, preview, stop, stop_records};
 pub use sweep::{end_strays, strays};
 pub use tenure_service::log::Plain;

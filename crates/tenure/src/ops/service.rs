@@ -150,7 +150,8 @@ pub fn wait_for(record: &Record, awaited: &Awaited, timeout: Option<Duration>) -
     }
 }
 
-fn attempt(record: &Record, check: &Check, deadline: Option<Moment>) -> Result<bool> {
+/// Tries a network or command check once.
+pub fn attempt(record: &Record, check: &Check, deadline: Option<Moment>) -> Result<bool> {
     use tenure_proto::Context;
     let timeout =
         deadline.map_or(Duration::from_secs(10), |deadline| now().until(deadline).max(Duration::from_millis(100)));

@@ -3,31 +3,18 @@
 use std::time::Duration;
 
 use tenure::ops::{self, Record};
-use tenure_proto::{Code, Leader, Report, Result};
-use tokio::time::{Instant, sleep_until};
+use tenure_proto::answer::Waited;
+use tenure_proto::{Awaited, Code, Result};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::connection::{Connection, Phase, shutting_down};
 use super::watch::{Topic, Watch};
 
-/// How far a job has come.
-pub struct Sight {
-    /// Once it has exited for good.
-    pub leader: Option<Leader>,
-    /// Once `tenure wait` would return.
-    pub report: Option<Report>,
-}
-
-impl Sight {
-    pub fn of(record: &Record) -> Result<Self> {
-        match ops::wait(record, Some(Duration::ZERO)) {
-            Ok(report) => Ok(Self { leader: report.leader, report: Some(report) }),
-            Err(error) if error.code == Code::Timeout => {
-                let status = record.reread().map(|record| record.status).filter(|status| status.exit.is_known());
-                let leader = status.and_then(|status| Some(Leader { pid: status.leader?, exit: status.exit }));
-                Ok(Self { leader, report: None })
-            }
-            Err(error) => Err(error),
-        }
+/// What a wait for the end, the exit or readiness would give now, if anything.
+pub fn look(record: &Record, awaited: &Awaited) -> Result<Option<Waited>> {
+    match ops::wait_for(record, awaited, Some(Duration::ZERO)) {
+        Err(error) if error.code == Code::Timeout => Ok(None),
+        waited => waited.map(Some),
     }
 }
 
@@ -49,6 +36,11 @@ impl<'a> Vigil<'a> {
         let last_phase = if connection.owned.has(record.job()) { Phase::Emptied } else { Phase::Closing };
         let deadline = timeout.map(|timeout| Instant::now() + timeout);
         Self { connection, record, topic, deadline, watch: None, last_phase, was_last_look: false }
+    }
+
+    /// As [`next`](Self::next), but after `pause` at the latest.
+    pub async fn next_within(&mut self, pause: Duration) -> Result<bool> {
+        timeout(pause, self.next()).await.unwrap_or(Ok(true))
     }
 
     /// Returns when it is time to look again. False once the timeout has passed.
