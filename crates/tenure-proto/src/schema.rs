@@ -10,7 +10,7 @@ use crate::Text;
 
 /// Always written as a string. Those that can be spelled in digits are also read from a number.
 pub(crate) fn spelled<T: FromStr>(generator: &SchemaGenerator) -> Schema {
-    if generator.contract().is_deserialize() && "1".parse::<T>().is_ok() {
+    if generator.contract().is_deserialize() && "200".parse::<T>().or_else(|_| "1".parse::<T>()).is_ok() {
         json_schema!({"type": ["string", "number"]})
     } else {
         json_schema!({"type": "string"})

@@ -4,7 +4,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tenure::ops::Occupants;
 use tenure_proto::answer::Stopped;
-use tenure_proto::{Awaited, JobId, Leader, Pattern, Pid, Report, Signal, Size, Span, Text, WindowSize};
+use tenure_proto::{
+    Awaited, Check, HttpStatus, JobId, Leader, Parent, Pattern, Pid, Report, Signal, Size, Span, Text, Token,
+    WindowSize,
+};
 
 macro_rules! params {
     ($($item:item)*) => {$(
@@ -154,6 +157,40 @@ params! {
         #[cfg_attr(feature = "schema", schemars(schema_with = "super::schema::occupants"), schemars(default))]
         pub occupants: Option<Occupants>,
         pub grace: Option<Span>,
+    }
+
+    /// Takes either `job` or `process`.
+    pub struct ProbeParams {
+        pub job: Option<Text>,
+        pub workspace: Option<Text>,
+        /// A token from `process/find`.
+        pub process: Option<Token>,
+        pub check: Check,
+        pub http_status: Option<HttpStatus>,
+        pub timeout: Option<Span>,
+    }
+
+    pub struct ProcessStopParams {
+        /// A token from `process/find`.
+        pub process: Token,
+        pub grace: Option<Span>,
+    }
+
+    /// The selectors of `process/find`, and how to replace what they find.
+    pub struct ReplaceParams {
+        pub pid: Option<Pid>,
+        pub port: Option<u16>,
+        pub argv_contains: Option<Text>,
+        pub exe: Option<Text>,
+        pub uid: Option<u32>,
+        pub parent: Option<Parent>,
+        /// What the successor must pass.
+        pub ready: Check,
+        pub http_status: Option<HttpStatus>,
+        /// Leave the process alone if it passes within this long.
+        pub unless_healthy: Option<Span>,
+        pub grace: Option<Span>,
+        pub timeout: Option<Span>,
     }
 }
 

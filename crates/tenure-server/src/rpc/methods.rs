@@ -8,7 +8,7 @@ use tenure_proto::{Code, Error, Result, Spec};
 use super::connection::{Connection, MAX_OPEN_REQUESTS};
 use super::messages::{InitializeParams, ServerInfo, ServerLimits};
 use super::wire::{self, Id, MAX_LINE_BYTES, Params};
-use super::{console, jobs, start, wait, workspaces};
+use super::{console, jobs, processes, start, wait, workspaces};
 
 const PROTOCOL: u32 = 1;
 
@@ -53,6 +53,10 @@ methods! {
     "workspace/resume" => workspaces::resume,
     "workspace/sweep" => workspaces::sweep,
     "worktree/remove" => workspaces::remove_worktree,
+    "process/find" => processes::find,
+    "process/probe" => processes::probe,
+    "process/stop" => processes::stop,
+    "process/replace" => processes::replace,
 }
 
 async fn initialize(_: &Rc<Connection>, _: InitializeParams) -> Result<ServerInfo> {

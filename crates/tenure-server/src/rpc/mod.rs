@@ -11,6 +11,7 @@ mod link;
 mod messages;
 mod methods;
 mod owned;
+mod processes;
 #[cfg(feature = "schema")]
 mod schema;
 mod start;
