@@ -94,7 +94,7 @@ async def test_a_cancellation_at_any_moment_of_a_start_leaves_nothing(box: Box, 
                 assert "sleep" not in [process.name for process in process_table().values()]
 
 
-@pytest.mark.parametrize("place", ["local"])
+@everywhere
 @in_a_loop
 async def test_input_of_any_size_whether_or_not_it_is_read(box: Box, place: str) -> None:
     data = os.urandom(3 << 20)

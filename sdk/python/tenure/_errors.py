@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 class TenureError(Exception):
     """`code` is for programs, and new ones may be added. `message` is one line for people."""
 
+    output: str = ""
+    """The last lines of a job that was not ready, or the screen that did not match."""
+
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code
@@ -61,9 +64,6 @@ class StoppingError(TenureError):
 class NotReadyError(TenureError):
     """The `ready` check did not pass, and the job was stopped."""
 
-    output: str = ""
-    """The last lines that the job wrote."""
-
 
 class NoSuchJobError(TenureError):
     """No job has the id or name."""
@@ -104,7 +104,7 @@ def error_for(code: str, message: str, path: str | None = None, output: str | No
     if code == "not_executable":
         return _with_errno(NotExecutableError(code, message), errno.EACCES, path)
     error = _CLASSES.get(code, TenureError)(code, message)
-    if output and isinstance(error, NotReadyError):
+    if output:
         error.output = output
     return error
 

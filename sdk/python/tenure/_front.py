@@ -76,6 +76,7 @@ class Front:
         self._input = memoryview(b"" if input is None else input).cast("B")
         self._stdin: IO[bytes] | None = None
         self._pidfd: int | None = None
+        self._waiter: threading.Thread | None = None
         self._readers: set[int] = set()
         self._streams: dict[int, Capture] = {}
 
@@ -126,7 +127,8 @@ class Front:
                     os.waitid(os.P_PID, self._child.pid, os.WEXITED | os.WNOWAIT)
                 far.write(b"!")
 
-        threading.Thread(target=wait, name="tenure-wait", daemon=True).start()
+        self._waiter = threading.Thread(target=wait, name="tenure-wait", daemon=True)
+        self._waiter.start()
         return near.fileno()
 
     def end(self) -> None:
@@ -196,6 +198,8 @@ class Front:
 
     def _exited(self) -> None:
         self._unwatch(self._exit)
+        if self._waiter:
+            self._waiter.join()
         self._child.wait()
         self._hear()
 

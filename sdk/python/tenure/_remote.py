@@ -31,8 +31,7 @@ class Remote:
         try:
             started = await asyncio.shield(answer)
         except TenureError as error:
-            output = getattr(error, "output", None)
-            raise start_error(connection.program, spec, error.code, error.message, output) from None
+            raise start_error(connection.program, spec, error.code, error.message, error.output) from None
         except asyncio.CancelledError:
             await outlast(answer)
             with suppress(TenureError):

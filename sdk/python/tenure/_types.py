@@ -152,6 +152,14 @@ class Stopped:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Paused:
+    """The ids of the jobs that were paused or resumed, and of those that were not, because the caller is inside."""
+
+    jobs: list[str]
+    skipped: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Stray:
     """A process in a directory that stopping the directory's jobs would not end."""
 

@@ -18,7 +18,7 @@ from ._remote import Remote
 from ._rpc import CLOSE_PATIENCE, Link
 from ._spec import RUN_OPTIONS, START_OPTIONS, Command, Options, StartOptions
 from ._tasks import outlast
-from ._types import JobInfo, Removed, Result, Stopped, Swept
+from ._types import JobInfo, Paused, Removed, Result, Stopped, Swept
 from ._wire import Duration, Json, Word, decode, duration, text
 
 if TYPE_CHECKING:
@@ -158,13 +158,13 @@ class Workspace:
         # If the server was lost, the barrier fell while the block relied on it.
         release.result()
 
-    async def pause(self, *, end_after: Duration | None = None) -> list[str]:
-        """Freezes the jobs, and gives their ids. With `end_after` they end unless resumed in time."""
+    async def pause(self, *, end_after: Duration | None = None) -> Paused:
+        """Freezes the jobs. With `end_after` they end unless resumed in time."""
         answer = await self._link.call("workspace/pause", workspace=text(self.name), end_after=duration(end_after))
-        return list(answer["jobs"])
+        return decode(Paused, answer)
 
-    async def resume(self) -> list[str]:
-        return list((await self._link.call("workspace/resume", workspace=text(self.name)))["jobs"])
+    async def resume(self) -> Paused:
+        return decode(Paused, await self._link.call("workspace/resume", workspace=text(self.name)))
 
     def _directory(self, given: Word | None) -> str | Json:
         if given is None and not _spec.is_directory(self.name):
