@@ -11,8 +11,10 @@ mod services;
 mod support;
 mod workspaces;
 
-use std::env;
 use std::process::{Command, ExitCode, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{env, thread};
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -34,6 +36,18 @@ fn unshare() -> Command {
     // The shell stays, as a PID 1 that reaps.
     command.args(["--pid", "--mount-proc", "--kill-child", "sh", "-c", r#""$@"; exit $?"#, "sh"]);
     command
+}
+
+/// A test that hangs fails the run, and the namespace takes what it started.
+fn within_time_limit(name: &'static str, test: fn()) {
+    let (_running, done) = mpsc::channel::<()>();
+    thread::spawn(move || {
+        if done.recv_timeout(Duration::from_secs(90)) == Err(mpsc::RecvTimeoutError::Timeout) {
+            eprintln!("{name} FAILED: it is over the time limit");
+            std::process::exit(1);
+        }
+    });
+    test();
 }
 
 fn main() -> ExitCode {
@@ -70,7 +84,7 @@ fn main() -> ExitCode {
         tests.iter().map(move |&(name, test)| {
             let run = move || {
                 assert!(is_inside, "not in a PID namespace of its own");
-                test();
+                within_time_limit(name, test);
                 Ok(())
             };
             Trial::test(format!("{module}::{name}"), run).with_ignored_flag(!is_inside)

@@ -51,7 +51,7 @@ fn a_wait_sees_the_exit_before_a_restart() {
     assert_eq!(job.try_wait().unwrap(), None);
     std::fs::write(top.path().join("go"), "").unwrap();
     until("the restart", || job.info().unwrap().generation == 2);
-    assert_eq!(job.wait().unwrap().code(), Some(9));
+    assert_eq!(job.try_wait().unwrap().unwrap().code(), Some(9));
     assert_eq!(job.try_wait().unwrap(), None);
 }
 
