@@ -98,7 +98,7 @@ def test_a_start_that_is_not_ready_gives_the_logs_tail_and_uses_up_its_key(box: 
 @pytest.mark.parametrize("check", ["log:talker speaks", "cmd:test -e flag"])
 def test_a_wait_for_a_check(box: Box, check: str) -> None:
     server = Served(box)
-    job = server.start("seq 200000; exec actor talker")
+    job = server.start("seq 50000; exec actor talker")
     talker = Actor("talker")
     assert server.fail("job/wait", job=job, timeout="200ms", **{"for": check})[0] == "timeout"
     passes, never = (server.send("job/wait", job=job, **{"for": awaited}) for awaited in (check, check + "x"))
