@@ -2,11 +2,12 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 import pytest
 
-from support import Actor, Box, settle, until
+from support import Actor, Box, await_state, settle, until
 
 DEAF_PAIR = "actor member --detach --deaf; exec actor leader --deaf"
 PAIR = "actor member --detach; exec actor leader"
@@ -163,3 +164,18 @@ def test_orphans_of_an_inherited_child_are_not_members(box: Box) -> None:
     assert front.wait().code == 125
     settle()
     assert all(orphan.untouched for orphan in orphans)
+
+
+def test_a_keeper_held_up_past_its_deadlines_still_waits_for_its_kill(box: Box) -> None:
+    front = box.launch("run --grace 2s --kill-wait 2s --report report actor leader --deaf --fan 20")
+    leader = Actor("leader")
+    keeper = leader.keeper
+    front.signal(signal.SIGTERM)
+    leader.await_event("TERM")
+    for pid in (front.pid, keeper):
+        os.kill(pid, signal.SIGSTOP)
+        await_state(pid, "T")
+    time.sleep(4.2)
+    front.signal(signal.SIGCONT)
+    assert front.wait().code == -signal.SIGKILL
+    assert box.report()["outcome"] == "empty"

@@ -129,3 +129,26 @@ def test_stopping_both_at_once_still_gives_one_term(box: Box) -> None:
     inner, outer = Actor("inner"), Actor("outer")
     assert [report["outcome"] for report in box.json("stop -w w")["jobs"]] == ["empty", "empty"]
     assert (inner.signals, outer.signals) == (["TERM"], ["TERM"])
+
+
+def test_what_an_inner_job_spared_can_still_write_when_the_outer_one_ends_it(box: Box) -> None:
+    box.write("daemon", "trap 'sleep 0.3; echo bye; echo >cleaned; exit' TERM; echo >up; sleep 100 & wait")
+    inner = "tenure start --spare sessions -c 'setsid sh daemon & until [ -e up ]; do sleep 0.01; done'"
+    outer = box.start("--grace 10m -c", f"tenure wait $({inner}); exec actor leader")
+    Actor("leader")
+    box.tenure("stop", outer)
+    assert Path("cleaned").exists()
+
+
+def test_no_grace_is_not_a_crash_of_the_inner_job(box: Box) -> None:
+    outer = box.start("--kill-wait 10s -c", "tenure start --name inner actor member; exec actor leader")
+    Actor("member"), Actor("leader")
+    box.tenure("stop --grace 0", outer)
+    assert box.json("wait inner", code=None)["cause"] == "signal"
+
+
+def test_an_outer_stop_reaches_a_hook_that_is_running_already(box: Box) -> None:
+    front = box.launch("run --grace 3s -c", "tenure run --on-end-timeout 10m --on-end 'exec actor hook' true; :")
+    hook = Actor("hook")
+    front.terminate()
+    assert hook.signals == ["TERM"]

@@ -6,7 +6,8 @@ import signal
 
 import pytest
 
-from support import Actor, Box, Channel, Terminal, await_state, settle, until
+from support import Actor, Box, Channel, Terminal, await_state, named, settle, until
+from support.processes import process_table
 
 FULL_SCREEN = r"stty raw -echo; printf '\033[?1049h\033[?1000h\033[?25l' > /dev/tty; exec actor app --deaf"
 RESETS = ["\x1b[?1049l", "\x1b[?1000l", "\x1b[?25h"]
@@ -152,3 +153,25 @@ def test_a_forced_end_in_the_background_leaves_the_terminal_alone(box: Box) -> N
     shell.send("wait $!; echo status-$?\n")
     assert "\x1b" not in shell.expect("status-137")
     assert shell.settings == changed
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        """-c 'trap "kill -STOP \\$\\$" TSTP; setsid actor member & until wait; do :; done'""",
+        "--leftovers wait -c 'actor member --detach'",
+    ],
+    ids=["a leader that stops itself with STOP, as top does", "no leader left"],
+)
+def test_ctrl_z_gives_the_prompt_back(box: Box, job: str) -> None:
+    shell = box.shell()
+    shell.send(f"tenure run {job}\n")
+    member = Actor("member")
+    until(lambda: "--detach" not in job or not named("sh"), "the leader to exit")
+    settle()
+    shell.send(Terminal.CTRL_Z)
+    shell.expect("Stopped")
+    shell.send("fg; echo status-$?\n")
+    until(lambda: all(process.state != "T" for process in process_table().values()), "fg")
+    member.quit()
+    shell.expect("status-0")

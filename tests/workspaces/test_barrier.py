@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import Actor, Box, Process, named, until
+from support import Actor, Box, Process, named, settle, until
 
 
 def hold(box: Box, target: str) -> Process:
@@ -141,3 +141,30 @@ def test_then_has_a_timeout(box: Box) -> None:
 def test_then_does_not_run_when_a_job_was_skipped(box: Box) -> None:
     box.tenure("run -w w tenure stop -w w --then 'touch ran'", code=1)
     assert not Path("ran").exists()
+
+
+def test_what_a_spared_process_starts_during_the_stop_is_ended_too(box: Box) -> None:
+    # The slow check keeps the new job below its spared starter for long enough to be spared with it.
+    start = 'tenure start -w w --ready "cmd:sleep 0.3" actor late'
+    starter = f"until [ -e go ]; do sleep 0.01; done; {start}; exec actor spared"
+    box.start(
+        "-w w --spare sessions --grace 10m --leader-grace 0 -c", f"setsid sh -c '{starter}' & exec actor leader --deaf"
+    )
+    leader = Actor("leader")
+    stop = box.launch("stop -w w")
+    leader.await_event("TERM")
+    box.write("go", "")
+    late, spared = Actor("late"), Actor("spared")
+    leader.quit()
+    assert stop.wait().code == 0
+    assert (late.alive, spared.untouched) == (False, True)
+
+
+def test_a_second_stop_waits_for_the_work_of_the_first(box: Box) -> None:
+    first = box.launch("stop -w w --then 'exec actor work'")
+    work = Actor("work")
+    second = box.launch("stop -w w --grace 10m")
+    settle()
+    assert work.untouched
+    work.quit()
+    assert (first.wait().code, second.wait().code) == (0, 0)

@@ -115,3 +115,14 @@ def test_a_job_whose_record_is_deleted_runs_on_and_ends_with_its_owner(box: Box)
     owner.quit()
     assert (box.report()["cause"], box.report()["outcome"]) == ("owner", "empty")
     box.await_empty()
+
+
+def test_a_live_job_with_a_garbled_record_is_skipped_by_the_stops_that_cover_it(box: Box) -> None:
+    job = box.start("-w w actor leader")
+    leader = Actor("leader")
+    with live_record(box, job).open("a") as record:
+        record.write("garbage\n")
+    assert box.json("stop -w w --then 'touch removed'", code=1)["skipped"] == [job]
+    assert box.json("stop -w other")["skipped"] == []
+    assert leader.untouched
+    assert not Path("removed").exists()

@@ -112,3 +112,15 @@ def test_it_can_remove_what_an_outside_daemon_holds(box: Box) -> None:
     front.signal(signal.SIGKILL)
     box.await_empty()
     assert container.signals == ["TERM"]
+
+
+def test_a_keeper_killed_during_the_hook_does_not_release_the_waiters_early(box: Box) -> None:
+    job = box.start("--on-end 'exec actor hook --deaf' actor leader")
+    leader = Actor("leader")
+    keeper = leader.keeper
+    leader.quit()
+    hook = Actor("hook")
+    settle()
+    os.kill(keeper, signal.SIGKILL)
+    box.tenure("wait", job)
+    assert not hook.alive

@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from support import Actor, Box, Channel, Container, named, until
+from support.processes import kill_together, process_table
 
 TREE = "env -i /tmp/bin/actor daemon --detach --private; actor child & exec actor leader"
 
@@ -208,3 +209,29 @@ def test_a_live_job_in_another_pid_namespace_is_stopped_through_its_keeper(box: 
     Actor("init")
     assert box.json("stop -w w")["outcome"] == "empty"
     assert (named("leader"), len(named("init"))) == ([], 1)
+
+
+def test_an_unmarked_job_is_not_forgotten_by_the_stop_that_could_not_end_it(box: Box) -> None:
+    box.start("-w w actor leader", limits={resource.RLIMIT_RSS: 1 << 30})
+    box.crash(Actor("leader"))
+    for command in ("stop -w w", "stop -w w", "gc"):
+        assert verdicts(box.json(command, code=1)) == {("unverified", "unmarked")}
+    assert box.jobs() == {}
+
+
+def test_more_members_than_descriptors(box: Box) -> None:
+    for number in range(8):
+        box.start(f"actor leader{number} --fan 10")
+    box.crash(*(Actor(f"leader{number}") for number in range(8)))
+    assert verdicts(box.json("stop --all", limits={resource.RLIMIT_NOFILE: 32})) == RECOVERED
+    box.await_empty()
+
+
+@pytest.mark.root
+def test_a_zombie_under_a_pid_1_that_never_reaps_is_no_survivor(box: Box) -> None:
+    container = Container(box, "sh -c 'tenure start actor leader; exec actor init'")
+    Actor("leader"), Actor("init")
+    (leader,) = named("leader")
+    keeper = process_table()[leader].parent
+    kill_together(process_table()[keeper].parent, keeper)
+    assert verdicts(container.enter("tenure stop --all --json").wait().json) == RECOVERED

@@ -118,3 +118,10 @@ def test_signalling_a_leader_that_is_gone_reaches_no_one_else(box: Box) -> None:
     box.tenure("signal --members", job, "USR2")
     server.await_event("USR2")
     assert server.signals == ["USR2"]
+
+
+def test_many_signals_at_once_are_all_answered(box: Box) -> None:
+    job = box.start("actor leader")
+    Actor("leader")
+    senders = [box.launch("signal", job, "USR1") for _ in range(60)]
+    assert [sender.wait().err for sender in senders] == [""] * 60

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tenure_os::procfs::{self, Family, Stat, Table};
 use tenure_os::{Poll, Process, me, now};
-use tenure_proto::{Outcome, Pid, Policy, Reason, Report, Signal, Survivor};
+use tenure_proto::{Identity, Outcome, Pid, Policy, Reason, Report, Signal, Survivor};
 
 use crate::ladder::{Ladder, Rung};
 use crate::round::{Census, Ground, Marks, Member, round};
@@ -40,36 +40,23 @@ pub struct Hunt<'a> {
     marks: Marks,
     grace: Option<Duration>,
     census: Census,
+    /// Those that were seen among the newest pids.
+    glimpsed: BTreeSet<Identity>,
     is_over: bool,
 }
 
 impl Ground for Quarry<'_> {
     fn claim(&mut self, pid: Pid, parent: Option<&Member>) -> Option<Member> {
-        if let Some(process) = self.held.get(&pid) {
-            return Some(Member { stat: process.stat().ok()?, process: Rc::clone(process) });
-        }
-        if pid == 1 || self.exempt.contains(&pid) {
-            return None;
-        }
-        let pinned = Process::pin(pid);
-        let stat = procfs::stat(pid).ok().filter(Stat::is_alive)?;
-        let is_child_of = |parent: &Member| stat.parent == parent.stat.pid && parent.process.exists();
-        ((self.with_descendants && parent.is_some_and(is_child_of)) || (self.wanted)(&stat, &self.table))
-            .then_some(())?;
-        match pinned {
-            // Last, so that everything that was read was about the pinned process.
-            Ok(process) => {
-                let process = Rc::new(Some(process).filter(Process::exists)?);
-                self.held.insert(pid, Rc::clone(&process));
-                Some(Member { process, stat })
-            }
-            Err(error) => {
+        self.try_claim(pid, parent).unwrap_or_else(|error| {
+            // Running out of descriptors must not pass for having found nobody.
+            if !procfs::is_gone(&error) && error.kind() != io::ErrorKind::PermissionDenied {
                 let reason =
                     if error.kind() == io::ErrorKind::Unsupported { Reason::NoPidfd } else { Reason::StillRunning };
-                self.unreached.push(Survivor { pid, name: stat.name, reason });
-                None
+                let name = self.table.get(&pid).map_or_else(|| "?".into(), |stat| stat.name.clone());
+                self.unreached.push(Survivor { pid, name, reason });
             }
-        }
+            None
+        })
     }
 
     fn children(&self, parent: &Stat) -> Vec<Pid> {
@@ -78,6 +65,26 @@ impl Ground for Quarry<'_> {
 }
 
 impl Quarry<'_> {
+    fn try_claim(&mut self, pid: Pid, parent: Option<&Member>) -> io::Result<Option<Member>> {
+        if let Some(process) = self.held.get(&pid) {
+            return Ok(Some(Member { stat: process.stat()?, process: Rc::clone(process) }));
+        }
+        if pid == 1 || self.exempt.contains(&pid) {
+            return Ok(None);
+        }
+        // The read needs a descriptor of its own, so the pins can never take the last one.
+        let (pinned, stat) = (Process::pin(pid), procfs::stat(pid)?);
+        let is_child_of = |parent: &Member| stat.parent == parent.stat.pid && parent.process.exists();
+        let is_descendant = self.with_descendants && parent.is_some_and(is_child_of);
+        if !stat.is_alive() || !(is_descendant || (self.wanted)(&stat, &self.table)) {
+            return Ok(None);
+        }
+        // Last, so that everything that was read was about the pinned process.
+        let Some(process) = Some(pinned?).filter(Process::exists).map(Rc::new) else { return Ok(None) };
+        self.held.insert(pid, Rc::clone(&process));
+        Ok(Some(Member { process, stat }))
+    }
+
     /// Pins everyone before anyone is signalled: a descendant with no mark can be found only while its parent lives.
     /// Returns those whose parent is not among them.
     fn gather(&mut self) -> Vec<Pid> {
@@ -118,6 +125,7 @@ impl<'a> Hunt<'a> {
             marks: None,
             grace: None,
             census: Census::default(),
+            glimpsed: BTreeSet::new(),
             is_over: false,
         }
     }
@@ -174,7 +182,9 @@ impl<'a> Hunt<'a> {
 
     /// Acts on a process that is too new for the last scan.
     fn pounce(&mut self, stat: &Stat) {
-        if self.quarry.held.contains_key(&stat.pid) || !(self.quarry.wanted)(stat, &self.quarry.table) {
+        let is_known = self.quarry.held.contains_key(&stat.pid) || self.quarry.exempt.contains(&stat.pid);
+        // A zombie is news once: it may have forked. Under a PID 1 that never reaps, it stays for ever.
+        if is_known || !(self.quarry.wanted)(stat, &self.quarry.table) || !self.glimpsed.insert(stat.identity()) {
             return;
         }
         let rung = self.ladder.rung(now());
@@ -184,8 +194,8 @@ impl<'a> Hunt<'a> {
             let census = round(&mut self.ladder, &mut self.quarry, vec![stat.pid], self.marks, |_| {});
             if census.spared.is_empty() {
                 self.is_over = rung == Rung::Overdue;
-                self.census.alive =
-                    vec![Survivor { pid: stat.pid, name: stat.name.clone(), reason: Reason::StillRunning }];
+                let name = stat.name.clone();
+                self.census.alive.push(Survivor { pid: stat.pid, name, reason: Reason::StillRunning });
             }
         }
     }
@@ -207,7 +217,9 @@ pub fn pursue(hunts: &mut [Hunt<'_>]) -> io::Result<()> {
         } else if open.iter().all(|hunt| !hunt.is_over) {
             std::thread::sleep(BETWEEN_ROUNDS);
         }
-        open.retain(|hunt| !hunt.is_over);
+        for hunt in open.extract_if(.., |hunt| hunt.is_over) {
+            hunt.quarry.held.clear();
+        }
     }
     Ok(())
 }

@@ -36,6 +36,7 @@ pub struct Progress {
     pub cause: Option<Cause>,
     pub report: Option<Report>,
     pub is_hooked: bool,
+    pub hook: Option<Pid>,
     pub is_released: bool,
 }
 
@@ -66,7 +67,7 @@ impl Job {
             }
             Note::Settled(report) => progress.report = Some(*report),
             Note::Reported => self.outlets = Outlets::default(),
-            Note::Hooked => progress.is_hooked = true,
+            Note::Hooked(front) => (progress.is_hooked, progress.hook) = (true, front),
             Note::Released => progress.is_released = true,
             Note::Answered => self.recorder.iter_mut().for_each(Recorder::hang_up),
         }

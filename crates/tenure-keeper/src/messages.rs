@@ -78,7 +78,8 @@ pub enum Note {
     Settled(Box<Report>),
     /// `--report` and `--events` have had their last line.
     Reported,
-    Hooked,
+    /// The hook is about to start; then, it has, with this front.
+    Hooked(Option<Pid>),
     /// The front has been told to return.
     Released,
     /// Those who wait on the FIFO have their answer.

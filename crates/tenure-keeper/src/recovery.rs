@@ -117,21 +117,19 @@ pub fn recover(store: &Store, crashed: &[Record], grace: Option<Duration>) -> Re
     }
 
     for (job, report) in &reports {
-        // Survivors can be tried again, and so can a job of another PID namespace, by someone who is in it.
-        let is_closed = |record: &&Record| {
-            record.state() == State::Crashed
-                && (report.outcome == Outcome::Empty || record.header.machine == here)
-                && report.outcome != Outcome::Survivors
-                && report.reason != Some(Reason::NoRecord)
-        };
+        // Anything less stays listed, or the next stop would find no jobs and call that a proof.
+        let is_closed = |record: &&Record| record.state() == State::Crashed && report.is_stopped();
         if let Some(record) = archive.0.get(*job).filter(is_closed) {
-            store.close(
-                job,
-                Some(&Status { state: State::Ended, report: Some(report.clone()), ..record.status.clone() }),
-            );
+            close(record, report);
         }
     }
     Ok(reports.into_values().collect())
+}
+
+/// Finishes a crashed job's record.
+pub fn close(record: &Record, report: &Report) {
+    let status = Status { state: State::Ended, report: Some(report.clone()), ..record.status.clone() };
+    record.store.close(record.job(), Some(&status));
 }
 
 /// The report, where the record gives no ground for a signal.

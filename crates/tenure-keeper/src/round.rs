@@ -71,6 +71,7 @@ pub fn round(
     mut announce: impl FnMut(&Step),
 ) -> Census {
     let mut census = Census::default();
+    ladder.round_begins(now());
     // Newest first: that is where a process that keeps forking and exiting is.
     let mut stack: Vec<(Pid, Option<Rc<Parent>>)> = roots.into_iter().map(|pid| (pid, None)).collect();
     while let Some((pid, parent)) = stack.pop() {

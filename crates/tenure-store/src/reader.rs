@@ -2,11 +2,11 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 
 use tenure_os::{Changes, Open};
-use tenure_proto::record::{Header, Request, State, Status};
+use tenure_proto::record::{Answer, Header, Request, State, Status};
 use tenure_proto::{Code, Error, JobId, Outcome, Report, Result, Text, VERSION, json_line};
 
 use crate::Store;
@@ -32,6 +32,8 @@ pub struct Damage {
     pub job: Option<JobId>,
     pub path: Text,
     pub why: String,
+    /// If that much can be read.
+    pub header: Option<Box<Header>>,
     pub held: bool,
 }
 
@@ -106,7 +108,10 @@ impl Store {
 
     fn load(&self, directory: &str, name: &str) -> Option<Result<Record, Damage>> {
         let file = format!("{directory}/{name}");
-        let damage = |why, held| Damage { job: name.parse().ok(), path: self.path().join(&file).into(), why, held };
+        let damage = |why, held| {
+            let header = self.lines(&file).next().and_then(|line| serde_json::from_slice(&line).ok());
+            Damage { job: name.parse().ok(), path: self.path().join(&file).into(), why, header, held }
+        };
         let read = || {
             let opened = self.dir.open(&file, Open::Read)?;
             // The lock first: if it is free, what we read next is final.
@@ -125,6 +130,11 @@ impl Store {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
             Err(error) => Err(damage(format!("cannot be read ({error})"), true)),
         })
+    }
+
+    fn lines(&self, file: &str) -> impl Iterator<Item = Vec<u8>> {
+        let lines = |file: File| io::BufReader::new(file.take(MAX_RECORD_BYTES)).split(b'\n').map_while(io::Result::ok);
+        self.dir.open(file, Open::Read).into_iter().flat_map(lines)
     }
 
     /// `None` if there is no such record.
@@ -184,6 +194,14 @@ impl Record {
     /// Whether a keeper holds members for it, or is about to.
     pub fn is_live(&self) -> bool {
         self.held && !self.retired && self.final_report().is_none()
+    }
+
+    /// The keeper's answer to a request, which on a busy job may be some way back.
+    pub fn answer(&self, ticket: u32) -> Option<Answer> {
+        let file = format!("{}/{}", if self.retired { "done" } else { "live" }, self.job());
+        let statuses = self.store.lines(&file).filter_map(|line| serde_json::from_slice::<Status>(&line).ok());
+        let mut answers = self.status.answers.iter().cloned().chain(statuses.flat_map(|status| status.answers));
+        answers.find(|answer| answer.ticket == ticket)
     }
 
     pub fn can(&self, capability: &str) -> bool {

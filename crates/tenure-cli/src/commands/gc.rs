@@ -1,5 +1,6 @@
 use serde::Serialize;
 use tenure::ops;
+use tenure_os::me::with_many_descriptors;
 use tenure_proto::answer::Stopped;
 use tenure_proto::{Result, Span};
 
@@ -26,8 +27,7 @@ struct Collected<'a> {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        tenure_os::me::raise_descriptor_limit();
-        let (stopped, pruned) = ops::gc(self.grace.map(|span| span.0))?;
+        let (stopped, pruned) = with_many_descriptors(|| ops::gc(self.grace.map(|span| span.0)))?;
         output::warn(&stopped.warnings);
         self.out.show(&Collected { stopped: &stopped, pruned }, |_| {
             let (crashed, finished) =

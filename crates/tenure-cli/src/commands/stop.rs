@@ -2,6 +2,7 @@ use std::os::fd::AsFd;
 use std::process::Stdio;
 
 use tenure::ops::{self, Target};
+use tenure_os::me::with_many_descriptors;
 use tenure_proto::record::Scope;
 use tenure_proto::{Context, Error, Outcome, Result, Span, Text, Token};
 
@@ -76,7 +77,9 @@ impl Args {
             return Ok(0);
         }
         let mut waiting = Waiting::new();
-        let (stopped, _barriers) = ops::stop(&target, self.grace.map(|span| span.0), &mut |jobs| waiting.show(jobs))?;
+        let (stopped, _barriers) = with_many_descriptors(|| {
+            ops::stop(&target, self.grace.map(|span| span.0), &mut |jobs| waiting.show(jobs))
+        })?;
         drop(waiting);
         output::warn(&stopped.warnings);
         self.out.show(&stopped, |stopped| match show::stopped(stopped) {

@@ -1,4 +1,5 @@
 use tenure::ops;
+use tenure_os::me::with_many_descriptors;
 use tenure_proto::{Outcome, Result, Span, Text};
 
 use super::achieved;
@@ -27,8 +28,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let swept = if self.kill {
-            tenure_os::me::raise_descriptor_limit();
-            ops::end_strays(&self.directory, self.deleted, self.grace.map(|span| span.0))?
+            with_many_descriptors(|| ops::end_strays(&self.directory, self.deleted, self.grace.map(|span| span.0)))?
         } else {
             ops::strays(&self.directory, self.deleted)?
         };

@@ -1,4 +1,5 @@
 use tenure::ops::{self, Occupants};
+use tenure_os::me::with_many_descriptors;
 use tenure_proto::{Result, Span, Text};
 
 use crate::output::{self, Out};
@@ -39,7 +40,9 @@ impl Command {
             _ => Occupants::Refuse,
         };
         let (grace, mut waiting) = (args.grace.map(|span| span.0), Waiting::new());
-        let removed = ops::remove_worktree(&args.path, args.force, occupants, grace, &mut |jobs| waiting.show(jobs))?;
+        let removed = with_many_descriptors(|| {
+            ops::remove_worktree(&args.path, args.force, occupants, grace, &mut |jobs| waiting.show(jobs))
+        })?;
         drop(waiting);
         output::warn(&removed.stopped.warnings);
         args.out.show(&removed, |removed| {

@@ -112,6 +112,10 @@ impl Keeper {
                 if !to_group || leader.and_then(|leader| leader.group()) != Some(self.group) {
                     self.forward(signal);
                 }
+                if signal.suspends() && !self.front_is_suspended {
+                    self.suspension = Some(signal);
+                    self.mirror_suspension();
+                }
                 // With no leader to take it, Ctrl-C must still end the wait for leftovers.
                 if self.leader_has_exited() && matches!(signal, Signal::INT | Signal::QUIT | Signal::HUP) {
                     self.stop(Cause::Signal, None);
@@ -183,16 +187,14 @@ impl Keeper {
                 Change::Exited(exit) if is_leader => self.leader_exited(exit),
                 Change::Exited(exit) if self.hook == Ok(pid) => self.hook = Err(exit),
                 Change::Exited(_) => self.pace.hurry(),
-                Change::Stopped(signal)
-                    if is_leader && signal.suspends() && !self.is_stopping() && !self.job.mode.is_detached() =>
-                {
-                    if let Some(front) = &mut self.above.front {
-                        front.send(&News::Suspended(signal));
-                        front.bell.knock();
-                    }
+                Change::Stopped(signal) if is_leader => {
+                    self.leader_is_stopped = true;
+                    self.suspension = Some(signal).filter(|signal| signal.suspends()).or(self.suspension);
+                    self.mirror_suspension();
                 }
                 Change::Continued if is_leader => {
-                    self.above.front.iter_mut().for_each(|front| front.rouse(&News::Continued))
+                    (self.leader_is_stopped, self.suspension, self.front_is_suspended) = (false, None, false);
+                    self.above.front.iter_mut().for_each(|front| front.rouse(&News::Continued));
                 }
                 Change::Stopped(_) | Change::Continued => {}
             }
@@ -200,9 +202,27 @@ impl Keeper {
         tenure_os::Signals::raise(Signal::CHLD);
     }
 
+    /// The caller's shell gets its prompt back only when the front stops. A leader such as `top` catches TSTP and then
+    /// stops itself with STOP, and there may be no leader left to stop.
+    fn mirror_suspension(&mut self) {
+        let is_due = (self.leader_is_stopped || self.leader_has_exited()) && !self.is_stopping();
+        if let Some(signal) = self.suspension.take_if(|_| is_due)
+            && let Some(front) = self.above.front.as_mut().filter(|_| !self.job.mode.is_detached())
+        {
+            front.send(&News::Suspended(signal));
+            front.bell.knock();
+            self.front_is_suspended = self.leader_is_stopped;
+        }
+    }
+
     fn leader_exited(&mut self, exit: Exit) {
         self.check_launch();
         self.note(Note::Exited(exit));
+        // A front that mirrors a stop must not outlast the leader that it mirrors.
+        if std::mem::take(&mut self.front_is_suspended) {
+            self.above.front.iter_mut().for_each(|front| front.rouse(&News::Continued));
+        }
+        (self.leader_is_stopped, self.suspension) = (false, None);
         if let Some(leader) = self.job.leader() {
             self.job.outlets.emit(Event::Exited { job: self.job.header.job.clone(), leader });
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tenure_os::{Process, me, now, random};
-use tenure_proto::{Exit, JobId, Signal, Span, Spec};
+use tenure_proto::{Exit, JobId, Moment, Signal, Span, Spec};
 
 use super::Keeper;
 use crate::messages::Note;
@@ -16,9 +16,15 @@ const HOOK_GRACE: Duration = Duration::from_secs(1);
 impl Keeper {
     /// Returns a complaint if it failed.
     pub(super) fn run_hook(&mut self) -> Option<String> {
-        let spec = self.hook_spec().filter(|_| !self.job.progress.is_hooked)?;
+        if self.job.progress.is_hooked {
+            // The keeper died meanwhile. The hook has lost its owner, and is on its way out.
+            self.hook = Ok(self.job.progress.hook.filter(|&front| Process::child(front).is_some())?);
+            self.await_hook(Some(now() + 3 * HOOK_GRACE));
+            return None;
+        }
+        let spec = self.hook_spec()?;
         // Announced first: after a crash it is better not to have run than to run twice.
-        self.note(Note::Hooked);
+        self.note(Note::Hooked(None));
         self.above.flush_notes();
         self.publish();
 
@@ -37,9 +43,9 @@ impl Keeper {
             Ok(front) => self.hook = Ok(front),
             Err(error) => return Some(format!("cannot start the --on-end hook: {error}")),
         }
-        while self.hook.is_ok() && deadline.is_none_or(|deadline| now() < deadline) {
-            self.turn(deadline);
-        }
+        self.note(Note::Hooked(self.hook.ok()));
+        self.above.flush_notes();
+        self.await_hook(deadline);
         let how = match self.hook {
             Err(exit) if exit.success() => return None,
             Err(Exit { code: Some(124), .. }) => "timed out".to_owned(),
@@ -52,6 +58,23 @@ impl Keeper {
         };
         let log = if self.job.recorder.is_some() { format!("; see `tenure logs {id}`") } else { String::new() };
         Some(format!("the --on-end hook {how}{log}"))
+    }
+
+    fn await_hook(&mut self, deadline: Option<Moment>) {
+        // The hook's timeout allows only for the outer deadline that was known when it started.
+        let mut heeded = self.outer_deadline;
+        while let Ok(front) = self.hook
+            && deadline.is_none_or(|deadline| now() < deadline)
+        {
+            let unheeded = self.outer_deadline.filter(|_| self.outer_deadline != heeded);
+            let stop_at = unheeded.map(|outer| Moment(outer.0.saturating_sub(HOOK_GRACE)));
+            if stop_at.is_some_and(|at| now() >= at) {
+                heeded = self.outer_deadline;
+                Process::child(front).into_iter().for_each(|front| drop(front.send(Signal::TERM)));
+            } else {
+                self.turn(deadline.into_iter().chain(stop_at).min());
+            }
+        }
     }
 
     fn hook_spec(&self) -> Option<Spec> {

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use tenure_os::{Launched, Program, Stdio, me};
 use tenure_proto::record::{State, Status};
-use tenure_proto::{Cause, Error, Exit, Identity, Moment, Outcome, Pid};
+use tenure_proto::{Cause, Error, Exit, Identity, Moment, Outcome, Pid, Signal};
 
 use crate::job::Job;
 use crate::ladder::Rung;
@@ -89,6 +89,11 @@ pub struct Keeper {
     pace: Pace,
     census: Census,
 
+    leader_is_stopped: bool,
+    /// A stop of job control that the front has yet to mirror.
+    suspension: Option<Signal>,
+    front_is_suspended: bool,
+
     /// What it takes to run the command again, in a background job.
     again: Option<(&'static Program, Stdio)>,
     wants_restart: bool,
@@ -132,6 +137,9 @@ impl Keeper {
             linger_until: None,
             pace: Pace::default(),
             census: Census::default(),
+            leader_is_stopped: false,
+            suspension: None,
+            front_is_suspended: false,
             again: None,
             wants_restart: false,
             verdict: None,

@@ -98,6 +98,8 @@ pub struct Ladder {
     policy: Policy,
     sieve: Sieve,
     schedule: Option<Schedule>,
+    /// When KILL was first tried. A keeper that was held up past its deadline still owes the members their kill wait.
+    killing_since: Option<Moment>,
     leader: Option<Pid>,
     leader_lives: bool,
     ledger: BTreeMap<Identity, Entry>,
@@ -117,6 +119,7 @@ impl Ladder {
             policy: policy.clone(),
             sieve: Sieve::new(&policy.spare, session),
             schedule: None,
+            killing_since: None,
             leader: None,
             leader_lives: false,
             ledger: BTreeMap::new(),
@@ -138,7 +141,7 @@ impl Ladder {
     /// Forgets the last stop, except whom it spared.
     pub fn rest(&mut self) {
         self.ledger.retain(|_, entry| matches!(entry.last, Action::Spare { .. }));
-        (self.schedule, self.elders, self.shielded) = Default::default();
+        (self.schedule, self.killing_since, self.elders, self.shielded) = Default::default();
     }
 
     pub fn live_leader(&self) -> Option<Pid> {
@@ -166,11 +169,21 @@ impl Ladder {
     pub fn rung(&self, now: Moment) -> Rung {
         match self.schedule {
             None => Rung::Idle,
-            Some(Schedule { kill_at, .. }) if now >= kill_at + self.policy.kill_wait.0 => Rung::Overdue,
+            Some(_) if self.overdue_at().is_some_and(|at| now >= at) => Rung::Overdue,
             Some(Schedule { kill_at, .. }) if now >= kill_at => Rung::Kill,
             Some(Schedule { everyone_at, .. }) if now >= everyone_at || !self.leader_lives => Rung::Everyone,
             Some(_) => Rung::Leader,
         }
+    }
+
+    pub fn round_begins(&mut self, now: Moment) {
+        if self.rung(now) == Rung::Kill {
+            self.killing_since.get_or_insert(now);
+        }
+    }
+
+    fn overdue_at(&self) -> Option<Moment> {
+        Some(self.killing_since? + self.policy.kill_wait.0)
     }
 
     /// When the clock alone next changes the rung.
@@ -179,7 +192,7 @@ impl Ladder {
         match self.rung(now) {
             Rung::Leader => Some(schedule.everyone_at),
             Rung::Everyone => Some(schedule.kill_at),
-            Rung::Kill => Some(schedule.kill_at + self.policy.kill_wait.0),
+            Rung::Kill => self.overdue_at(),
             Rung::Idle | Rung::Overdue => None,
         }
     }
@@ -224,12 +237,16 @@ impl Ladder {
             }
             // It might be one that the user wants spared. When unsure, signal nothing.
             _ if seen.name.is_none() && self.sieve.needs_names() && !is_leader => Verdict::default(),
-            // It reads the output of processes that we may be sparing too, and leaves when they do.
-            _ if has_role(role::DRAIN) && self.may_spare() && (self.has_spared || rung < Rung::Kill) => {
+            // It keeps other members from SIGPIPE, and leaves when they do.
+            _ if has_role(role::DRAIN) && (self.has_spared || rung < Rung::Kill) => {
                 Verdict { is_spared: self.has_spared, ..Verdict::default() }
             }
             _ if has_role(role::KEEPER) && !self.is_past_patience(now, last) => {
                 Verdict { step: self.hand_over(now, last).map(step), ..Verdict::default() }
+            }
+            // To kill these first would have the nested job report a crash.
+            _ if (has_role(role::GUARD) || has_role(role::SERVICE)) && !self.is_past_patience(now, last) => {
+                Verdict { step: self.hand_over(now, last).map(step), visit: all(), is_spared: false }
             }
             Rung::Kill | Rung::Overdue => Verdict { step: Some(step(Action::Kill)), visit: all(), is_spared: false },
             Rung::Everyone => {

@@ -87,11 +87,14 @@ pub fn rename(name: &CStr) -> io::Result<Identity> {
     Ok(stat.identity())
 }
 
-/// For commands that hold a descriptor for each of many processes or jobs.
-pub fn raise_descriptor_limit() {
-    let mut limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
-    limit.current = limit.maximum;
-    let _ = rustix::process::setrlimit(rustix::process::Resource::Nofile, limit);
+/// Runs `work` with as many descriptors as the hard limit allows. Recovery holds one for each process.
+pub fn with_many_descriptors<T>(work: impl FnOnce() -> T) -> T {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let usual = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: usual.maximum, ..usual });
+    let result = work();
+    let _ = setrlimit(Resource::Nofile, usual);
+    result
 }
 
 /// Gives the child's pid in the parent, and `None` in the child. The process must have only one thread.

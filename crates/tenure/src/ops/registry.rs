@@ -22,6 +22,7 @@ fn from_other_boot(record: &Record, here: &Machine) -> Option<Damage> {
         job: Some(record.job().clone()),
         path: record.store.path().join("live").join(record.job().as_str()).into(),
         why: "is from another boot; `tenure gc` clears it away".to_owned(),
+        header: Some(Box::new(record.header.clone())),
         held: record.held,
     })
 }

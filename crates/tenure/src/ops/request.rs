@@ -37,8 +37,8 @@ pub(super) fn ask(record: &Record, capability: &str, make: impl FnOnce(u32) -> R
     loop {
         let is_closed = Poll::default().closed(&line).until(now() + pause).wait().is_closed(&line);
         let record = record.reread().ok_or_else(ended)?;
-        match record.status.answers.iter().find(|answer| answer.ticket == ticket) {
-            Some(answer) => return answer.error.clone().map_or(Ok(()), Err),
+        match record.answer(ticket) {
+            Some(answer) => return answer.error.map_or(Ok(()), Err),
             None if is_closed => return Err(ended()),
             None if began.until(now()) > PATIENCE => {
                 return Err(Error::new(Code::Timeout, format!("the keeper of job {job} did not answer")));

@@ -1,6 +1,6 @@
 //! `stop` and `gc`
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use tenure_keeper::recovery;
@@ -8,7 +8,7 @@ use tenure_os::now;
 use tenure_proto::answer::{JobInfo, Stopped};
 use tenure_proto::record::{Request, Scope, State};
 use tenure_proto::{Error, JobId, Moment, Outcome, Reason, Report, Result, Text};
-use tenure_store::{Barrier, Record, Store, workspace};
+use tenure_store::{Barrier, Damage, Record, Store, workspace};
 
 use super::Progress;
 use super::registry::Registry;
@@ -86,10 +86,10 @@ impl Target {
         // A job whose hook calls us has ended already.
         let mut skipped: Vec<JobId> =
             inside.iter().filter(|record| record.final_report().is_none()).map(|record| record.job().clone()).collect();
-        if scope == Scope::All {
-            skipped
-                .extend(registry.damaged.iter().filter(|damage| damage.held).filter_map(|damage| damage.job.clone()));
-        }
+        // Somebody holds it, so it is alive, and it may be one of these.
+        let may_be_covered =
+            |damage: &&Damage| damage.held && damage.header.as_ref().is_none_or(|header| scope.covers(header));
+        skipped.extend(registry.damaged.iter().filter(may_be_covered).filter_map(|damage| damage.job.clone()));
         Ok((chosen.into_iter().cloned().collect(), skipped))
     }
 }
@@ -118,7 +118,20 @@ pub fn stop(target: &Target, grace: Option<Duration>, progress: Progress<'_>) ->
 
     let registry = Registry::of(stores)?;
     let (records, skipped) = target.select(&registry)?;
-    let mut stopped = end_all(records, grace, progress);
+    let mut met: BTreeSet<JobId> = records.iter().map(|record| record.job().clone()).collect();
+    let mut stopped = end_all(records, grace, scope.is_none(), progress);
+    // The barrier lets through what a stopping job starts. If a spared process started it, it has outlived that job.
+    for _ in 0..if scope.is_some() && !met.is_empty() { 8 } else { 0 } {
+        let mut late = target.select(&Registry::of(registry.stores.clone())?)?.0;
+        late.retain(|record| record.status.leader.is_some() && record.is_live() && met.insert(record.job().clone()));
+        if late.is_empty() {
+            break;
+        }
+        let more = end_all(late, grace, false, progress);
+        stopped.outcome = stopped.outcome.max(more.outcome);
+        stopped.jobs.extend(more.jobs);
+        stopped.warnings.extend(more.warnings);
+    }
     stopped.skipped = skipped;
     stopped.warnings.extend(registry.warnings());
     if let Some(error) = trouble {
@@ -133,7 +146,7 @@ pub fn stop(target: &Target, grace: Option<Duration>, progress: Progress<'_>) ->
 
 /// As [`stop`] for named jobs, for a caller that has their records and so need not read all the others.
 pub fn stop_records(records: Vec<Record>, grace: Option<Duration>) -> Stopped {
-    end_all(records, grace, &mut |_| {})
+    end_all(records, grace, true, &mut |_| {})
 }
 
 /// Recovers every crashed job, and prunes. Also gives how many finished jobs were forgotten.
@@ -143,7 +156,13 @@ pub fn gc(grace: Option<Duration>) -> Result<(Stopped, usize)> {
     let crashed = registry.records.iter().filter(|record| record.state() == State::Crashed).cloned();
     let (skipped, crashed): (Vec<_>, Vec<_>) =
         crashed.partition(|record| enclosing.iter().any(|outer| outer.job() == record.job()));
-    let mut stopped = end_all(crashed, grace, &mut |_| {});
+    let mut stopped = end_all(crashed.clone(), grace, true, &mut |_| {});
+    // Nobody will ever find these members, and having said so, `gc` is the way to forget them.
+    for record in crashed.iter().filter(|record| record.header.machine == registry.here && record.header.mark.is_none())
+    {
+        let report = stopped.jobs.iter().find(|report| report.job == *record.job() && !report.is_stopped());
+        report.into_iter().for_each(|report| recovery::close(record, report));
+    }
     stopped.skipped = skipped.iter().map(|record| record.job().clone()).collect();
     stopped.warnings.extend(registry.warnings());
     let ended = registry.records.iter().filter(|record| record.state() == State::Ended);
@@ -153,9 +172,11 @@ pub fn gc(grace: Option<Duration>) -> Result<(Stopped, usize)> {
     Ok((stopped, registry.stores.iter().map(|store| store.prune(usize::MAX)).sum()))
 }
 
-fn end_all(records: Vec<Record>, grace: Option<Duration>, progress: Progress<'_>) -> Stopped {
+/// Another stop's own work (`--then`, git removing a worktree) is only waited for, unless it `was_named`.
+fn end_all(records: Vec<Record>, grace: Option<Duration>, was_named: bool, progress: Progress<'_>) -> Stopped {
     let (crashed, live): (Vec<_>, Vec<_>) = records.into_iter().partition(|record| record.state() == State::Crashed);
-    let mut waiting: VecDeque<Waiting> = live.into_iter().map(|record| Waiting::ask(record, grace)).collect();
+    let mut waiting: VecDeque<Waiting> =
+        live.into_iter().map(|record| Waiting::ask(record, grace, was_named)).collect();
     let mut stopped = Stopped::default();
     if !crashed.is_empty() {
         progress(&crashed);
@@ -214,9 +235,9 @@ struct Waiting {
 }
 
 impl Waiting {
-    fn ask(record: Record, grace: Option<Duration>) -> Self {
+    fn ask(record: Record, grace: Option<Duration>, was_named: bool) -> Self {
         // A request that cannot be sent shows as a keeper that does not answer.
-        if let Ok(Some(line)) = record.call() {
+        if let (true, Ok(Some(line))) = (was_named || !record.header.cleanup, record.call()) {
             let _ = line.send(&Request::Stop { grace_ms: grace.map(|grace| grace.as_millis() as u64) });
         }
         let header = &record.header;
