@@ -149,3 +149,9 @@ def test_a_report_larger_than_the_pipe_arrives_whole(box: Box) -> None:
     front = box.launch(f"run --report {report.flag} actor parent --detach --fan 300", inherit=[report])
     assert json.loads(report.read_to_end())["ended_total"] == 301
     assert front.wait().code == 0
+
+
+def test_bad_options_are_a_failed_event(box: Box) -> None:
+    box.tenure("run --events events -e NO_VALUE true", code=125)
+    event = box.report("events")
+    assert (event["event"], event["error"]["code"]) == ("failed", "usage")

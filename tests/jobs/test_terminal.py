@@ -175,3 +175,9 @@ def test_ctrl_z_gives_the_prompt_back(box: Box, job: str) -> None:
     until(lambda: all(process.state != "T" for process in process_table().values()), "fg")
     member.quit()
     shell.expect("status-0")
+
+
+def test_a_terminal_that_the_job_was_not_given_is_left_alone(box: Box) -> None:
+    shell = box.shell()
+    shell.send("tenure run --timeout 0.2 sleep 100 </dev/null >/dev/null 2>&1; echo status-$?\n")
+    assert "?1049l" not in str(shell.expect("status-124"))

@@ -80,15 +80,10 @@ pub struct Prepared {
 
 impl Prepared {
     pub fn new(spec: Spec, options: Options) -> Result<Self> {
-        spec.validate()?;
-        let for_run = Service { pty: options.stdio.is_terminal, size: spec.service.size, ..Service::default() };
-        if !options.mode.is_background() && spec.service != for_run {
-            return Err(Error::usage("checks, restarts, a port and an open stdin are for `start`; `init` has no pty"));
-        }
         let expects_namesake = spec.service.if_running.is_some_and(|policy| policy != IfRunning::Fail);
         // Events come first, so that a program that reads them learns why a start failed.
         let mut outlets = Outlets::default();
-        outlets.open_events(spec.events.as_ref())?;
+        outlets.open_events(spec.events.as_ref().filter(|place| !place.is_empty()))?;
         let mut recorder = None;
         match Self::assemble(spec, options, &mut outlets, &mut recorder) {
             Ok(mut prepared) => {
@@ -131,6 +126,11 @@ impl Prepared {
 
     fn assemble(spec: Spec, options: Options, outlets: &mut Outlets, recorder: &mut Option<Recorder>) -> Result<Self> {
         let mode = options.mode;
+        spec.validate()?;
+        let for_run = Service { pty: options.stdio.is_terminal, size: spec.service.size, ..Service::default() };
+        if !mode.is_background() && spec.service != for_run {
+            return Err(Error::usage("checks, restarts, a port and an open stdin are for `start`; `init` has no pty"));
+        }
         let descriptors =
             me::check_proc().context(Code::Unsupported, || "cannot hold a job without /proc".to_owned())?;
         let ties = Ties::new(&spec, matches!(mode, Mode::Foreground | Mode::Hook | Mode::Check))?;

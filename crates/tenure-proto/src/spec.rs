@@ -149,8 +149,14 @@ impl Spec {
         }
         let mut json = serde_json::Deserializer::from_str(text);
         let spec = serde_path_to_error::deserialize(&mut json).map_err(|error| {
-            let error = error.to_string();
-            bad(error.split(", expected one of").next().unwrap_or_default().chars().take(300).collect())
+            // Both parts can be as long as the spec, and the list of all fields is no help in one line.
+            let brief = |text: &str| text.chars().take(120).collect::<String>();
+            let why = brief(error.inner().to_string().split(", expected one of").next().unwrap_or_default());
+            bad(if error.path().iter().len() == 0 {
+                why
+            } else {
+                format!("{}: {why}", brief(&error.path().to_string()))
+            })
         })?;
         json.end().map_err(|error| bad(error.to_string()))?;
         Ok(spec)

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd};
 
+use rustix::stdio;
 use rustix::termios::{self, OptionalActions, Termios};
 use tenure_proto::Pid;
 
@@ -26,9 +27,11 @@ pub(super) fn foreground(file: &File) -> Option<Pid> {
 }
 
 impl Terminal {
-    /// A private, non-blocking handle, so it works whatever the standard descriptors are.
+    /// A private, non-blocking handle. `None` unless a standard descriptor is a terminal: a full-screen host that pipes
+    /// all three has not lent us its terminal.
     pub fn controlling() -> Option<Self> {
         use std::os::unix::fs::OpenOptionsExt;
+        [stdio::stdin(), stdio::stdout(), stdio::stderr()].into_iter().find(|&fd| termios::isatty(fd))?;
         let file = File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open("/dev/tty").ok()?;
         let settings = termios::tcgetattr(&file).ok()?;
         Some(Self { was_foreground: foreground(&file) == Some(me::group()), file, settings })
