@@ -1,0 +1,44 @@
+// Finding the tenure binary, and saying what is wrong with it.
+
+import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
+
+import { TenureError } from "./errors";
+
+const BUNDLED = join(__dirname, "..", "bin", "tenure");
+const ADVICE = "install the tenure package again, or set TENURE_BIN";
+
+/** The binary that a local workspace runs: `$TENURE_BIN`, else the package's own, else `tenure` on the PATH. */
+export function binaryPath(): string {
+  const chosen = process.env.TENURE_BIN;
+  if (chosen) return chosen.includes("/") ? resolve(chosen) : chosen;
+  return existsSync(BUNDLED) ? BUNDLED : "tenure";
+}
+
+/** For a binary that could not be executed. */
+export function launchError(binary: string, cause: NodeJS.ErrnoException): TenureError {
+  if (["EMFILE", "ENFILE", "EAGAIN", "ENOMEM"].includes(cause.code ?? "")) {
+    return new TenureError("system", `cannot start a process: ${cause.code}`, { cause });
+  }
+  const why = cause.code === "ENOENT" ? "it is missing" : (cause.code ?? cause.message);
+  return new TenureError("bad_helper", `cannot run the tenure binary ${binary}: ${why}; ${ADVICE}`, { cause });
+}
+
+/** For a binary that did not behave as this library's own does. */
+export function helperError(binary: string, symptom: string): Promise<TenureError> {
+  return new Promise((resolve) => {
+    const asked = execFile(binary, ["--version"], { timeout: 5000, killSignal: "SIGKILL" }, (_, output) => {
+      const version = /^tenure (\S+)/.exec(output)?.[1];
+      const verdict = version ? `is tenure ${version}, which is too old for this library` : "is not tenure";
+      resolve(new TenureError("bad_helper", `the binary ${binary} ${verdict} (${symptom}); ${ADVICE}`));
+    });
+    asked.stdin?.end();
+  });
+}
+
+/** The library sends only fields that it knows, so a tenure that does not know one is older. */
+export function isFromOlder({ code, message }: TenureError): boolean {
+  const isRefusal = code === "bad_spec" || code === "usage";
+  return code === "unknown_method" || (isRefusal && /(^|: )unknown field `/.test(message));
+}

@@ -1,0 +1,163 @@
+// A client of `tenure serve --stdio`. It keeps the event loop alive only while someone waits for an answer.
+
+import { spawn } from "node:child_process";
+import type { ChildProcess } from "node:child_process";
+import type { Socket } from "node:net";
+
+import { TenureError } from "./errors";
+import type { ErrorCode } from "./errors";
+import { MAX_LINE_BYTES, readMessages } from "./lines";
+import { abortable, atMost, checkAborted, Deferred, ignore } from "./promises";
+import type { Methods, Notifications } from "./schema";
+
+const PROTOCOL = 1;
+const STDERR_KEPT = 1000;
+
+export type Call = <Method extends keyof Methods>(
+  method: Method,
+  params: Methods[Method]["params"],
+  signal?: AbortSignal,
+) => Promise<Methods[Method]["result"]>;
+
+interface Message {
+  id?: number | null;
+  method?: string;
+  params?: unknown;
+  result?: unknown;
+  error?: { message?: string; data?: { code?: ErrorCode } };
+}
+
+export class Connection {
+  /** Why nothing more can be asked. */
+  failure: TenureError | undefined;
+  onEnded: (ended: Notifications["job/ended"]["params"]) => void = ignore;
+
+  readonly #name: string;
+  readonly #child: ChildProcess;
+  readonly #open = new Map<number, Deferred<unknown>>();
+  readonly #gone = new Deferred<void>();
+  #lastId = 0;
+  #waiting = 0;
+  #stderr = "";
+
+  /** A `detached` server is out of reach of the terminal's Ctrl-C, and of its prompts. */
+  constructor([program = "", ...args]: readonly string[], detached: boolean) {
+    this.#name = [program, ...args].join(" ");
+    const child = (this.#child = spawn(program, args, { detached }));
+    child.on("error", (cause) => {
+      this.#fail(new TenureError("disconnected", `cannot run ${program}: ${cause.message}`, { cause }));
+      this.#gone.resolve();
+    });
+    if (child.pid === undefined) return;
+
+    const closed = new Promise((resolve) => child.on("close", resolve));
+    const lose = async (): Promise<void> => {
+      // Whatever the command left behind may hold its pipes for ever.
+      await atMost(250, closed);
+      const status = child.signalCode ?? (child.exitCode === null ? "no exit" : `exit code ${child.exitCode}`);
+      const said = this.#stderr.trim().replace(/\s+/g, " ");
+      this.#fail(new TenureError("disconnected", `lost \`${this.#name}\` (${status})${said && `: ${said}`}`));
+    };
+    child.on("exit", () => {
+      void lose().then(() => {
+        child.stdio.forEach((stream) => stream?.destroy());
+        this.#gone.resolve();
+      });
+    });
+    child.stdout.on("end", () => void lose());
+    for (const stream of [child.stdin, child.stdout, child.stderr]) stream.on("error", ignore);
+    child.stderr.setEncoding("utf8").on("data", (text: string) => {
+      this.#stderr = (this.#stderr + text).slice(-STDERR_KEPT);
+    });
+    readMessages(
+      child.stdout,
+      (message) => this.#receive(message),
+      (start) => this.#refuse(`it printed ${start}`),
+    );
+    this.#hold(0);
+  }
+
+  /** Resolves once the command has exited. */
+  get gone(): Promise<void> {
+    return this.#gone.promise;
+  }
+
+  readonly call: Call = async (method, params, signal) => {
+    checkAborted(signal);
+    if (this.failure) throw this.failure;
+    const id = ++this.#lastId;
+    const line = Buffer.from(`${JSON.stringify({ jsonrpc: "2.0", id, method, params })}\n`);
+    // The server could not say which request it was refusing.
+    if (line.length > MAX_LINE_BYTES)
+      throw new TenureError("too_large", `${method}: the request is larger than 16 MiB`);
+    const answer = new Deferred<unknown>();
+    this.#open.set(id, answer);
+    this.#child.stdin?.write(line);
+    return (await this.#awaiting(abortable(answer.promise, signal))) as never;
+  };
+
+  async initialize(signal?: AbortSignal): Promise<void> {
+    const { protocol } = await this.call("initialize", {}, signal);
+    if (protocol !== PROTOCOL) throw this.#refuse(`it speaks protocol ${protocol}, and this library ${PROTOCOL}`);
+  }
+
+  /** The server answers what is open, ends the jobs that it owns, and exits. */
+  close(): Promise<void> {
+    this.hangUp();
+    return this.#awaiting(this.gone);
+  }
+
+  hangUp(): void {
+    this.failure ??= new TenureError("disconnected", "the connection was closed");
+    this.#child.stdin?.end();
+  }
+
+  /** For a command that has not proved to be a server, and so may not heed the end of its input. */
+  kill(): void {
+    this.hangUp();
+    this.#child.kill();
+  }
+
+  #receive({ id, method, params, result, error }: Message): void {
+    if (method === "job/ended") return this.onEnded(params as Notifications["job/ended"]["params"]);
+    if (id === undefined) return;
+    const failure = error && new TenureError(error.data?.code ?? "bad_helper", error.message ?? "unknown error");
+    if (id === null && failure) return this.#fail(failure);
+    const answer = this.#open.get(id ?? 0);
+    if (!answer || method !== undefined) return void this.#refuse("it sent something that is not an answer");
+    this.#open.delete(id ?? 0);
+    if (failure) answer.reject(failure);
+    else answer.resolve(result);
+  }
+
+  #refuse(why: string): TenureError {
+    const error = new TenureError("bad_helper", `\`${this.#name}\` is not a tenure server that can be used: ${why}`);
+    this.#fail(error);
+    return error;
+  }
+
+  #fail(error: TenureError): void {
+    this.failure ??= error;
+    for (const answer of this.#open.values()) answer.reject(error);
+    this.#open.clear();
+    this.#child.stdin?.end();
+  }
+
+  async #awaiting<T>(promise: Promise<T>): Promise<T> {
+    this.#hold(1);
+    try {
+      return await promise;
+    } finally {
+      this.#hold(-1);
+    }
+  }
+
+  #hold(change: number): void {
+    this.#waiting += change;
+    // A spawn that ran out of descriptors has no stdio at all.
+    const streams = (this.#child.stdio as unknown as (Socket | null)[] | undefined) ?? [];
+    for (const handle of [this.#child, ...streams.filter((stream) => !stream?.destroyed)]) {
+      handle?.[this.#waiting > 0 ? "ref" : "unref"]();
+    }
+  }
+}

@@ -1,0 +1,133 @@
+// `tenure run` or `tenure start` as a child, with two sockets after the caller's own stdio: one carries the spec, and
+// the other is the job's lease and brings its events back.
+
+import { spawn } from "node:child_process";
+import type { ChildProcess, SpawnOptions, StdioOptions } from "node:child_process";
+import type { Socket } from "node:net";
+import { text } from "node:stream/consumers";
+
+import { helperError, isFromOlder, launchError } from "./binary";
+import { TenureError } from "./errors";
+import type { ErrorCode } from "./errors";
+import { parseObject, readMessages } from "./lines";
+import { atMost, Deferred, ignore } from "./promises";
+import type { Report, Spec } from "./schema";
+
+export type Stdio = Exclude<StdioOptions, string>;
+
+interface Failure {
+  code: ErrorCode;
+  message: string;
+}
+
+type Event =
+  | { event: "started"; job: string }
+  | { event: "failed"; error: Failure }
+  | { event: "ended"; job: string; report: Report };
+
+export class Front {
+  readonly child: ChildProcess;
+  /** The job's id, once the command has been executed. */
+  readonly started = new Deferred<string>();
+  /** The first report. Under `leftovers: "keep"` the job goes on after it. */
+  readonly reported = new Deferred<Report>();
+  /** No tenure process has the lease any more, or we have no more use for it. */
+  readonly released = new Deferred<void>();
+  /** Why the command never ran, if tenure said so. */
+  failure: TenureError | undefined;
+
+  readonly #lease: Socket | undefined;
+  #waiting = 0;
+
+  constructor(binary: string, command: string[], spec: Spec, stdio: Stdio, options: SpawnOptions = {}) {
+    const [specFd, leaseFd] = [stdio.length, stdio.length + 1];
+    try {
+      const args = [...command, "--spec", `fd:${specFd}`];
+      this.child = spawn(binary, args, { ...options, stdio: [...stdio, "pipe", "pipe"] });
+    } catch (error) {
+      const cause = error as NodeJS.ErrnoException;
+      throw cause.syscall === undefined ? cause : launchError(binary, cause);
+    }
+    // A spawn that ran out of descriptors has no stdio at all.
+    const streams = this.child.stdio as unknown as Socket[] | undefined;
+    const [specSocket, lease] = streams?.splice(specFd, 2) ?? [];
+    if (this.child.pid === undefined || !specSocket || !lease) {
+      specSocket?.destroy();
+      lease?.destroy();
+      this.released.resolve();
+      return;
+    }
+
+    // The pid covers a lease that another process has come to hold, and the lease a worker thread that ends.
+    const owner = spec.owner ?? [`fd:${leaseFd}`, `pid:${process.pid}`];
+    specSocket.on("error", ignore).end(JSON.stringify({ ...spec, owner, events: `fd:${leaseFd}` }), () => {
+      specSocket.destroy();
+    });
+    this.#lease = lease.on("error", ignore).on("close", () => this.released.resolve());
+    lease.unref();
+    readMessages(lease, (event) => this.#hear(event as Event), ignore);
+  }
+
+  /** Waits for an event, or for the lease's end. Only then does the lease keep the event loop alive. */
+  async expect<T>(event: Deferred<T>): Promise<T | undefined> {
+    const hold = (change: number): void => {
+      this.#waiting += change;
+      if (!this.#lease?.destroyed) this.#lease?.[this.#waiting > 0 ? "ref" : "unref"]();
+    };
+    hold(1);
+    const value = await Promise.race([event.promise, this.released.promise]);
+    hold(-1);
+    return value ?? undefined;
+  }
+
+  /** Ends the job as this process's death would. Its events still come. */
+  disown(): void {
+    this.#lease?.end();
+  }
+
+  release(): void {
+    this.#lease?.destroy();
+  }
+
+  #hear(event: Event): void {
+    if (event.event === "started") {
+      this.started.resolve(event.job);
+    } else if (event.event === "failed") {
+      this.failure = new TenureError(event.error.code, event.error.message);
+    } else if (event.event === "ended") {
+      this.reported.resolve(event.report);
+    }
+  }
+}
+
+/** What `tenure start --json` printed. */
+export async function startAnswer(binary: string, child: ChildProcess): Promise<{ job: string; port?: number | null }> {
+  const exited = new Promise<string>((resolve, reject) => {
+    child.on("error", (cause) => reject(launchError(binary, cause)));
+    child.on("exit", (code, signal) => resolve(signal ?? `exit code ${code}`));
+  });
+  const printed = child.stdout ? text(child.stdout).catch(() => "") : Promise.resolve("");
+  const status = await exited;
+  await atMost(250, printed);
+  child.stdout?.destroy();
+  const { job, port, error } = (parseObject(await printed) ?? {}) as { job?: string; port?: number; error?: Failure };
+  if (job !== undefined) return { job, port };
+  if (child.signalCode) throw new TenureError("crashed", `tenure was killed by ${status} while the job was starting`);
+  if (!error) throw await helperError(binary, `${status} and no answer`);
+  const failure = new TenureError(error.code, error.message);
+  throw isFromOlder(failure) ? await helperError(binary, failure.message) : failure;
+}
+
+/**
+ * Why `tenure run` left without an event. It tells only the command's stderr of a spec that it refuses, so ask again in
+ * a way that gives an answer and cannot start anything: /dev/null is never accepted as an owner.
+ */
+export async function explainSilence(binary: string, spec: Spec, status: string): Promise<TenureError> {
+  try {
+    const probe = new Front(binary, ["start", "--json"], { ...spec, owner: ["fd:0"] }, ["ignore", "pipe", "ignore"]);
+    await startAnswer(binary, probe.child).finally(() => probe.release());
+  } catch (error) {
+    if (error instanceof TenureError && error.code !== "bad_owner") return error;
+  }
+  return new TenureError("crashed", `tenure left with ${status} before the command ran`);
+}

@@ -1,0 +1,155 @@
+// This machine. Jobs are started by the binary itself, and tied to this process. Everything else goes to a server that
+// holds no job, so it is started when there is a question and dismissed when there have been none for a while.
+
+import { isAbsolute } from "node:path";
+
+import { helperError, isFromOlder, launchError } from "./binary";
+import type { Capture } from "./capture";
+import { Adapter, toStdio } from "./child";
+import type { JobProcess, NativeOptions } from "./child";
+import { Connection } from "./connection";
+import type { Call } from "./connection";
+import { hasCode, TenureError } from "./errors";
+import { Front, startAnswer } from "./front";
+import type { Launch, Machine } from "./machine";
+import { atMost, checkAborted, ignore, onAbort, Pending } from "./promises";
+import type { Report, Spec } from "./schema";
+
+const IDLE_MILLISECONDS = 1000;
+/** All output was written before the job ended. This is for a pipe that a process outside the job has been given. */
+const DRAIN_MILLISECONDS = 250;
+
+export class Local implements Machine {
+  readonly #leases = new Set<Front>();
+  readonly #spawning = new Pending();
+  readonly #sessions = new Pending();
+  #server: Connection | undefined;
+  #idle: NodeJS.Timeout | undefined;
+
+  constructor(private readonly binary: string) {}
+
+  readonly call: Call = (method, params, signal) => this.session((call) => call(method, params, signal));
+
+  async session<T>(body: (call: Call) => Promise<T>): Promise<T> {
+    clearTimeout(this.#idle);
+    const server = this.#connect();
+    const call: Call = (method, params, signal) =>
+      server.call(method, params, signal).catch(async (error: unknown) => {
+        throw await this.#explain(error);
+      });
+    try {
+      return await this.#sessions.add(body(call));
+    } finally {
+      if (this.#sessions.size === 0) {
+        clearTimeout(this.#idle);
+        this.#idle = setTimeout(() => this.#server?.hangUp(), IDLE_MILLISECONDS).unref();
+      }
+    }
+  }
+
+  /** Not `resolve`: it would drop the part before a `..`, which may be a link. An empty path stays an error. */
+  path(path: string): string {
+    return path === "" || isAbsolute(path) ? path : `${process.cwd()}/${path}`;
+  }
+
+  spawn(spec: Spec, options: NativeOptions): JobProcess {
+    return this.#adapt(spec, options).process;
+  }
+
+  async run(spec: Spec, input: Buffer | undefined, capture: Capture, signal: AbortSignal | undefined): Promise<Report> {
+    const child = this.spawn(spec, { stdio: [input ? "pipe" : "ignore", "pipe", "pipe"] });
+    const closed = new Promise((resolve) => child.on("error", ignore).on("close", resolve));
+    child.stdin?.on("error", ignore).end(input);
+    child.stdout?.on("data", (data: Buffer) => capture.add("stdout", data));
+    child.stderr?.on("data", (data: Buffer) => capture.add("stderr", data));
+    let stopped: Promise<unknown> | undefined;
+    onAbort(signal, child.report, () => void (stopped = child.stop().catch(ignore)));
+    try {
+      const report = await child.report;
+      await atMost(DRAIN_MILLISECONDS, closed);
+      return report;
+    } finally {
+      for (const stream of [child.stdin, child.stdout, child.stderr]) stream?.destroy();
+      if (stopped) await stopped.then(() => checkAborted(signal));
+    }
+  }
+
+  async start(spec: Spec, key: string | undefined, signal: AbortSignal | undefined): Promise<Launch> {
+    if (key !== undefined) throw new TenureError("usage", "key: only a connected workspace can lose a start's answer");
+    const front = new Front(this.binary, ["start", "--json"], spec, ["ignore", "pipe", "ignore"], { detached: true });
+    if (spec.owner === undefined) this.#lease(front);
+    const answer = startAnswer(this.binary, front.child);
+    // By the event, which only a job that we started sends. The answer may name one that was reused.
+    let stopped: Promise<unknown> | undefined;
+    onAbort(signal, answer, () => {
+      const started = Promise.race([front.started.promise, answer.then(ignore)]);
+      stopped = started.then(async (job) => job && (await this.call("job/stop", { job }))).catch(() => front.disown());
+    });
+    try {
+      const { job, port = null } = await answer;
+      return { job, port, over: front.released.promise };
+    } catch (error) {
+      front.release();
+      throw error;
+    } finally {
+      if (stopped) await stopped.then(() => checkAborted(signal));
+    }
+  }
+
+  admitted(): Promise<void> {
+    return this.#spawning.settled();
+  }
+
+  async close(): Promise<void> {
+    await this.admitted();
+    await Promise.all([...this.#leases].map((front) => this.#disown(front)));
+    // Calls that are still open keep the server, until it is idle.
+    if (this.#sessions.size === 0) await this.#server?.close();
+  }
+
+  #adapt(spec: Spec, { stdio: given, ...options }: NativeOptions): Adapter {
+    const stdio = toStdio(given);
+    if (spec.env_clear && stdio.includes("ipc")) {
+      // Node tells the front of the channel through the environment that the spec replaces.
+      const mode = options.serialization ?? "json";
+      const channel = { NODE_CHANNEL_FD: String(stdio.indexOf("ipc")), NODE_CHANNEL_SERIALIZATION_MODE: mode };
+      spec = { ...spec, env: { ...(spec.env as Record<string, string>), ...channel } };
+    }
+    const front = new Front(this.binary, ["run"], spec, stdio, options);
+    const adapter = new Adapter(this.binary, spec, front, this.call);
+    this.#lease(front);
+    void this.#spawning.add(adapter.begun.promise);
+    return adapter;
+  }
+
+  #lease(front: Front): void {
+    this.#leases.add(front);
+    void front.released.promise.then(() => this.#leases.delete(front));
+  }
+
+  async #disown(front: Front): Promise<void> {
+    front.disown();
+    const job = await front.expect(front.started);
+    // A keeper with survivors never lets go of the lease, but a stop has a deadline.
+    if (job) await this.call("job/stop", { job }).catch(() => front.expect(front.reported));
+    await atMost(DRAIN_MILLISECONDS, front.released.promise);
+    front.release();
+  }
+
+  #connect(): Connection {
+    if (this.#server && !this.#server.failure) return this.#server;
+    try {
+      return (this.#server = new Connection([this.binary, "serve", "--stdio"], true));
+    } catch (error) {
+      throw launchError(this.binary, error as Error);
+    }
+  }
+
+  async #explain(error: unknown): Promise<unknown> {
+    if (!(error instanceof TenureError)) return error;
+    if (error.cause instanceof Error) return launchError(this.binary, error.cause);
+    // A server of ours does not leave by itself before it has answered.
+    const isNoServer = hasCode(error, "disconnected") && /\(exit code [02]\)/.test(error.message);
+    return isNoServer || isFromOlder(error) ? helperError(this.binary, error.message) : error;
+  }
+}

@@ -1,0 +1,27 @@
+import type { Capture } from "./capture";
+import type { JobProcess, NativeOptions } from "./child";
+import type { Call } from "./connection";
+import type { Report, Spec } from "./schema";
+
+export interface Launch {
+  job: string;
+  port: number | null;
+  /** Settles when an abort would have nothing left to end. */
+  over: Promise<unknown>;
+}
+
+/** Where a workspace's jobs run: here, or behind a connection. */
+export interface Machine {
+  call: Call;
+  /** Gives `body` calls that all go to one server, since a barrier belongs to the server that raised it. */
+  session<T>(body: (call: Call) => Promise<T>): Promise<T>;
+  /** What the machine's server should be told for a path of the caller's. */
+  path(path: string): string;
+  spawn(spec: Spec, options: NativeOptions): JobProcess;
+  run(spec: Spec, input: Buffer | undefined, capture: Capture, signal: AbortSignal | undefined): Promise<Report>;
+  start(spec: Spec, key: string | undefined, signal: AbortSignal | undefined): Promise<Launch>;
+  /** Waits until the commands that `spawn` and `run` have been given so far can be found by a stop. */
+  admitted(): Promise<void>;
+  /** Ends the jobs that this process owns. */
+  close(): Promise<void>;
+}

@@ -1,0 +1,162 @@
+// The options of a job, and the spec that they make.
+
+import { fileURLToPath } from "node:url";
+
+import { TenureError } from "./errors";
+import type { Spec } from "./schema";
+import { refuseOthers, toSize, toSpan, toText } from "./values";
+import type { Bytes, Duration, SignalName, TerminalSize } from "./values";
+
+/** `"port"`, `"port:3000"`, `"http://127.0.0.1:3000/health"`, `"log:REGEX"` or `"cmd:STRING"`. */
+export type Check = "port" | (string & {});
+
+/** What every job can be given. */
+export interface JobOptions {
+  /** Unique among the workspace's live jobs. */
+  name?: string;
+  /** Where the command starts. The workspace has no say in that. */
+  cwd?: Bytes | URL;
+  /** The whole environment, as for `child_process`. */
+  env?: NodeJS.ProcessEnv;
+  /** Variables on top of `env`, or of the inherited ones. */
+  extraEnv?: NodeJS.ProcessEnv;
+  /** Gives the command a session of its own, away from the terminal. */
+  newSession?: boolean;
+  /** Ends the job after this long. */
+  timeout?: Duration;
+  /** Ends the job after this long without output. */
+  idleTimeout?: Duration;
+  /** Ends the job when this path is deleted or renamed. */
+  whileExists?: Bytes | URL;
+  /** What happens to the other processes when the command exits. Default: `"end"`. */
+  leftovers?: "end" | "keep" | "wait";
+  /** Time for leftovers to finish by themselves. Default: 250 ms. */
+  linger?: Duration;
+  /** Time from the first signal to KILL. Default: 5 s. */
+  grace?: Duration;
+  /** The command's head start on the other processes. Default: half the grace. */
+  leaderGrace?: Duration;
+  /** Time from KILL to reporting survivors. Default: 2 s. */
+  killWait?: Duration;
+  /** The command's first signal. Default: TERM, or HUP with a terminal. */
+  stopSignal?: SignalName;
+  /** Processes that may outlive the job. */
+  spare?: readonly ("sessions" | `name:${string}`)[];
+  /** Runs once the job has ended: a shell string, or a program and its arguments. */
+  onEnd?: string | readonly Bytes[];
+  /** Default: 10 s. */
+  onEndTimeout?: Duration;
+  /** Bound on the job's log: bytes, or a string such as `"64M"`. Default: 4M. */
+  logSize?: number | string;
+  /** Gives the command a terminal. */
+  pty?: boolean;
+  /** The terminal's size. Default: 80 by 24. */
+  size?: TerminalSize;
+}
+
+/** What a background job can be given as well. */
+export interface ServiceOptions extends JobOptions {
+  /** With `"none"` the job outlives this process, and ends with its workspace. */
+  owner?: "none";
+  /** `start` resolves once this passes. If it does not, the job is stopped and the error is `not_ready`. */
+  ready?: Check;
+  /** Default: 60 s. */
+  readyTimeout?: Duration;
+  /** Too many failures of this in a row stop the job. */
+  health?: Check;
+  /** Default: 10 s. */
+  healthInterval?: Duration;
+  /** Default: 3. */
+  healthRetries?: number;
+  /** The statuses that pass an HTTP check. Default: 2xx and 3xx. */
+  httpStatus?: readonly number[];
+  restart?: "no" | "on-failure" | `on-failure:${number}` | "always";
+  /** The first pause before a restart. Default: 1 s. */
+  restartDelay?: Duration;
+  /** What to do when the name is taken. Default: `"fail"`. */
+  ifRunning?: "fail" | "reuse" | "replace";
+  /** A port, for `$PORT` and the check `"port"`. */
+  port?: "auto" | number;
+  /** Keeps the command's input open, for `job.write`. */
+  stdin?: "pipe";
+}
+
+/** Each turns an option into the value of the spec's field with the same name in snake_case. */
+type Converters<Options> = { [Name in keyof Options]-?: (value: NonNullable<Options[Name]>, name: string) => unknown };
+
+const same = (value: unknown): unknown => value;
+
+function toPath(value: Bytes | URL, name: string): unknown {
+  return toText(value instanceof URL ? fileURLToPath(value) : value, name);
+}
+
+function toTexts(values: readonly Bytes[], name: string): ReturnType<typeof toText>[] {
+  if (!Array.isArray(values))
+    throw new TenureError("usage", `${name}: expected an array of a program and its arguments`);
+  return values.map((value: Bytes) => toText(value, name));
+}
+
+const JOB = {
+  name: same,
+  cwd: toPath,
+  newSession: same,
+  timeout: toSpan,
+  idleTimeout: toSpan,
+  whileExists: toPath,
+  leftovers: same,
+  linger: toSpan,
+  grace: toSpan,
+  leaderGrace: toSpan,
+  killWait: toSpan,
+  stopSignal: same,
+  spare: same,
+  onEnd: (value, name) => (typeof value === "string" ? value : toTexts(value, name)),
+  onEndTimeout: toSpan,
+  logSize: same,
+  pty: same,
+  size: toSize,
+} satisfies Converters<Omit<JobOptions, "env" | "extraEnv">>;
+
+const SERVICE = {
+  ...JOB,
+  owner: (value) => {
+    if (value === "none") return value;
+    throw new TenureError("usage", 'owner: expected "none", or no value for this process');
+  },
+  ready: same,
+  readyTimeout: toSpan,
+  health: same,
+  healthInterval: toSpan,
+  healthRetries: same,
+  httpStatus: (statuses) => statuses.join(","),
+  restart: same,
+  restartDelay: toSpan,
+  ifRunning: same,
+  port: same,
+  stdin: same,
+} satisfies Converters<Omit<ServiceOptions, "env" | "extraEnv">>;
+
+function toSpec(converters: object, argv: readonly Bytes[], { env, extraEnv, ...options }: JobOptions): Spec {
+  const spec: Record<string, unknown> = { argv: toTexts(argv, "argv") };
+  if (argv.length === 0) throw new TenureError("usage", "argv: expected a program, and the array is empty");
+  if (env) spec.env_clear = true;
+  if (env ?? extraEnv) {
+    const variables = Object.entries({ ...env, ...extraEnv }).filter(([, value]) => value !== undefined);
+    spec.env = Object.fromEntries(variables.map(([name, value]) => [name, String(value)]));
+  }
+  for (const [name, value] of Object.entries(options) as [string, unknown][]) {
+    if (value === undefined || value === null) continue;
+    if (!Object.hasOwn(converters, name)) refuseOthers({ [name]: value });
+    const convert = converters[name as never] as (value: unknown, name: string) => unknown;
+    spec[name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`)] = convert(value, name);
+  }
+  return spec;
+}
+
+export function jobSpec(argv: readonly Bytes[], options: JobOptions): Spec {
+  return toSpec(JOB, argv, options);
+}
+
+export function serviceSpec(argv: readonly Bytes[], options: ServiceOptions): Spec {
+  return toSpec(SERVICE, argv, options);
+}

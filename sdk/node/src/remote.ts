@@ -1,0 +1,123 @@
+// A machine behind a command that runs `tenure serve --stdio`. The connection owns the jobs.
+
+import { isFromOlder } from "./binary";
+import type { Capture } from "./capture";
+import { Connection } from "./connection";
+import type { Call } from "./connection";
+import { hasCode, TenureError } from "./errors";
+import { Job } from "./job";
+import type { OutputOptions } from "./job";
+import type { Launch, Machine } from "./machine";
+import { abortable, checkAborted, Deferred, ignore, onAbort, Pending } from "./promises";
+import type { Report, Spec } from "./schema";
+
+const CONNECT_MILLISECONDS = 60_000;
+
+export class Remote implements Machine {
+  readonly #endings = new Map<string, Deferred<void>>();
+  readonly #running = new Pending();
+
+  private constructor(private readonly connection: Connection) {
+    // Later than the start's own continuation, when both came in one read.
+    connection.onEnded = ({ job }) => setImmediate(() => this.#endings.get(job)?.resolve());
+    void connection.gone.then(() => this.#endings.forEach((ending) => ending.resolve()));
+  }
+
+  static async connect(command: readonly string[], signal: AbortSignal | undefined): Promise<Remote> {
+    checkAborted(signal);
+    const connection = new Connection(command, false);
+    const late = new Deferred<never>();
+    const silence = new TenureError("timeout", `\`${command.join(" ")}\` did not answer in 60 s`);
+    const timer = setTimeout(late.reject, CONNECT_MILLISECONDS, silence);
+    try {
+      await Promise.race([connection.initialize(signal), late.promise]);
+      return new Remote(connection);
+    } catch (error) {
+      connection.kill();
+      throw hasCode(error, "disconnected")
+        ? new TenureError("bad_helper", `no server: ${error.message}`, error)
+        : error;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  readonly call: Call = (method, params, signal) =>
+    this.connection.call(method, params, signal).catch((error: unknown) => {
+      if (!(error instanceof TenureError && isFromOlder(error))) throw error;
+      throw new TenureError("bad_helper", `the server's tenure is too old for this library (${error.message})`);
+    });
+
+  session<T>(body: (call: Call) => Promise<T>): Promise<T> {
+    return body(this.call);
+  }
+
+  path(path: string): string {
+    return path;
+  }
+
+  spawn(): never {
+    throw new TenureError("unsupported", "a connected workspace has no ChildProcess to give; use run or start");
+  }
+
+  async run(spec: Spec, input: Buffer | undefined, capture: Capture, signal: AbortSignal | undefined): Promise<Report> {
+    if (spec.leftovers === "keep") {
+      throw new TenureError("unsupported", "a connected workspace has no report of a kept job to give; use start");
+    }
+    // Room for both streams, in a log that gives up its older half when it is full.
+    const log_size = Math.max(4 << 20, 5 * capture.limit);
+    const started = this.call("job/start", { spec: { log_size, ...spec, ...(input && { stdin: "pipe" }) } });
+    const job = new Job(this, (await this.#running.add(started)).job, null, null);
+    // A command need not read its input, but one that cannot be given it would wait for ever.
+    const unfed = new Deferred<never>();
+    if (input) job.write(input, { eof: true }).catch((error) => hasCode(error, "not_running") || unfed.reject(error));
+    let after = 0;
+    const take = async (options: OutputOptions): Promise<void> => {
+      for await (const { stream, data, cursor, droppedBytes } of job.output({ after, ...options })) {
+        capture.truncated ||= droppedBytes > 0;
+        capture.add(stream, data);
+        after = cursor;
+      }
+    };
+    const collect = async (): Promise<Report> => {
+      // A spared process may keep the log open after the job's end.
+      const ended = new AbortController();
+      const following = take({ signal: ended.signal }).catch(ignore);
+      const report = await job.wait().finally(() => ended.abort());
+      await following;
+      await take({ follow: false });
+      return report;
+    };
+    try {
+      return await abortable(Promise.race([collect(), unfed.promise]), signal);
+    } catch (error) {
+      await job.stop().catch(ignore);
+      throw error;
+    }
+  }
+
+  async start(spec: Spec, key: string | undefined, signal: AbortSignal | undefined): Promise<Launch> {
+    const answer = this.call("job/start", { spec, key });
+    // Only the answer says which job it is, and a job that was reused is not this call's to end.
+    let stopped: Promise<unknown> | undefined;
+    onAbort(signal, answer, () => {
+      stopped = answer.then(async ({ job, reused }) => reused || (await this.call("job/stop", { job }))).catch(ignore);
+    });
+    try {
+      const { job, port = null } = await answer;
+      const ending = this.#endings.get(job) ?? new Deferred<void>();
+      if (signal) this.#endings.set(job, ending);
+      return { job, port, over: ending.promise.then(() => this.#endings.delete(job)) };
+    } finally {
+      if (stopped) await stopped.then(() => checkAborted(signal));
+    }
+  }
+
+  admitted(): Promise<void> {
+    return this.#running.settled();
+  }
+
+  close(): Promise<void> {
+    return this.connection.close();
+  }
+}

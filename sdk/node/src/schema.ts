@@ -1,0 +1,715 @@
+// Generated from schema/rpc.json by `npm run generate`.
+
+export type Methods = {
+  "barrier/release": {
+    params: ReleaseParams;
+    result: Empty;
+  };
+  initialize: {
+    params: InitializeParams;
+    result: ServerInfo;
+  };
+  "job/list": {
+    params: ListParams;
+    result: Listing;
+  };
+  "job/read": {
+    params: ReadParams;
+    result: Output;
+  };
+  "job/resize": {
+    params: ResizeParams;
+    result: Empty;
+  };
+  "job/restart": {
+    params: RestartParams;
+    result: JobInfo;
+  };
+  "job/screen": {
+    params: ScreenParams;
+    result: Screen;
+  };
+  "job/signal": {
+    params: SignalParams;
+    result: Empty;
+  };
+  "job/start": {
+    params: StartParams;
+    result: JobStarted;
+  };
+  "job/stop": {
+    params: StopParams;
+    result: JobStopped;
+  };
+  "job/wait": {
+    params: WaitParams;
+    result: Waited;
+  };
+  "job/write": {
+    params: WriteParams;
+    result: Empty;
+  };
+  "process/find": {
+    params: Selectors;
+    result: Found;
+  };
+  "process/probe": {
+    params: ProbeParams;
+    result: Probed;
+  };
+  "process/replace": {
+    params: ReplaceParams;
+    result: Replaced;
+  };
+  "process/stop": {
+    params: ProcessStopParams;
+    result: ProcessStopped;
+  };
+  "workspace/pause": {
+    params: PauseParams;
+    result: Paused;
+  };
+  "workspace/resume": {
+    params: ResumeParams;
+    result: Paused;
+  };
+  "workspace/stop": {
+    params: WorkspaceStopParams;
+    result: WorkspaceStopped;
+  };
+  "workspace/sweep": {
+    params: SweepParams;
+    result: Swept;
+  };
+  "worktree/remove": {
+    params: RemoveParams;
+    result: Removed;
+  };
+};
+
+export type Notifications = {
+  "job/ended": {
+    params: JobEnded;
+  };
+  "job/exited": {
+    params: JobExited;
+  };
+};
+
+/** What ended a job. Of several causes, the first is reported. */
+export type Cause = "exit" | "timeout" | "idle" | "signal" | "stop" | "owner" | "path" | "crash" | "not_ready" | "unhealthy" | "unknown" | (string & {});
+
+export type Chunk = {
+  data: Text;
+  stream: Stream;
+};
+
+/** Why something failed, for programs. The words are stable; new ones may be added. */
+export type Code = "usage" | "bad_spec" | "bad_path" | "bad_owner" | "not_found" | "not_executable" | "unsupported" | "state_unusable" | "name_taken" | "stopping" | "no_such_job" | "no_such_workspace" | "not_running" | "bad_record" | "timeout" | "not_ready" | "wrong_owner" | "attached" | "occupied" | "not_stopped" | "git" | "crashed" | "bad_helper" | "system" | "bad_request" | "unknown_method" | "too_large" | "busy" | "key_reused" | "shutting_down" | "unknown" | (string & {});
+
+/** What held the job together. */
+export type Containment = "subreaper" | "unknown" | (string & {});
+
+/** Counted from 0. */
+export type Cursor = {
+  column: number;
+  row: number;
+};
+
+export type Empty = object;
+
+/** A member that tenure ended, and the last signal that it was sent. */
+export type Ended = {
+  name: Text;
+  pid: number;
+  signal: string;
+};
+
+/** The `error` of an answer. */
+export type Failure = {
+  /** JSON-RPC's code. */
+  code: number;
+  data: FailureData;
+  message: string;
+};
+
+export type FailureData = {
+  code: Code;
+  /** The last lines of a job that did not become ready, or a screen that did not match. */
+  output?: string | null;
+};
+
+/** `find` */
+export type Found = {
+  /** The reason as a line for people. */
+  detail: string | null;
+  /** The matches, by pid. With `unknown` there may be more. */
+  processes: Array<ProcessInfo>;
+  /** Absent only for `found`. */
+  reason: Why | null;
+  result: Presence;
+};
+
+export type Health = "healthy" | "unhealthy" | "wrong_owner" | "gone" | "unknown" | (string & {});
+
+/** A shell string, or a program and its arguments. */
+export type Hook = Text | Array<Text>;
+
+export type IfRunning = "fail" | "reuse" | "replace";
+
+/** Anything, so that a newer client can say more. */
+export type InitializeParams = object;
+
+export type JobEnded = {
+  job: string;
+  report: Report;
+};
+
+export type JobExited = {
+  job: string;
+  leader: Leader;
+};
+
+export type JobInfo = {
+  age_ms: number;
+  argv: Array<Text>;
+  directory: Text;
+  /** 1, and one more for each restart. */
+  generation: number;
+  job: string;
+  name: Text | null;
+  parent_job: string | null;
+  /** The job's `$PORT`. */
+  port: number | null;
+  /** Each parent comes before its children. Empty for a job in another PID namespace. */
+  processes: Array<Member>;
+  /** Present once the job has ended. */
+  report: Report | null;
+  state: State;
+  workspace: Workspace;
+};
+
+export type JobStarted = {
+  job: string;
+  /** The leader's. Absent only if the job's record has been lost. */
+  pid: number | null;
+  port: number | null;
+  /** Whether `if_running` found it running. Its owner is then as it was. */
+  reused: boolean;
+};
+
+/** `stop` and `gc` */
+export type JobStopped = {
+  jobs: Array<Report>;
+  /** The worst among the jobs. */
+  outcome: Outcome;
+  /** Jobs that were left running: the caller is inside them, or their record cannot be read. */
+  skipped: Array<string>;
+  /** Whether everything that was to end has ended. */
+  success: boolean;
+  warnings: Array<string>;
+};
+
+/** The command's own process. */
+export type Leader = {
+  code: number | null;
+  pid: number;
+  signal: string | null;
+};
+
+/** What happens to the other members when the leader exits. */
+export type Leftovers = "end" | "keep" | "wait";
+
+export type ListParams = {
+  /** Finished jobs too. */
+  all?: boolean | null;
+  /** Only this job, live or finished. */
+  job?: Text | null;
+  workspace?: Text | null;
+};
+
+/** `ls` */
+export type Listing = {
+  jobs: Array<JobInfo>;
+  /** A line for each record that could not be used. */
+  warnings: Array<string>;
+};
+
+/** A live member of a job. */
+export type Member = {
+  age_ms: number;
+  argv: Array<Text>;
+  cpu_ms: number;
+  name: Text;
+  pid: number;
+  /** The TCP ports that it listens on. */
+  ports: Array<number>;
+  ppid: number;
+  rss_bytes: number;
+};
+
+export type Named = {
+  name: Text;
+  pid: number;
+};
+
+/** What is left of a job, from best to worst. */
+export type Outcome = "unknown" | (string & {}) | "empty" | "spared" | "kept" | "unverified" | "survivors";
+
+/** `logs` */
+export type Output = {
+  chunks: Array<Chunk>;
+  /** Whether nothing follows, now or later. */
+  closed: boolean;
+  /** How many bytes the job had written at the end of the last chunk. Give it as `--after` to go on from there. */
+  cursor: number;
+  /** Bytes that were asked for and are no longer in the log. */
+  dropped_bytes: number;
+};
+
+export type PauseParams = {
+  /** End the jobs unless they are resumed in this time. */
+  end_after?: string | number | null;
+  /** Only these. */
+  jobs?: Array<Text> | null;
+  workspace: Text;
+};
+
+/** `pause` and `resume` */
+export type Paused = {
+  jobs: Array<string>;
+  /** Jobs that the caller is inside. */
+  skipped: Array<string>;
+};
+
+export type Presence = "found" | "absent" | "ambiguous" | "unknown" | (string & {});
+
+/** Takes either `job` or `process`. */
+export type ProbeParams = {
+  check: string;
+  http_status?: string | number | null;
+  job?: Text | null;
+  /** A token from `process/find`. */
+  process?: string | null;
+  timeout?: string | number | null;
+  workspace?: Text | null;
+};
+
+/** `probe` */
+export type Probed = {
+  /** What was seen, as a line for people. */
+  detail: string;
+  /** For `wrong_owner`, if it can be read. */
+  holder: Named | null;
+  /** Absent only for `healthy`. */
+  reason: Why | null;
+  result: Health;
+  /** The HTTP status, if there was a whole answer. */
+  status: number | null;
+};
+
+export type ProcessInfo = {
+  argv: Array<Text>;
+  /** The innermost job that it belongs to. */
+  job: string | null;
+  name: Text;
+  pid: number;
+  ppid: number;
+  start_ticks: number;
+  token: string;
+  uid: number;
+};
+
+export type ProcessStopParams = {
+  grace?: string | number | null;
+  /** A token from `process/find`. */
+  process: string;
+};
+
+/** `stop --process` */
+export type ProcessStopped = {
+  /** What happened, as a line for people. */
+  detail: string;
+  /** `empty` if the process has gone, `survivors` if not, and `unverified` if the token could not be proved. */
+  outcome: Outcome;
+  pid: number;
+  /** Absent only if this call ended the process. */
+  reason: Why | null;
+  /** The last signal that was sent. */
+  signal: string | null;
+};
+
+export type ReadParams = {
+  /** The cursor of an earlier read. */
+  after?: number | null;
+  job: Text;
+  /** Start at the last so many lines. */
+  lines?: number | null;
+  max_bytes?: string | number | null;
+  /** Strip terminal sequences. */
+  plain?: boolean | null;
+  /** How long to wait if there is nothing yet. */
+  wait?: string | number | null;
+  workspace?: Text | null;
+};
+
+/** Why an outcome is unverified, or why a process survived. */
+export type Reason = "unknown" | (string & {}) | "recovered" | "unmarked" | "no_answer" | "no_record" | "unproved" | "no_pidfd" | "unreadable" | "permission_denied" | "uninterruptible" | "still_running";
+
+export type ReleaseParams = {
+  barrier: number;
+};
+
+export type RemoveParams = {
+  /** As git counts `--force`: 1 to lose changes, 2 to ignore a lock. */
+  force?: number | null;
+  grace?: string | number | null;
+  occupants?: "refuse" | "leave" | "end" | null;
+  path: Text;
+};
+
+/** `worktree remove` */
+export type Removed = {
+  jobs: Array<Report>;
+  /** The worst among the jobs. */
+  outcome: Outcome;
+  removed: Text;
+  /** Jobs that were left running: the caller is inside them, or their record cannot be read. */
+  skipped: Array<string>;
+  strays: Array<Stray>;
+  /** How many of the user's processes could not be checked. */
+  unreadable: number;
+  warnings: Array<string>;
+};
+
+/** The selectors of `process/find`, and how to replace what they find. */
+export type ReplaceParams = {
+  argv_contains?: Text | null;
+  exe?: Text | null;
+  grace?: string | number | null;
+  http_status?: string | number | null;
+  parent?: string | number | null;
+  pid?: number | null;
+  port?: number | null;
+  /** What the successor must pass. */
+  ready: string;
+  timeout?: string | number | null;
+  uid?: number | null;
+  /** Leave the process alone if it passes within this long. */
+  unless_healthy?: string | number | null;
+};
+
+/** `replace` */
+export type Replaced = {
+  detail: string | null;
+  /** Its successor, if one was seen. */
+  new: ProcessInfo | null;
+  /** The process that was found at first. */
+  old: ProcessInfo | null;
+  reason: Why | null;
+  result: Replacement;
+  /** The last signal that `old` was sent. */
+  signal: string | null;
+  /** This and the next two are present only for `failed`. */
+  stage: Stage | null;
+};
+
+export type Replacement = "replaced" | "already_healthy" | "failed" | "unknown" | (string & {});
+
+/** What happened to a job, and what was proved. */
+export type Report = {
+  cause: Cause;
+  containment: Containment;
+  /** Without the leader. This and the next two lists hold at most [`Report::MAX_LISTED`] processes. */
+  ended: Array<Ended>;
+  ended_total: number;
+  job: string;
+  /** Absent unless it is known how the leader ended. */
+  leader: Leader | null;
+  name: Text | null;
+  outcome: Outcome;
+  reason: Reason | null;
+  spared: Array<Named>;
+  survivors: Array<Survivor>;
+  /** Whether relayed output was dropped because its reader had stalled. */
+  truncated: boolean;
+  usage: Usage;
+  version: number;
+  workspace: Workspace | null;
+};
+
+export type ResizeParams = {
+  job: Text;
+  /** Such as `120x40`, columns first. */
+  size: string;
+  workspace?: Text | null;
+};
+
+export type RestartParams = {
+  job: Text;
+  workspace?: Text | null;
+};
+
+export type ResumeParams = {
+  /** Only these. */
+  jobs?: Array<Text> | null;
+  workspace: Text;
+};
+
+/** `screen` */
+export type Screen = {
+  cursor: Cursor;
+  size: string;
+  /** A line for each row, without trailing blanks. */
+  text: string;
+};
+
+export type ScreenParams = {
+  job: Text;
+  /** Wait until there has been no output for this long. */
+  settle?: string | number | null;
+  timeout?: string | number | null;
+  /** Wait until the text matches this regular expression. */
+  until?: string | number | null;
+  workspace?: Text | null;
+};
+
+export type Selectors = {
+  /** Its arguments, joined by spaces, hold this text */
+  argv_contains?: Text | null;
+  /** It runs this program: a path, or a name */
+  exe?: Text | null;
+  /** It is a child of this process */
+  parent?: string | number | null;
+  /** It has this pid */
+  pid?: number | null;
+  /** It listens on this TCP port */
+  port?: number | null;
+  /** It has this real user id */
+  uid?: number | null;
+};
+
+export type ServerInfo = {
+  limits: ServerLimits;
+  methods: Array<string>;
+  pid: number;
+  protocol: number;
+  spec_fields: Array<string>;
+  version: string;
+};
+
+export type ServerLimits = {
+  line_bytes: number;
+  open_requests: number;
+  read_bytes: number;
+  write_bytes: number;
+};
+
+export type SignalParams = {
+  job: Text;
+  /** Every member, and not only the leader. */
+  members?: boolean | null;
+  signal: string | number;
+  workspace?: Text | null;
+};
+
+export type Spec = {
+  /** The program and its arguments */
+  argv?: Array<Text>;
+  /** Start in this directory */
+  cwd?: Text | null;
+  /** Set an environment variable (repeats) */
+  env?: Record<string, Text> | Text | Array<Text> | null;
+  /** Start from an empty environment */
+  env_clear?: boolean;
+  /** Write started, exited and ended here, as JSON lines */
+  events?: Text | null;
+  /** Time from the first signal to KILL [default: 5s] */
+  grace?: string | number | null;
+  /** Stop the job when this keeps failing */
+  health?: string | null;
+  /** Time between health checks [default: 10s] */
+  health_interval?: string | number | null;
+  /** Failures in a row that stop the job [default: 3] */
+  health_retries?: number | null;
+  /** The HTTP statuses that pass [default: 200-399] */
+  http_status?: string | number | null;
+  /** After this long without output */
+  idle_timeout?: string | number | null;
+  /** If --name is taken: fail, reuse or replace [default: fail] */
+  if_running?: IfRunning | null;
+  /** Time from KILL to reporting survivors [default: 2s] */
+  kill_wait?: string | number | null;
+  /** The command's head start on the rest [default: half the grace] */
+  leader_grace?: string | number | null;
+  /** When the command exits: end, keep or wait for the rest [default: end] */
+  leftovers?: Leftovers | null;
+  /** Time for leftovers to finish by themselves [default: 250ms] */
+  linger?: string | number | null;
+  /** Bound on the job's log [default: 4M] */
+  log_size?: string | number | null;
+  /** A name that is unique among the workspace's live jobs */
+  name?: Text | null;
+  /** Give the command its own session, away from the terminal */
+  new_session?: boolean;
+  /** Run this shell string once the job has ended */
+  on_end?: Hook | null;
+  /** Time for --on-end [default: 10s] */
+  on_end_timeout?: string | number | null;
+  /** When this goes: parent, pid:N, fd:N or none (repeats) */
+  owner?: string | Array<string> | null;
+  /** The job's port, which it gets as $PORT; auto picks a free one */
+  port?: string | number | null;
+  /** Give the command a terminal of its own */
+  pty?: boolean;
+  /** Return when this passes: port[:N], http://..., log:REGEX or cmd:STRING */
+  ready?: string | null;
+  /** Time for --ready [default: 60s] */
+  ready_timeout?: string | number | null;
+  /** Write the final report here, as JSON */
+  report?: Text | null;
+  /** Run it again when it ends: no, on-failure[:N] or always [default: no] */
+  restart?: string | null;
+  /** Time before a restart; it doubles while the job keeps ending [default: 1s] */
+  restart_delay?: string | number | null;
+  /** Run a string with /bin/sh instead */
+  shell?: Text | null;
+  /** The terminal's size [default: 80x24] */
+  size?: string | null;
+  /** Let these live on: sessions or name:GLOB (repeats) */
+  spare?: string | Array<string> | null;
+  /** null, or a pipe that `send` writes to [default: null] */
+  stdin?: Stdin | null;
+  /** The command's first signal [default: TERM] */
+  stop_signal?: string | number | null;
+  /** After this long */
+  timeout?: string | number | null;
+  /** When this path is deleted or renamed */
+  while_exists?: Text | null;
+  /** Workspace: a name or a directory [default: the git worktree] */
+  workspace?: Text | null;
+};
+
+/** The steps of `replace`, in order. Nothing is signalled before `Stop`. */
+export type Stage = "lock" | "find" | "probe" | "stop" | "successor" | "ready" | "unknown" | (string & {});
+
+export type StartParams = {
+  /** A second start with the same key starts nothing. 1 to 100 bytes. */
+  key?: string | null;
+  spec: Spec;
+};
+
+export type State = "starting" | "running" | "paused" | "stopping" | "ended" | "unknown" | (string & {}) | "backoff" | "kept" | "draining" | "crashed";
+
+export type Stdin = "null" | "pipe";
+
+export type StopParams = {
+  grace?: string | number | null;
+  job: Text;
+  workspace?: Text | null;
+};
+
+/** A process in a directory that stopping the directory's jobs would not end. */
+export type Stray = {
+  argv: Array<Text>;
+  cwd: Text;
+  deleted: boolean;
+  /** The job that it belongs to, if any. */
+  job: string | null;
+  name: Text;
+  /** After `--kill`: `empty` if it has gone, else `survivors`. */
+  outcome?: Outcome | null;
+  pid: number;
+  reason?: Reason | null;
+};
+
+/** Where a piece of output came from. */
+export type Stream = "stderr" | "stdout";
+
+export type Survivor = {
+  name: Text;
+  pid: number;
+  reason: Reason;
+};
+
+export type SweepParams = {
+  /** Only processes whose directory is gone. */
+  deleted?: boolean | null;
+  directory: Text;
+  grace?: string | number | null;
+  kill?: boolean | null;
+};
+
+/** `sweep` */
+export type Swept = {
+  strays: Array<Stray>;
+  /** How many of the user's processes could not be checked. */
+  unreadable: number;
+};
+
+/** A string, or base64 for bytes that are not UTF-8. */
+export type Text = string | {
+  base64: string;
+};
+
+/** CPU time and peak memory cover the members that have ended. */
+export type Usage = {
+  cpu_ms: number;
+  max_rss_bytes: number;
+  wall_ms: number;
+};
+
+export type WaitParams = {
+  /** `end`, `exit`, `ready` or a check. */
+  for?: string | null;
+  job: Text;
+  timeout?: string | number | null;
+  workspace?: Text | null;
+};
+
+/** `wait --for`, other than `end` */
+export type Waited = {
+  job: string;
+  /** Present once it is known how the leader ended. */
+  leader: Leader | null;
+  /** Present once the job has ended. */
+  report: Report | null;
+};
+
+/** Why an answer is not the good one. The words are stable; new ones may be added. */
+export type Why = "no_match" | "no_listener" | "several_matches" | "parent_gone" | "exited" | "other_pid_namespace" | "no_pidfd" | "not_listening" | "http_status" | "timeout" | "bad_answer" | "listener_changed" | "not_in_log" | "command_failed" | "permission_denied" | "uninterruptible" | "still_running" | "unknown" | (string & {}) | "unreadable" | "empty_argv" | "hidden" | "holder_unreadable" | "churn" | "parent_unknown" | "pid_reused" | "other_boot" | "crashed" | "wrong_owner" | "network_namespace" | "command_not_run" | "protected" | "busy";
+
+/** A set of jobs: a canonical directory, or a name, which has no `/`. */
+export type Workspace = Text;
+
+/** Takes exactly one of `workspace`, `under` and `all`. */
+export type WorkspaceStopParams = {
+  all?: boolean | null;
+  grace?: string | number | null;
+  /** Refuse the starts that this stop covers until `barrier/release`. */
+  keep_barrier?: boolean | null;
+  under?: Text | null;
+  workspace?: Text | null;
+};
+
+/** `stop` and `gc` */
+export type WorkspaceStopped = {
+  /** For `barrier/release`. */
+  barrier: number | null;
+  jobs: Array<Report>;
+  /** The worst among the jobs. */
+  outcome: Outcome;
+  /** Jobs that were left running: the caller is inside them, or their record cannot be read. */
+  skipped: Array<string>;
+  /** Whether everything that was to end has ended. */
+  success: boolean;
+  warnings: Array<string>;
+};
+
+export type WriteParams = {
+  data?: Text | null;
+  /** Close the input after `data`. */
+  eof?: boolean | null;
+  job: Text;
+  workspace?: Text | null;
+};

@@ -1,0 +1,53 @@
+// Values as Node programs write them, and as tenure does.
+
+import { isUtf8 } from "node:buffer";
+
+import { TenureError } from "./errors";
+import type { Text } from "./schema";
+
+/** A string, or bytes that need not be UTF-8. */
+export type Bytes = string | Uint8Array;
+
+/** Milliseconds, or a string such as `"5s"` or `"1h30m"`. */
+export type Duration = number | string;
+
+/** `"SIGTERM"`, `"TERM"` or `15`. */
+export type SignalName = NodeJS.Signals | (string & {}) | number;
+
+export interface TerminalSize {
+  columns: number;
+  rows: number;
+}
+
+export function toText(value: Bytes, what: string): Text {
+  if (typeof value === "string") return value;
+  if (!(value instanceof Uint8Array)) throw new TenureError("usage", `${what}: expected a string or bytes`);
+  const bytes = Buffer.from(value.buffer, value.byteOffset, value.byteLength);
+  return isUtf8(bytes) ? bytes.toString() : { base64: bytes.toString("base64") };
+}
+
+/** The bytes of a name, an argument or a path in a report or a listing. */
+export function toBuffer(text: Text): Buffer {
+  return typeof text === "string" ? Buffer.from(text) : Buffer.from(text.base64, "base64");
+}
+
+export function toSpan(value: Duration | undefined, what: string): number | string | undefined {
+  if (value === undefined || typeof value === "string") return value;
+  if (Number.isFinite(value) && value >= 0) return value / 1000;
+  throw new TenureError("usage", `${what}: expected milliseconds, or a string such as "5s"`);
+}
+
+export function toSize({ columns, rows }: TerminalSize): string {
+  return `${columns}x${rows}`;
+}
+
+/** tenure's `TERM` is Node's `SIGTERM`. */
+export function fromSignal(signal: string | number | null | undefined): NodeJS.Signals | null {
+  return signal === null || signal === undefined ? null : (`SIG${signal}` as NodeJS.Signals);
+}
+
+/** An option that was misspelt must not be passed over: it may have been the one that spares a process. */
+export function refuseOthers(others: object): void {
+  const [name] = Object.entries(others).find(([, value]) => value !== undefined) ?? [];
+  if (name !== undefined) throw new TenureError("usage", `the option ${name} is unknown, or cannot be used here`);
+}

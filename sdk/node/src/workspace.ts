@@ -1,0 +1,258 @@
+import type { ChildProcessWithoutNullStreams } from "node:child_process";
+import { randomUUID } from "node:crypto";
+
+import { binaryPath } from "./binary";
+import { Capture } from "./capture";
+import type { RunOptions, RunResult } from "./capture";
+import type { JobProcess, SpawnOptions } from "./child";
+import type { Call } from "./connection";
+import { hasCode, startError, TenureError } from "./errors";
+import { Job, only } from "./job";
+import type { StopOptions } from "./job";
+import { Local } from "./local";
+import type { Machine } from "./machine";
+import { jobSpec, serviceSpec } from "./options";
+import type { ServiceOptions } from "./options";
+import { checkAborted, ignore, onAbort, Pending } from "./promises";
+import { Remote } from "./remote";
+import type { JobInfo, Methods, Spec } from "./schema";
+import { refuseOthers, toBuffer, toSpan } from "./values";
+import type { Bytes, Duration } from "./values";
+
+export interface StartOptions extends ServiceOptions {
+  /** Ends the job, during its start or later. */
+  signal?: AbortSignal;
+  /** For a connected workspace: a second start with the same key gives the first one's job. */
+  key?: string;
+}
+
+export interface ConnectOptions {
+  /** A name, or a directory on the other machine. Default: a new name. */
+  workspace?: string;
+  /** Gives up connecting. */
+  signal?: AbortSignal;
+}
+
+export interface RemoveOptions extends StopOptions {
+  /** As git's `--force`: `true` to lose changes, `2` to ignore a lock too. */
+  force?: boolean | 1 | 2;
+  /** What to do about strays in the worktree. Default: `"refuse"`, with the error `occupied`. */
+  occupants?: "refuse" | "leave" | "end";
+}
+
+export type StopResult = Omit<Methods["workspace/stop"]["result"], "barrier">;
+export type Strays = Methods["workspace/sweep"]["result"];
+export type Removal = Methods["worktree/remove"]["result"];
+
+type Piped = SpawnOptions & { stdio?: "pipe" };
+
+/** A set of jobs that can be ended together. Making one starts nothing, and an idle one costs nothing. */
+export class Workspace implements AsyncDisposable {
+  /** What the command line calls it with `-w`: a name, or a directory. */
+  readonly name: string;
+
+  #machine: Machine = new Local(binaryPath());
+  readonly #starting = new Pending();
+  #closed: Promise<void> | undefined;
+
+  /** A value with a `/`, or `.` or `..`, is a directory. Any other is a name. The default is a new name. */
+  constructor(name: string = `node-${randomUUID().slice(-12)}`) {
+    if (typeof name !== "string" || name === "") throw new TenureError("usage", "a workspace is a name or a directory");
+    this.name = isDirectory(name) ? this.#machine.path(name) : name;
+  }
+
+  /** A workspace on the machine where `command` runs `tenure serve --stdio`. The connection owns its jobs. */
+  static async connect(command: readonly string[], options: ConnectOptions = {}): Promise<Workspace> {
+    const { workspace: name, signal, ...others } = options;
+    refuseOthers(others);
+    if (typeof command === "string" || !command[0]) {
+      throw new TenureError("usage", "connect: expected an array of a program and its arguments");
+    }
+    const workspace = new Workspace(name);
+    workspace.#machine = await Remote.connect(command, signal);
+    return Object.assign(workspace, { name: name ?? workspace.name });
+  }
+
+  /** As `child_process.spawn`, but all that the command starts ends with it, with this process, or on `stop`. */
+  spawn(command: string | readonly Bytes[], options?: Piped): JobProcess<ChildProcessWithoutNullStreams>;
+  spawn(command: string | readonly Bytes[], options: SpawnOptions): JobProcess;
+  spawn(command: string, args: readonly Bytes[], options?: Piped): JobProcess<ChildProcessWithoutNullStreams>;
+  spawn(command: string, args: readonly Bytes[], options: SpawnOptions): JobProcess;
+  spawn(
+    command: string | readonly Bytes[],
+    second?: readonly Bytes[] | SpawnOptions,
+    third?: SpawnOptions,
+  ): JobProcess {
+    const args: readonly Bytes[] = Array.isArray(second) ? second : [];
+    const given = third ?? (Array.isArray(second) ? {} : (second as SpawnOptions | undefined)) ?? {};
+    const { shell, stdio, detached, signal, killSignal, serialization, windowsHide, ...rest } = given;
+    const { windowsVerbatimArguments, ...options } = rest;
+    let argv = [command, args].flat();
+    if (shell)
+      argv = [shell === true ? "/bin/sh" : shell, "-c", argv.map((word) => Buffer.from(word).toString()).join(" ")];
+    const spec = this.#admit(jobSpec(argv, { stopSignal: killSignal, ...options }));
+    const native = { stdio, detached, signal, serialization, windowsHide, windowsVerbatimArguments };
+    return this.#machine.spawn(spec, native);
+  }
+
+  /** Runs a command to its end and collects its output. A failure or a timeout of the command is in the result. */
+  run(argv: readonly Bytes[], options?: RunOptions & { encoding?: BufferEncoding }): Promise<RunResult>;
+  run(argv: readonly Bytes[], options: RunOptions & { encoding: "buffer" }): Promise<RunResult<Buffer>>;
+  run(argv: readonly Bytes[], options?: RunOptions): Promise<RunResult<string | Buffer>>;
+  async run(argv: readonly Bytes[], options: RunOptions = {}): Promise<RunResult<string | Buffer>> {
+    const { input, maxBuffer, encoding, signal, ...rest } = options;
+    const [spec, capture] = [this.#admit(jobSpec(argv, rest)), new Capture(maxBuffer, encoding)];
+    checkAborted(signal);
+    try {
+      const bytes = input === undefined ? undefined : Buffer.from(input);
+      return capture.result(await this.#machine.run(spec, bytes, capture, signal));
+    } catch (error) {
+      throw startError(error as Error, argv);
+    }
+  }
+
+  /** Starts a job in the background, with its output in a log. It does not keep the event loop alive. */
+  async start(argv: readonly Bytes[], { signal, key, ...options }: StartOptions = {}): Promise<Job> {
+    const spec = this.#admit(serviceSpec(argv, options));
+    checkAborted(signal);
+    try {
+      const launch = await this.#starting.add(this.#machine.start(spec, key, signal));
+      const job = new Job(this.#machine, launch.job, options.name ?? null, launch.port);
+      onAbort(signal, launch.over, () => void job.stop().catch(ignore));
+      return job;
+    } catch (error) {
+      throw startError(error as Error, argv);
+    }
+  }
+
+  /** The job with this name or id, whoever started it: the live one, or else the last that ended. */
+  async job(name: string): Promise<Job> {
+    await this.#machine.admitted();
+    const { jobs } = await this.#machine.call("job/list", { workspace: this.name, job: name });
+    return this.#handle(only(jobs, name));
+  }
+
+  /** The workspace's live jobs, and with `all` the finished ones too. */
+  async jobs({ all, ...others }: { all?: boolean } = {}): Promise<Job[]> {
+    refuseOthers(others);
+    await this.#machine.admitted();
+    const { jobs } = await this.#machine.call("job/list", { workspace: this.name, all });
+    return jobs.map((info) => this.#handle(info));
+  }
+
+  /** Ends every job of the workspace, whoever started it. `success` says whether that was achieved. */
+  stop(options?: StopOptions): Promise<StopResult> {
+    return this.#stop(options, undefined);
+  }
+
+  /**
+   * Ends every job, and runs `body` while the workspace is empty and starts in it fail with `stopping`.
+   * If the stop did not succeed, `body` is not run and the error is `not_stopped`.
+   */
+  async stopped<T>(body: (result: StopResult) => T | Promise<T>, options?: StopOptions): Promise<T> {
+    let value!: T;
+    this.#insist(await this.#stop(options, async (result) => void (value = await body(result))));
+    return value;
+  }
+
+  /** Freezes every job, and gives their ids. With `endAfter` they end unless they are resumed in that time. */
+  async pause({ endAfter, ...others }: { endAfter?: Duration } = {}): Promise<string[]> {
+    refuseOthers(others);
+    const params = { workspace: this.name, end_after: toSpan(endAfter, "endAfter") };
+    await this.#machine.admitted();
+    return (await this.#machine.call("workspace/pause", params)).jobs;
+  }
+
+  async resume(): Promise<string[]> {
+    return (await this.#machine.call("workspace/resume", { workspace: this.name })).jobs;
+  }
+
+  /** Lists the processes in a directory that its jobs do not hold. The default is the workspace's own directory. */
+  async strays(directory?: string, { deleted, ...others }: { deleted?: boolean } = {}): Promise<Strays> {
+    refuseOthers(others);
+    return this.#machine.call("workspace/sweep", { directory: this.#directory(directory), deleted });
+  }
+
+  /** Ends the jobs in a git worktree, and removes it. The default is the workspace's own directory. */
+  removeWorktree(options?: RemoveOptions): Promise<Removal>;
+  removeWorktree(path: string, options?: RemoveOptions): Promise<Removal>;
+  async removeWorktree(first?: string | RemoveOptions, second?: RemoveOptions): Promise<Removal> {
+    const [path, options] = typeof first === "string" ? [first, second] : [undefined, first ?? second];
+    const { force = false, occupants, grace, ...others } = options ?? {};
+    refuseOthers(others);
+    if (![false, true, 1, 2].includes(force)) throw new TenureError("usage", "force: expected true, false, 1 or 2");
+    const params = { path: this.#directory(path), force: Number(force), occupants, grace: toSpan(grace, "grace") };
+    await this.#machine.admitted();
+    return this.#machine.call("worktree/remove", params);
+  }
+
+  /** Ends the jobs that this object started and owns, as the end of this process would, and closes its connection. */
+  close(): Promise<void> {
+    return (this.#closed ??= this.#machine.close());
+  }
+
+  /** `stop`, then `close`. */
+  async [Symbol.asyncDispose](): Promise<void> {
+    if (this.#closed) return this.#closed;
+    try {
+      this.#insist(await this.stop());
+    } catch (error) {
+      // A workspace that never had a job has none to leave behind.
+      if (!hasCode(error, "no_such_workspace")) throw error;
+    } finally {
+      await this.close();
+    }
+  }
+
+  #admit(spec: Spec): Spec {
+    if (this.#closed) throw new TenureError("usage", `the workspace ${this.name} was closed`);
+    return { ...spec, workspace: this.name };
+  }
+
+  #handle({ job, name, port }: JobInfo): Job {
+    return new Job(this.#machine, job, name ? toBuffer(name).toString() : null, port ?? null);
+  }
+
+  #directory(given: string | undefined): string {
+    if (given !== undefined) return this.#machine.path(given);
+    if (isDirectory(this.name)) return this.name;
+    throw new TenureError("usage", `the workspace ${this.name} is a name, so give a directory`);
+  }
+
+  async #stop(options: StopOptions = {}, body?: (result: StopResult) => Promise<void>): Promise<StopResult> {
+    const { grace, ...others } = options;
+    refuseOthers(others);
+    const target = { workspace: this.name, grace: toSpan(grace, "grace") };
+    await this.#machine.admitted();
+    return this.#machine.session(async (call: Call) => {
+      const keep_barrier = body !== undefined || this.#starting.size > 0;
+      const { barrier, ...result } = await call("workspace/stop", { ...target, keep_barrier });
+      if (typeof barrier !== "number") return result;
+      try {
+        // A start that was under way has been stopped, or is about to meet the barrier.
+        await this.#starting.settled();
+        await body?.(result);
+      } catch (error) {
+        await call("barrier/release", { barrier }).catch(ignore);
+        throw error;
+      }
+      // If this fails the barrier fell early, and the caller has to know.
+      await call("barrier/release", { barrier });
+      return result;
+    });
+  }
+
+  #insist(result: StopResult): void {
+    if (result.success) return;
+    const why = [
+      `outcome ${result.outcome}`,
+      ...result.skipped.map((job) => `job ${job} was skipped`),
+      ...result.warnings,
+    ];
+    throw new TenureError("not_stopped", `${this.name} may not be empty: ${why.join("; ")}`, { cause: result });
+  }
+}
+
+function isDirectory(workspace: string): boolean {
+  return workspace.includes("/") || workspace === "." || workspace === "..";
+}

@@ -1,0 +1,124 @@
+import assert from "node:assert/strict";
+import { randomBytes } from "node:crypto";
+import { getEventListeners } from "node:events";
+import { existsSync } from "node:fs";
+import { test } from "node:test";
+
+import { actor, failure, open, sh } from "./support.mjs";
+
+test("it gives the status and both streams", async () => {
+  const ws = await open();
+  const { report, ...result } = await ws.run(sh("cat; echo é; echo err >&2; exit 3"));
+  assert.deepEqual(result, {
+    code: 3,
+    signal: null,
+    stdout: "é\n",
+    stderr: "err\n",
+    timedOut: false,
+    truncated: false,
+  });
+  assert.deepEqual([report.workspace, report.outcome], [ws.name, "empty"]);
+  const { code, signal } = await ws.run(sh("kill -HUP $$"));
+  assert.deepEqual([code, signal], [null, "SIGHUP"]);
+});
+
+test("bytes arrive intact in input, output and arguments", async () => {
+  const [ws, input, odd] = [await open(), randomBytes(3 << 20), Buffer.from([0xff, 0x0a, 0xfe])];
+  assert.ok((await ws.run(["cat"], { input, encoding: "buffer" })).stdout.equals(input));
+  assert.deepEqual((await ws.run(["printf", "%s", odd], { encoding: "buffer" })).stdout, odd);
+  assert.equal((await ws.run(["true"], { input })).code, 0);
+});
+
+test("env replaces, extraEnv adds, and cwd moves", async () => {
+  const [ws, show] = [await open(), ["/bin/sh", "-c", 'echo "$A,$HOME,$(pwd)"']];
+  assert.equal((await ws.run(show, { env: { A: "1", HOME: undefined }, cwd: "/usr" })).stdout, "1,,/usr\n");
+  assert.equal((await ws.run(show, { extraEnv: { A: "a=b" } })).stdout, `a=b,${process.env.HOME},${process.cwd()}\n`);
+  assert.equal((await ws.jobs({ all: true })).length, 2);
+});
+
+test("a timeout is data, with the output so far", async () => {
+  const ws = await open();
+  const result = await ws.run(sh("echo begun; actor daemon --detach; sleep 100"), { timeout: 2000 });
+  assert.deepEqual([result.timedOut, result.stdout, result.signal], [true, "begun\n", "SIGTERM"]);
+  assert.equal((await actor("daemon")).alive(), false);
+  const own = await ws.run(sh("exit 124"));
+  assert.deepEqual([own.timedOut, own.code], [false, 124]);
+});
+
+test("a daemon that holds the pipes does not hold the call", async () => {
+  const result = await (await open()).run(sh("actor daemon --detach; echo done"), { grace: "10m" });
+  assert.deepEqual([result.stdout, result.report.ended.map(({ name }) => name)], ["done\n", ["daemon"]]);
+});
+
+test("output past the cap is cut and flagged, and the command goes on", async () => {
+  const ws = await open();
+  const cut = await ws.run(sh("head -c 1000000 /dev/zero; echo end >&2"), { maxBuffer: 1000 });
+  assert.deepEqual([cut.stdout.length, cut.stderr, cut.truncated, cut.code], [1000, "end\n", true, 0]);
+  assert.equal((await ws.run(sh("head -c 1000 /dev/zero"), { maxBuffer: 1000 })).truncated, false);
+  const byDefault = await ws.run(sh("yes | head -c 17M"));
+  assert.deepEqual([byDefault.stdout.length, byDefault.truncated], [16 << 20, true]);
+});
+
+test("an abort ends the job before the call is rejected", async () => {
+  const [ws, controller] = [await open(), new AbortController()];
+  const { signal } = controller;
+  await ws.run(["true"], { signal });
+  assert.deepEqual(getEventListeners(signal, "abort"), []);
+  const running = ws.run(sh("actor daemon --detach --slow 200; exec actor leader"), { signal, grace: "10m" });
+  const [daemon] = [await actor("daemon"), await actor("leader")];
+  controller.abort("enough");
+  await assert.rejects(running, { name: "AbortError", code: "ABORT_ERR", cause: "enough" });
+  assert.equal(daemon.alive(), false);
+  await assert.rejects(ws.run(["touch", "ran"], { signal }), { name: "AbortError" });
+  assert.equal(existsSync("ran"), false);
+});
+
+test("a missing program is ENOENT", async () => {
+  const ws = await open();
+  for (const started of [() => ws.run(["absent", "a"]), () => ws.start(["absent", "a"])]) {
+    await assert.rejects(started, {
+      code: "ENOENT",
+      errno: -2,
+      syscall: "spawn absent",
+      path: "absent",
+      spawnargs: ["a"],
+    });
+    await assert.rejects(started, ({ cause }) => failure("not_found")(cause));
+  }
+  await assert.rejects(ws.run(["/etc/passwd"]), { code: "EACCES" });
+});
+
+test("bad input is refused by name, and nothing runs", async () => {
+  const [ws, touch] = [await open(), ["touch", "ran"]];
+  for (const [argv, options, code, message] of [
+    ["touch ran", {}, "usage", /argv: expected an array/],
+    [[], {}, "usage", /argv/],
+    [[...touch, 1], {}, "usage", /argv: expected a string/],
+    [[...touch, "a\0b"], {}, "usage", /NUL/],
+    [touch, { timout: 1 }, "usage", /timout/],
+    [touch, { owner: "none" }, "usage", /owner/],
+    [touch, { timeout: -1 }, "usage", /timeout/],
+    [touch, { timeout: NaN }, "usage", /timeout/],
+    [touch, { timeout: "soon" }, "bad_spec", /timeout/],
+    [touch, { maxBuffer: Infinity }, "usage", /maxBuffer/],
+    [touch, { encoding: "klingon" }, "usage", /encoding/],
+    [touch, { cwd: "/nowhere" }, "bad_path", /nowhere/],
+  ]) {
+    await assert.rejects(ws.run(argv, options), failure(code, message));
+  }
+  await assert.rejects(ws.run([...touch, "x".repeat(17 << 20)]), /16 MiB/);
+  assert.equal(existsSync("ran"), false);
+  assert.equal((await ws.run(["true"])).code, 0);
+});
+
+test("a command can have a terminal", async () => {
+  const result = await (await open()).run(["stty", "size"], { pty: true, size: { columns: 100, rows: 30 } });
+  assert.deepEqual([result.code, result.stdout], [0, "30 100\r\n"]);
+});
+
+test("a spared process does not hold the call", async () => {
+  const result = await (await open()).run(sh("actor daemon --detach; echo done"), { spare: ["name:daemon"] });
+  const daemon = await actor("daemon");
+  assert.deepEqual([result.stdout, result.report.outcome, daemon.signals()], ["done\n", "spared", []]);
+  process.kill(daemon.pid);
+});

@@ -1,0 +1,97 @@
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { existsSync, mkdirSync, realpathSync } from "node:fs";
+import { test } from "node:test";
+
+import { actor, failure, open } from "./support.mjs";
+
+test("a stop ends its jobs and not those of a sibling", async () => {
+  const [ws, sibling] = [await open(), await open()];
+  const job = await ws.start(["actor", "ours"], { name: "web" });
+  await sibling.start(["actor", "theirs"], { name: "web" });
+  const [ours, theirs] = [await actor("ours"), await actor("theirs")];
+  await assert.rejects(ws.start(["true"], { name: "web" }), failure("name_taken"));
+  assert.deepEqual(
+    (await ws.jobs()).map(({ id, name }) => [id, name]),
+    [[job.id, "web"]],
+  );
+  const stopped = await ws.stop();
+  assert.deepEqual([stopped.success, stopped.jobs.map((report) => report.job)], [true, [job.id]]);
+  assert.deepEqual([ours.alive(), theirs.alive(), theirs.signals()], [false, true, []]);
+  assert.deepEqual(await ws.jobs(), []);
+  assert.equal((await (await ws.job("web")).wait()).cause, "stop");
+  await assert.rejects(ws.job("other"), failure("no_such_job"));
+});
+
+test("stopped refuses starts until its body is over", async () => {
+  const ws = await open();
+  await ws.start(["actor", "server"]);
+  const server = await actor("server");
+  const value = await ws.stopped(async ({ jobs }) => {
+    assert.deepEqual([jobs.length, server.alive()], [1, false]);
+    // Longer than an idle server is kept.
+    await new Promise((resolve) => setTimeout(resolve, 1500));
+    await assert.rejects(ws.run(["true"]), failure("stopping"));
+    return "value";
+  });
+  assert.equal(value, "value");
+  await assert.rejects(
+    ws.stopped(() => Promise.reject(new Error("mine"))),
+    /mine/,
+  );
+  assert.equal((await ws.run(["true"])).code, 0);
+});
+
+test("no start that is under way slips past a stop", async () => {
+  const ws = await open();
+  const starts = Array.from({ length: 8 }, (_, odd) =>
+    ws.start(["sleep", "100"], odd % 2 ? { ready: "log:never" } : {}),
+  );
+  const settled = Promise.allSettled(starts);
+  assert.equal((await ws.stop()).success, true);
+  await settled;
+  assert.deepEqual(await ws.jobs(), []);
+});
+
+test("close leaves the jobs with no owner, and disposing ends them", async () => {
+  const first = await open("shared");
+  await first.start(["actor", "owned"]);
+  const job = await first.start(["actor", "free"], { owner: "none", name: "free" });
+  const [owned, free] = [await actor("owned"), await actor("free")];
+  await first.close();
+  assert.deepEqual([owned.alive(), free.alive(), free.signals()], [false, true, []]);
+  await assert.rejects(first.run(["true"]), failure("usage", /closed/));
+  const second = await open("shared");
+  assert.equal((await second.job("free")).id, job.id);
+  await second[Symbol.asyncDispose]();
+  assert.equal(free.alive(), false);
+});
+
+test("it lists strays and removes a worktree", async () => {
+  execFileSync("sh", [
+    "-c",
+    "git init -q repo && cd repo && git -c user.name=a -c user.email=a@a commit -q --allow-empty -m a && git worktree add -q ../tree",
+  ]);
+  const ws = await open("./tree");
+  await ws.start(["actor", "member"], { cwd: "tree" });
+  spawn("actor", ["user"], { cwd: "tree", stdio: "ignore" }).unref();
+  const [member, user] = [await actor("member"), await actor("user")];
+  assert.deepEqual(
+    (await ws.strays()).strays.map(({ pid, cwd }) => [pid, cwd]),
+    [[user.pid, realpathSync("tree")]],
+  );
+  await assert.rejects(ws.removeWorktree(), failure("occupied"));
+  await assert.rejects(ws.removeWorktree(""), failure("usage"));
+  assert.equal(member.alive(), true);
+  const removal = await ws.removeWorktree({ occupants: "leave" });
+  assert.deepEqual([removal.jobs.length, existsSync("tree"), member.alive(), user.signals()], [1, false, false, []]);
+  process.kill(user.pid);
+});
+
+test("a name that was meant as a directory is caught by a stop, but not by disposing", async () => {
+  mkdirSync("build");
+  const ws = await open("build");
+  await assert.rejects(ws.stopped(assert.fail), failure("no_such_workspace", /\.\/build/));
+  await assert.rejects(ws.strays(), failure("usage", /give a directory/));
+  await ws[Symbol.asyncDispose]();
+});
