@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from . import ending, footprint, launch, output, python, serve, services, workspaces
+from . import ending, footprint, launch, node, output, python, serve, services, workspaces
 from .lab import Lab
 from .programs import WRAPPERS
 from .table import Row
@@ -19,6 +19,7 @@ class Measurement:
 MEASUREMENTS = {
     "launch": Measurement(launch.launch, "launching /bin/true, from spawn to reap", WRAPPERS),
     "python": Measurement(python.run, "running /bin/true from Python, with its output captured"),
+    "node": Measurement(node.run, "running /bin/true from Node, with its output captured", ("node",)),
     "memory": Measurement(footprint.memory, "memory of the supervising processes, with 50 jobs", WRAPPERS),
     "idle": Measurement(footprint.idle, "wake-ups while a job sleeps", WRAPPERS),
     "end": Measurement(ending.end, "ending a large job, from TERM until all are gone", WRAPPERS),

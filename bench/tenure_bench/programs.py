@@ -7,6 +7,7 @@ PACKAGES = {
     "bwrap": "bubblewrap",
     "dumb-init": "dumb-init",
     "gcc": "gcc",
+    "node": "nodejs",
     "pgrep": "procps",
     "ps": "procps",
     "timeout": "coreutils",
