@@ -154,6 +154,10 @@ function toSpec(converters: object, argv: readonly Bytes[], { env, extraEnv, ...
 }
 
 export function jobSpec(argv: readonly Bytes[], options: JobOptions): Spec {
+  // tenure would say this only on the command's stderr.
+  if (options.pty && options.leftovers === "keep") {
+    throw new TenureError("usage", "a terminal ends with its command, so nothing can be kept; use start");
+  }
   return toSpec(JOB, argv, options);
 }
 

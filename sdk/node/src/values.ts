@@ -33,7 +33,7 @@ export function toBuffer(text: Text): Buffer {
 
 export function toSpan(value: Duration | undefined, what: string): number | string | undefined {
   if (value === undefined || typeof value === "string") return value;
-  if (Number.isFinite(value) && value >= 0) return value / 1000;
+  if (Number.isFinite(value) && value >= 0) return Math.ceil(value) / 1000;
   throw new TenureError("usage", `${what}: expected milliseconds, or a string such as "5s"`);
 }
 

@@ -100,6 +100,7 @@ test("bad input is refused by name, and nothing runs", async () => {
     [touch, { timeout: -1 }, "usage", /timeout/],
     [touch, { timeout: NaN }, "usage", /timeout/],
     [touch, { timeout: "soon" }, "bad_spec", /timeout/],
+    [touch, { pty: true, leftovers: "keep" }, "usage", /nothing can be kept/],
     [touch, { maxBuffer: Infinity }, "usage", /maxBuffer/],
     [touch, { encoding: "klingon" }, "usage", /encoding/],
     [touch, { cwd: "/nowhere" }, "bad_path", /nowhere/],
@@ -108,7 +109,7 @@ test("bad input is refused by name, and nothing runs", async () => {
   }
   await assert.rejects(ws.run([...touch, "x".repeat(17 << 20)]), /16 MiB/);
   assert.equal(existsSync("ran"), false);
-  assert.equal((await ws.run(["true"])).code, 0);
+  assert.equal((await ws.run(["true"], { linger: 1e-7 })).code, 0);
 });
 
 test("a command can have a terminal", async () => {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
-import { existsSync, mkdirSync, realpathSync } from "node:fs";
+import { existsSync, mkdirSync, realpathSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 
 import { actor, failure, open } from "./support.mjs";
@@ -43,6 +43,9 @@ test("stopped refuses starts until its body is over", async () => {
 });
 
 test("no start that is under way slips past a stop", async () => {
+  // A local start then arrives after the stop has found the workspace empty.
+  writeFileSync("slow", '#!/bin/sh\n[ "$1" != start ] || sleep 1\nexec tenure "$@"', { mode: 0o755 });
+  process.env.TENURE_BIN = "./slow";
   const ws = await open();
   const starts = Array.from({ length: 8 }, (_, odd) =>
     ws.start(["sleep", "100"], odd % 2 ? { ready: "log:never" } : {}),
