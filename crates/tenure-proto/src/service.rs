@@ -72,6 +72,7 @@ impl Service {
                 self.http_status.is_some() && !checks().any(|check| matches!(check, Check::Http(_))),
                 "--http-status needs an http:// check",
             ),
+            (self.restart_delay.is_some() && self.restart.is_none(), "--restart-delay needs --restart"),
             (self.if_running.is_some() && !is_named, "--if-running needs --name"),
             (self.size.is_some() && !self.pty, "--size needs --pty"),
             (self.pty && self.stdin.is_some(), "--stdin contradicts --pty, whose terminal is the stdin"),

@@ -21,14 +21,16 @@ struct Bridge {
     /// The terminal whose size is followed, and that size.
     window: Option<(File, WindowSize)>,
     typed: Vec<u8>,
-    is_mid_line: bool,
+    last_typed: Option<u8>,
+    /// End of file was typed while the kernel edited lines. A program that then turns that off never sees it.
+    may_lose_eof: bool,
     shown: Vec<u8>,
     heard_at: Moment,
     /// The flush that the keeper waits for, and how many reads it may still take.
     flush: Option<(u32, usize)>,
 }
 
-fn window_size(terminal: &File) -> Option<WindowSize> {
+pub(crate) fn window_size(terminal: &File) -> Option<WindowSize> {
     terminal::size(terminal).map(|(columns, rows)| WindowSize::fitting(columns, rows))
 }
 
@@ -58,14 +60,15 @@ fn attend(spec: Spec, options: Options) -> Result<Ending> {
     let mut front = Front::launch(Prepared::new(spec, Options { stdio, ..options })?.without(own))?;
     let raw = stdin.as_ref().and_then(Raw::enter);
     let mut bridge = Bridge {
-        typed: if stdin.is_none() { pty.end_of_file(false) } else { Vec::new() },
+        typed: if stdin.is_none() { pty.end_of_file(None) } else { Vec::new() },
+        may_lose_eof: stdin.is_none(),
         pty: Some(pty),
         is_deserted: false,
         // In the background, the keyboard is somebody else's.
         stdin: stdin.filter(|stdin| raw.is_some() || !stdin.is_terminal()),
         stdout: Sink::new(stdout),
         window,
-        is_mid_line: false,
+        last_typed: None,
         shown: Vec::new(),
         heard_at: now(),
         flush: None,
@@ -135,10 +138,13 @@ impl Bridge {
             let mut keys = [0; 4096];
             match stdin.read(&mut keys) {
                 Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => {}
-                Ok(0) | Err(_) => (self.typed, self.stdin) = (pty.end_of_file(self.is_mid_line), None),
+                Ok(0) | Err(_) => {
+                    self.typed.extend(pty.end_of_file(self.last_typed));
+                    (self.stdin, self.may_lose_eof) = (None, pty.edits_lines());
+                }
                 Ok(length) => {
                     self.typed.extend(&keys[..length]);
-                    self.is_mid_line = !matches!(keys[length - 1], b'\n' | b'\r');
+                    self.last_typed = Some(keys[length - 1]);
                 }
             }
         }
@@ -155,6 +161,11 @@ impl Bridge {
             let length = pty.read(&mut buffer);
             self.shown.extend(&buffer[..length.unwrap_or(0)]);
             (self.is_deserted, is_dry) = (length.is_none(), self.shown.is_empty());
+            // A shell or REPL shows its prompt once it has the terminal as it wants it.
+            if self.may_lose_eof && !is_dry && !pty.edits_lines() {
+                self.may_lose_eof = false;
+                self.typed.extend(pty.end_of_file(None));
+            }
             if let Some((_, reads)) = &mut self.flush {
                 *reads = reads.saturating_sub(1);
             }

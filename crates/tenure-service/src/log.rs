@@ -1,9 +1,10 @@
 //! A job's log as plain text, for `log:` checks and for saying why a start failed.
 
 use anstream::adapter::StripBytes;
+use tenure_os::now;
 use tenure_proto::answer::Output;
 use tenure_proto::record::Stream;
-use tenure_proto::{JobId, Pattern, Text};
+use tenure_proto::{JobId, Moment, Pattern, Text};
 use tenure_store::{LogReader, Store};
 
 const BATCH_BYTES: usize = 256 << 10;
@@ -26,6 +27,8 @@ impl Plain {
 
 /// Looks for a pattern in what a job writes from some point on.
 pub struct Search {
+    store: Store,
+    job: JobId,
     reader: LogReader,
     plain: Plain,
     /// The end of what has been searched, for stdout and for stderr.
@@ -36,6 +39,8 @@ pub struct Search {
 impl Search {
     pub fn new(store: &Store, job: &JobId, after: u64) -> Self {
         Self {
+            store: store.clone(),
+            job: job.clone(),
             reader: LogReader::new(store, job, after),
             plain: Plain::default(),
             overlap: Default::default(),
@@ -43,9 +48,17 @@ impl Search {
         }
     }
 
-    /// How far the log has been searched.
-    pub fn cursor(&self) -> u64 {
-        self.cursor
+    /// Searches what has been logged since the last call. `None` if the deadline comes first.
+    pub fn catch_up(&mut self, pattern: &Pattern, deadline: Option<Moment>) -> Option<bool> {
+        // Fixed now, since the job may write faster than we search.
+        let end = LogReader::end(&self.store, &self.job);
+        loop {
+            match self.advance(pattern) {
+                Some(false) if self.cursor < end && deadline.is_some_and(|deadline| now() >= deadline) => return None,
+                Some(false) if self.cursor < end => {}
+                found => return Some(found == Some(true)),
+            }
+        }
     }
 
     /// Searches the next batch. `None` if there is nothing new.

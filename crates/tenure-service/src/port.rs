@@ -20,9 +20,7 @@ pub fn choose(store: &Store, spec: &Spec) -> Result<NonZeroU16> {
 
     let (mut seed, mut last, mut remembered) = (random(), None, BTreeSet::new());
     if let Some(name) = &spec.name {
-        let directory =
-            spec.cwd.as_ref().map_or_else(workspace::current_directory, |cwd| workspace::canonical(cwd.as_path()))?;
-        let workspace = workspace::choose(spec.workspace.as_ref(), &directory)?;
+        let workspace = workspace::of_spec(spec)?;
         records.extend(store.finished()?.into_iter().flatten());
         records.retain(|record| record.header.name.is_some() && record.header.port.is_some());
         let is_namesake = |record: &&Record| record.header.name == spec.name && record.header.workspace == workspace;

@@ -9,8 +9,10 @@ use tenure_store::{LogReader, Store};
 use crate::checker::{Checker, Finding, Subject};
 use crate::log::Search;
 
-/// The most that one attempt may take, unless health checks are further apart than that.
+/// The least time that one attempt at readiness is given.
 const ATTEMPT: Duration = Duration::from_secs(10);
+/// The longest that the service does nothing but search the log.
+const SEARCH: Duration = Duration::from_millis(250);
 /// A stranger may be the last instance on its way out. One that stays this long fails the start.
 const STRANGER_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -110,8 +112,7 @@ impl Vigil {
             let started = Checker::start(subject, store, check, timeout).map(|checker| self.checker = Some(checker));
             return started.err().map(|error| Finding::Failed(format!("cannot run the check: {error}")));
         };
-        // Bounded, for a job that writes faster than we search.
-        let is_found = std::iter::from_fn(|| self.search.advance(pattern)).take(32).any(|is_found| is_found);
+        let is_found = self.search.catch_up(pattern, Some(now() + SEARCH)) == Some(true);
         if is_found {
             // The next check is about what is written after this one.
             self.search = Search::new(store, &subject.header.job, LogReader::end(store, &subject.header.job));

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use tenure_proto::{Code, Context, Error, Result, Text, Workspace};
+use tenure_proto::{Code, Context, Error, Result, Spec, Text, Workspace};
 
 /// The working directory, also when it has been deleted.
 pub fn current_directory() -> Result<PathBuf> {
@@ -52,6 +52,12 @@ pub fn choose(flag: Option<&Text>, directory: &Path) -> Result<Workspace> {
     // Asking git would cost more than the rest of a launch.
     let worktree = directory.ancestors().find(|ancestor| ancestor.join(".git").symlink_metadata().is_ok());
     Ok(Workspace::at(worktree.unwrap_or(directory).to_owned()))
+}
+
+/// The workspace that a job started from this spec would be in.
+pub fn of_spec(spec: &Spec) -> Result<Workspace> {
+    let directory = spec.cwd.as_ref().map_or_else(current_directory, |cwd| canonical(cwd.as_path()))?;
+    choose(spec.workspace.as_ref(), &directory)
 }
 
 #[cfg(test)]

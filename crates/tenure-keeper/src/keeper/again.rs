@@ -24,7 +24,8 @@ impl Keeper {
         if self.backoff_until.is_none() {
             self.climb(Cause::Stop, None);
         }
-        Ok(())
+        // Between two generations there is nobody to thaw, and a pause only holds the next one back.
+        self.resume()
     }
 
     /// Returns whether there is a new leader to hold.
@@ -34,12 +35,11 @@ impl Keeper {
         }
         let Some(delay) = self.decide() else { return false };
         // The next report is the next generation's, unless a stop comes first.
-        self.backoff_until = Some(now() + delay);
+        let until = now() + delay;
+        self.backoff_until = Some(until);
         self.note(Note::Rested);
-        while let Some(until) = self.backoff_until.filter(|&until| now() < until && !self.wants_restart)
-            && self.urgency.is_none()
-        {
-            self.turn(Some(until));
+        while self.urgency.is_none() && (self.job.progress.is_paused || (now() < until && !self.wants_restart)) {
+            self.turn(Some(until).filter(|_| !self.job.progress.is_paused));
         }
         self.backoff_until = None;
         let Some((program, stdio)) = self.again.as_ref().filter(|_| self.urgency.is_none()) else { return false };

@@ -59,8 +59,10 @@ impl Keeper {
     ///
     /// Parents go first, so that none sees a child stop and moves on without it.
     pub(super) fn pause(&mut self, end_after: Option<Duration>) -> Result<()> {
-        if self.is_stopping() || self.backoff_until.is_some() {
-            return Err(Error::new(Code::NotRunning, "the job is stopping, or waiting to restart"));
+        if self.is_stopping() {
+            // If it may run again, the asker should catch it then.
+            let code = if self.urgency.is_none() && self.again.is_some() { Code::Timeout } else { Code::NotRunning };
+            return Err(Error::new(code, "it is stopping"));
         }
         let is_first_pass = !self.job.progress.is_paused;
         self.set_paused(true);

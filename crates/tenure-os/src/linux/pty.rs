@@ -49,11 +49,17 @@ impl Pty {
         let _ = termios::tcsetwinsize(&self.master, size);
     }
 
-    /// What to type for end of file. After part of a line, the first press only hands that part over.
-    pub fn end_of_file(&self, is_mid_line: bool) -> Vec<u8> {
-        let now = termios::tcgetattr(&self.master).unwrap_or_else(|_| self.settings.clone());
-        let presses = if is_mid_line && now.local_modes.contains(LocalModes::ICANON) { 2 } else { 1 };
-        vec![now.special_codes[SpecialCodeIndex::VEOF]; presses]
+    /// Whether the kernel hands input over by the line. If not, the program gets each key as it is.
+    pub fn edits_lines(&self) -> bool {
+        termios::tcgetattr(&self.master).is_ok_and(|now| now.local_modes.contains(LocalModes::ICANON))
+    }
+
+    /// What to type for end of file, after the byte `last`. In the middle of a line, the first press only hands it over.
+    pub fn end_of_file(&self, last: Option<u8>) -> Vec<u8> {
+        let keys = termios::tcgetattr(&self.master).unwrap_or_else(|_| self.settings.clone()).special_codes;
+        let ends = [SpecialCodeIndex::VEOF, SpecialCodeIndex::VINTR, SpecialCodeIndex::VKILL].map(|key| keys[key]);
+        let is_mid_line = last.is_some_and(|last| !b"\r\n".contains(&last) && !ends.contains(&last));
+        vec![keys[SpecialCodeIndex::VEOF]; if is_mid_line && self.edits_lines() { 2 } else { 1 }]
     }
 
     /// Reads what is there, up to the buffer's size. `None` when nothing is, and nobody holds the other side.

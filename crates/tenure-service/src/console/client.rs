@@ -1,18 +1,20 @@
 //! The other end of a job's socket.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use tenure_keeper::channel::{Inbox, Outbox};
 use tenure_os::pty::Raw;
-use tenure_os::{Poll, Signals, fd, now, terminal};
+use tenure_os::{Poll, Signals, Sink, fd, now, terminal};
 use tenure_proto::answer::Screen;
+use tenure_proto::record::State;
 use tenure_proto::{Code, Context, Error, Exit, JobId, Key, Moment, Result, Signal, Text, WindowSize};
 use tenure_store::Record;
 
 use super::wire::{self, Call, Reply};
+use crate::foreground::window_size;
 
 /// For calls that do not wait for the job.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -42,12 +44,19 @@ impl Client {
                 format!("job {job} takes no input; start it with --pty or --stdin pipe"),
             ));
         }
-        match UnixStream::connect(record.store.socket_path(&job)).and_then(wire::split) {
-            Ok((calls, replies)) => Ok(Self { job, calls, replies, unread: Vec::new() }),
-            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => {
-                Err(ended(&job))
+        let (deadline, mut is_starting) = (now() + PATIENCE, record.state() == State::Starting);
+        loop {
+            match UnixStream::connect(record.store.socket_path(&job)).and_then(wire::split) {
+                Ok((calls, replies)) => return Ok(Self { job, calls, replies, unread: Vec::new() }),
+                Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => {}
+                Err(error) => return Err(Error::io(Code::System, &format!("cannot reach job {job}"), &error)),
             }
-            Err(error) => Err(Error::io(Code::System, &format!("cannot reach job {job}"), &error)),
+            if !is_starting || now() >= deadline {
+                return Err(ended(&job));
+            }
+            // The record appears a moment before the socket.
+            std::thread::sleep(Duration::from_millis(2));
+            is_starting = record.reread().is_some_and(|record| record.state() == State::Starting);
         }
     }
 
@@ -67,7 +76,9 @@ impl Client {
                 Some(reply) => return Ok(reply),
                 None if self.replies.is_closed() => return Err(ended(&self.job)),
                 None if deadline.is_some_and(|deadline| now() >= deadline) => {
-                    return Err(Error::new(Code::Timeout, format!("job {} did not take the input in time", self.job)));
+                    let is_input = matches!(call, Call::Write(_) | Call::Press(_) | Call::EndOfFile);
+                    let what = if is_input { "take the input" } else { "answer" };
+                    return Err(Error::new(Code::Timeout, format!("job {} did not {what} in time", self.job)));
                 }
                 None => {}
             }
@@ -103,18 +114,27 @@ impl Client {
 
     /// Joins this process's terminal to the job's. It takes over the process's signals, so it is not for a library.
     pub fn attach(mut self, writes: bool, detach_keys: &[Key]) -> Result<Detach> {
+        if std::env::var_os("TENURE_JOB").is_some_and(|inside| inside == self.job.as_str()) {
+            return Err(Error::usage(format!("this command is inside job {}, and would show it to itself", self.job)));
+        }
         let not_a_terminal = || Error::usage("attach needs a terminal; `send`, `screen` and `logs` do not");
-        let (mut keyboard, mut display) =
+        let (mut keyboard, display) =
             fd::copy_inherited(0).ok().zip(fd::copy_inherited(1).ok()).ok_or_else(not_a_terminal)?;
         // First, so that no signal can end us between entering raw mode and leaving it.
         let signals = Signals::capture().system("cannot receive signals")?;
         let _raw = Raw::enter(&keyboard).ok_or_else(not_a_terminal)?;
-        self.call(&Call::Attach { writes }, Some(now() + PATIENCE))?;
+        let size = window_size(&keyboard).filter(|_| writes);
+        self.call(&Call::Attach { writes, size }, Some(now() + PATIENCE))?;
         let sequence = detach_keys.iter().flat_map(|key| key.bytes(false)).collect();
-        let mut session = Session { client: self, writes, sequence, typed: Vec::new(), unanswered: 0, size: None };
+        let (typed, shown, unanswered) = Default::default();
+        let mut session = Session { client: self, writes, sequence, typed, shown, unanswered, size };
+        let mut display = Sink::new(display);
         let detach = session.run(&signals, &mut keyboard, &mut display);
+        // CAN ends a sequence that has been written in part.
+        let cancel: &[u8] = if session.shown.is_empty() { b"" } else { b"\x18" };
         // The job's scrolling region goes too, which moves the cursor unless that is saved.
-        let _ = display.write_all(&[terminal::RESET_MODES, b"\x1b7\x1b[r\x1b8\r\n"].concat());
+        let last = [cancel, terminal::RESET_MODES, b"\x1b7\x1b[r\x1b8\r\n"].concat();
+        let _ = display.write_by(&last, now() + Duration::from_secs(2));
         detach
     }
 }
@@ -130,6 +150,8 @@ struct Session {
     sequence: Vec<u8>,
     /// Keys that are not sent yet, because they may be the start of that sequence or the job is slow to take them.
     typed: Vec<u8>,
+    /// Output that our terminal has not taken yet. No more is read until it has, and keys and signals still work.
+    shown: Vec<u8>,
     unanswered: usize,
     size: Option<WindowSize>,
 }
@@ -140,23 +162,24 @@ impl Session {
         self.unanswered += 1;
     }
 
-    fn run(&mut self, signals: &Signals, keyboard: &mut File, display: &mut File) -> Result<Detach> {
+    fn run(&mut self, signals: &Signals, keyboard: &mut File, display: &mut Sink) -> Result<Detach> {
+        let mut status = None;
         loop {
-            for reply in std::mem::take(&mut self.client.unread).into_iter().chain(self.client.replies.take()) {
+            let fresh = if self.shown.is_empty() { self.client.replies.take() } else { Vec::new() };
+            for reply in std::mem::take(&mut self.client.unread).into_iter().chain(fresh) {
                 match reply {
-                    Reply::Output(bytes) => {
-                        display.write_all(bytes.as_bytes()).system("cannot write to the terminal")?
-                    }
-                    Reply::Ended(status) => return Ok(Detach::Ended(status)),
+                    Reply::Output(bytes) => self.shown.extend(bytes.as_bytes()),
+                    Reply::Ended(last) => status = Some(last),
                     Reply::Done | Reply::Failed(_) | Reply::Screen { .. } => {
                         self.unanswered = self.unanswered.saturating_sub(1)
                     }
                 }
             }
-            if self.client.replies.is_closed() {
-                return Err(ended(&self.client.job));
+            self.show(display).system("cannot write to the terminal")?;
+            if self.shown.is_empty() && (status.is_some() || self.client.replies.is_closed()) {
+                return status.map(Detach::Ended).ok_or_else(|| ended(&self.client.job));
             }
-            let size = terminal::size(&*keyboard).map(|(columns, rows)| WindowSize::fitting(columns, rows));
+            let size = window_size(keyboard);
             if let Some(size) = size.filter(|&size| self.writes && self.size.replace(size) != Some(size)) {
                 self.post(&Call::Resize(size));
             }
@@ -173,7 +196,11 @@ impl Session {
 
             let mut poll = Poll::default();
             self.client.calls.watch(&mut poll);
-            self.client.replies.watch(&mut poll);
+            if self.shown.is_empty() {
+                self.client.replies.watch(&mut poll);
+            } else {
+                poll.writable(&*display);
+            }
             let ready = poll.readable(signals).readable(&*keyboard).wait();
             let ends = |signal: &Signal| matches!(*signal, Signal::HUP | Signal::INT | Signal::QUIT | Signal::TERM);
             if let Some(signal) = signals.take().into_iter().map(|received| received.signal).find(ends) {
@@ -188,6 +215,18 @@ impl Session {
                 }
             }
         }
+    }
+
+    /// Writes what fits, and little enough that keys are heard in between.
+    fn show(&mut self, display: &mut Sink) -> io::Result<()> {
+        let mut written = 0;
+        while written < self.shown.len().min(PIECE_BYTES)
+            && let length @ 1.. = display.write(&self.shown[written..])?
+        {
+            written += length;
+        }
+        self.shown.drain(..written);
+        Ok(())
     }
 
     fn send(&mut self, length: usize) {

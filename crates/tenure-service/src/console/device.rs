@@ -38,6 +38,10 @@ impl Device {
         }
     }
 
+    pub fn emulator(&self) -> Option<&Emulator> {
+        if let Self::Terminal(_, emulator) = self { Some(emulator) } else { None }
+    }
+
     /// Writes what fits. `None` if nothing ever will.
     pub fn write(&mut self, bytes: &[u8]) -> Option<usize> {
         match self {

@@ -76,7 +76,7 @@ impl Emulator {
     /// The sequences that make a real terminal show the same.
     pub fn drawing(&self) -> Vec<u8> {
         let screen = self.0.screen();
-        let alternate = if screen.alternate_screen() { "\x1b[?1049h" } else { "" };
+        let alternate = if screen.alternate_screen() { "\x1b[?1049h" } else { "\x1b[?1049l" };
         format!("{alternate}{}", screen.state_formatted()).into_bytes()
     }
 }

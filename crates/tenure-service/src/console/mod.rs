@@ -1,55 +1,43 @@
-//! A job's terminal or open stdin, and the socket through which commands reach it.
-//!
-//! No client can stall the job: one that falls behind is skipped, and gets the screen drawn afresh when it has caught up.
+//! A job's terminal or open stdin: what is typed into it, and where its output goes.
 
 mod client;
 mod device;
 mod emulator;
+mod peers;
 mod wire;
 
-use std::collections::{BTreeMap, VecDeque};
-use std::os::unix::net::UnixListener;
+use std::collections::VecDeque;
 use std::time::Duration;
 
 pub use client::{Client, Detach};
 pub(crate) use device::Device;
 pub use emulator::Emulator;
+use peers::{PeerId, Peers};
 use tenure_keeper::Prepared;
-use tenure_keeper::channel::{Inbox, Outbox};
 use tenure_os::{Poll, Ready, fd, now};
 use tenure_proto::record::Stream;
-use tenure_proto::{Code, Context, Error, Exit, JobId, Moment, Result, Spec, Text};
+use tenure_proto::{Code, Context, Error, Exit, JobId, Moment, Result, Spec};
 use tenure_store::{LogWriter, Store};
 use wire::{Call, Reply};
 
-const MAX_CLIENTS: usize = 64;
-const MAX_BACKLOG_BYTES: usize = 256 << 10;
+/// A job that asks its terminal questions and never reads the answers must not fill our memory.
+const MAX_UNREAD_ANSWERS: usize = 64;
 /// Enough reads to empty a terminal, and a bound for when a spared process keeps filling it.
 pub(crate) const LAST_READS: usize = 16;
-
-struct Peer {
-    calls: Inbox<Call>,
-    replies: Outbox<Reply>,
-    /// Whether it writes, if it is attached.
-    attached: Option<bool>,
-    has_missed_output: bool,
-}
 
 /// Input on its way to the job.
 struct Typing {
     /// `None` for the emulator's own answers.
-    peer: Option<u64>,
+    peer: Option<PeerId>,
     bytes: Vec<u8>,
     closes: bool,
 }
 
 pub(crate) struct Console {
     device: Device,
-    listener: UnixListener,
-    peers: BTreeMap<u64, Peer>,
-    next_peer: u64,
+    peers: Peers,
     typing: VecDeque<Typing>,
-    is_mid_line: bool,
+    last_typed: Option<u8>,
     /// Nobody holds the terminal's other side, which happens only at the job's end.
     is_deserted: bool,
     store: Store,
@@ -64,15 +52,12 @@ pub(crate) struct Console {
 impl Console {
     pub fn new(device: Device, prepared: &Prepared, spec: &Spec) -> Result<Self> {
         let (store, job) = (prepared.store().expect("a background job has a record"), &prepared.header().job);
-        let listener = UnixListener::bind(store.socket_path(job));
-        let listener = listener.and_then(|listener| listener.set_nonblocking(true).map(|()| listener));
+        let peers = Peers::listen(&store.socket_path(job));
         Ok(Self {
-            listener: listener.context(Code::Unsupported, || "--pty and --stdin pipe need a Unix socket".to_owned())?,
+            peers: peers.context(Code::Unsupported, || "--pty and --stdin pipe need a Unix socket".to_owned())?,
             device,
-            peers: BTreeMap::new(),
-            next_peer: 0,
             typing: VecDeque::new(),
-            is_mid_line: false,
+            last_typed: None,
             is_deserted: false,
             store: store.clone(),
             job: job.clone(),
@@ -85,11 +70,11 @@ impl Console {
     }
 
     pub fn descriptors(&self) -> impl Iterator<Item = i32> {
-        self.device.fd().map(fd::number).into_iter().chain([fd::number(&self.listener)])
+        self.device.fd().map(fd::number).into_iter().chain([self.peers.descriptor()])
     }
 
     pub fn watch(&mut self, poll: &mut Poll) {
-        poll.readable(&self.listener).until(self.idle_at());
+        poll.until(self.idle_at());
         if let Some(device) = self.device.fd().filter(|_| !self.is_deserted) {
             if matches!(self.device, Device::Terminal(..)) {
                 poll.readable(device);
@@ -98,68 +83,32 @@ impl Console {
                 poll.writable(device);
             }
         }
-        for peer in self.peers.values_mut() {
-            if let (true, Device::Terminal(_, emulator)) =
-                (peer.has_missed_output && peer.replies.flush(), &self.device)
-            {
-                peer.has_missed_output = false;
-                peer.replies.post(&Reply::Output(Text::from_bytes(emulator.drawing())));
-            }
-            peer.calls.watch(poll);
-            peer.replies.watch(poll);
-        }
+        self.peers.watch(poll, self.device.emulator());
     }
 
     pub fn advance(&mut self, ready: &Ready) {
         if self.device.fd().is_some_and(|device| ready.may_have(device)) {
             self.read();
         }
-        while ready.may_have(&self.listener)
-            && let Ok((socket, _)) = self.listener.accept()
-        {
-            if self.peers.len() < MAX_CLIENTS
-                && fd::is_own_peer(&socket)
-                && let Ok((replies, calls)) = wire::split(socket)
-            {
-                self.next_peer += 1;
-                self.peers.insert(self.next_peer, Peer { calls, replies, attached: None, has_missed_output: false });
-            }
-        }
-        let calls = self.peers.iter_mut().map(|(&id, peer)| (id, peer.calls.take_if_ready(ready)));
-        let calls: Vec<(u64, Vec<Call>)> = calls.collect();
-        self.peers.retain(|_, peer| !peer.calls.is_closed());
-        for (id, call) in calls.into_iter().flat_map(|(id, calls)| calls.into_iter().map(move |call| (id, call))) {
+        for (id, call) in self.peers.take_calls(ready) {
             if let Some(reply) = self.answer(id, call).unwrap_or_else(|error| Some(Reply::Failed(error))) {
-                self.reply(Some(id), &reply);
+                self.peers.reply(id, &reply);
             }
         }
         self.write();
         // Whoever gave up waiting does not want it typed later.
-        self.typing.retain(|typing| typing.peer.is_none_or(|id| self.peers.contains_key(&id)));
-    }
-
-    fn reply(&mut self, peer: Option<u64>, reply: &Reply) {
-        if let Some(peer) = peer.and_then(|id| self.peers.get_mut(&id)) {
-            peer.replies.post(reply);
-        }
-    }
-
-    fn has_writer(&self) -> bool {
-        self.peers.values().any(|peer| peer.attached == Some(true))
+        self.typing.retain(|typing| typing.peer.is_none_or(|id| self.peers.has(id)));
     }
 
     /// `None` if the reply comes later.
-    fn answer(&mut self, id: u64, call: Call) -> Result<Option<Reply>> {
-        let has_writer = self.has_writer();
+    fn answer(&mut self, id: PeerId, call: Call) -> Result<Option<Reply>> {
         let (bytes, closes) = match (call, &mut self.device) {
             (Call::Write(text), _) => (text.as_bytes().to_vec(), false),
             (Call::Press(key), Device::Terminal(_, emulator)) => (key.bytes(emulator.application_cursor()), false),
             (Call::Press(key), Device::Pipe(_)) => {
                 (if key.bytes(false) == b"\r" { b"\n".into() } else { key.bytes(false) }, false)
             }
-            (Call::EndOfFile, Device::Terminal(pty, _)) => {
-                (pty.end_of_file(std::mem::take(&mut self.is_mid_line)), false)
-            }
+            (Call::EndOfFile, Device::Terminal(pty, _)) => (pty.end_of_file(self.last_typed), false),
             (Call::EndOfFile, Device::Pipe(_)) => (Vec::new(), true),
             (_, Device::Pipe(_)) => {
                 return Err(Error::new(Code::Unsupported, format!("job {} has no terminal", self.job)));
@@ -172,16 +121,17 @@ impl Console {
             (Call::Screen, Device::Terminal(_, emulator)) => {
                 return Ok(Some(Reply::Screen { screen: emulator.screen(), revision: self.revision }));
             }
-            (Call::Attach { writes: true }, _) if has_writer => {
+            (Call::Attach { writes: true, .. }, _) if self.peers.has_writer() => {
                 let message = format!("somebody is attached to job {} already; --read-only can watch", self.job);
                 return Err(Error::new(Code::Attached, message));
             }
-            (Call::Attach { writes }, _) => {
-                self.peers.entry(id).and_modify(|peer| (peer.attached, peer.has_missed_output) = (Some(writes), true));
+            (Call::Attach { writes, size }, _) => {
+                size.map(|size| self.answer(id, Call::Resize(size))).transpose()?;
+                self.peers.attach(id, writes);
                 return Ok(Some(Reply::Done));
             }
         };
-        self.is_mid_line = bytes.last().map_or(self.is_mid_line, |last| !last.is_ascii_control());
+        self.last_typed = bytes.last().copied().or(self.last_typed);
         self.typing.push_back(Typing { peer: Some(id), bytes, closes });
         Ok(None)
     }
@@ -200,13 +150,12 @@ impl Console {
             if typing.closes {
                 self.device = Device::Pipe(None);
             }
-            self.reply(typing.peer, &reply);
+            typing.peer.into_iter().for_each(|id| self.peers.reply(id, &reply));
         }
     }
 
     /// Returns whether there was anything.
     fn read(&mut self) -> bool {
-        let has_writer = self.has_writer();
         let Device::Terminal(pty, emulator) = &mut self.device else { return false };
         let mut buffer = [0; 32 << 10];
         let length = pty.read(&mut buffer);
@@ -217,15 +166,8 @@ impl Console {
         self.log.write(Stream::Stdout, output);
         (self.revision, self.heard_at) = (self.revision + 1, self.heard_at.map(|_| now()));
         let answers = emulator.feed(output);
-        // An attached writer's own terminal answers. A job that asks and never reads must not fill our memory.
-        if !answers.is_empty() && !has_writer && self.typing.len() < MAX_CLIENTS {
+        if !self.peers.show(output) && !answers.is_empty() && self.typing.len() < MAX_UNREAD_ANSWERS {
             self.typing.push_back(Typing { peer: None, bytes: answers, closes: false });
-        }
-        for peer in self.peers.values_mut().filter(|peer| peer.attached.is_some()) {
-            peer.has_missed_output |= peer.replies.backlog() > MAX_BACKLOG_BYTES;
-            if !peer.has_missed_output {
-                peer.replies.post(&Reply::Output(Text::from_bytes(output)));
-            }
         }
         true
     }
@@ -255,13 +197,8 @@ impl Console {
         self.idle_at().is_some_and(|at| now() >= at) && self.idle_timeout.take().is_some()
     }
 
-    pub fn close(mut self, status: Exit) {
+    pub fn close(self, status: Exit) {
         let _ = std::fs::remove_file(self.store.socket_path(&self.job));
-        self.watch(&mut Poll::default());
-        let deadline = now() + Duration::from_secs(1);
-        for peer in self.peers.values_mut() {
-            peer.replies.post(&Reply::Ended(status));
-            let _ = peer.replies.flush_by(deadline);
-        }
+        self.peers.close(status, self.device.emulator());
     }
 }

@@ -24,6 +24,9 @@ pub enum Call {
     /// Send the screen as `Output`, and all output after it.
     Attach {
         writes: bool,
+        /// Taken on before the screen is drawn.
+        #[serde(default)]
+        size: Option<WindowSize>,
     },
 }
 

@@ -14,8 +14,16 @@ use super::request::ask;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// The live jobs that the target means, less those that are nested in another of them and so go with it.
-fn choose(target: &Target) -> Result<(Vec<Record>, Paused)> {
+/// The live jobs that a target means.
+struct Choice {
+    outermost: Vec<Record>,
+    /// Those that are nested in another of them and so freeze with it, outer ones first.
+    nested: Vec<Record>,
+    is_named: bool,
+    answer: Paused,
+}
+
+fn choose(target: &Target) -> Result<Choice> {
     let is_named = target.scope()?.is_none();
     let registry = Registry::read()?;
     let (mut records, skipped) = target.select(&registry)?;
@@ -26,46 +34,54 @@ fn choose(target: &Target) -> Result<(Vec<Record>, Paused)> {
     if let Some(own) = records.iter().find(|record| enclosing.iter().any(|outer| outer.job() == record.job())) {
         return Err(Error::usage(format!("this command is inside job {}, and would be frozen with it", own.job())));
     }
-    records.retain(|record| record.is_live() && (is_named || record.state() != State::Stopping));
+    // One that can be restarted may be stopping only to run again.
+    records
+        .retain(|record| record.is_live() && (is_named || record.state() != State::Stopping || record.can("restart")));
     let jobs: Vec<_> = records.iter().map(|record| record.job().clone()).collect();
     let outer =
         |inner: &&Record| registry.records.iter().find(|record| Some(record.job()) == inner.header.parent_job.as_ref());
-    records.retain(|record| {
-        !std::iter::successors(outer(&record), outer).take(64).any(|above| jobs.contains(above.job()))
-    });
-    Ok((records, Paused { jobs, skipped }))
+    let depth = |record: &Record| {
+        std::iter::successors(outer(&record), outer).take(64).filter(|above| jobs.contains(above.job())).count()
+    };
+    records.sort_by_cached_key(depth);
+    let (outermost, nested) = records.into_iter().partition(|record| depth(record) == 0);
+    Ok(Choice { outermost, nested, is_named, answer: Paused { jobs, skipped } })
 }
 
 /// Freezes the jobs, and confirms it. If one cannot be frozen, those that were are resumed.
 pub fn pause(target: &Target, end_after: Option<Duration>) -> Result<Paused> {
-    let (records, paused) = choose(target)?;
+    let Choice { outermost: records, is_named, mut answer, .. } = choose(target)?;
     if let Some(shares) = records.iter().find(|record| !record.can("pause")) {
         let why = "it has no session of its own; use `start`, or `run --new-session`";
         return Err(Error::new(Code::Unsupported, format!("job {} cannot be paused: {why}", shares.job())));
     }
     let end_after_ms = end_after.map(|span| span.as_millis() as u64);
     for (index, record) in records.iter().enumerate() {
-        let deadline = now() + PATIENCE;
-        let frozen = loop {
-            match ask(record, "pause", |ticket| Request::Pause { ticket, end_after_ms }) {
-                // Someone was still running when the keeper came by.
-                Err(error) if error.code == Code::Timeout && now() < deadline => {
-                    std::thread::sleep(Duration::from_millis(2))
-                }
-                // With a short `--end-after`, it may be over already.
-                Err(error) if error.code == Code::NotRunning => break Ok(()),
-                frozen => break frozen,
+        match freeze(record, end_after_ms) {
+            Ok(()) => {}
+            Err(error) if error.code == Code::NotRunning && !is_named => answer.jobs.retain(|job| job != record.job()),
+            Err(error) => {
+                let frozen_here = records[..=index].iter().filter(|record| record.state() != State::Paused);
+                frozen_here.for_each(|record| drop(thaw(record)));
+                return Err(Error::new(error.code, format!("job {} could not be paused: {error}", record.job())));
             }
-        };
-        if let Err(error) = frozen {
-            records[..=index]
-                .iter()
-                .filter(|record| record.state() != State::Paused)
-                .for_each(|record| drop(thaw(record)));
-            return Err(Error::new(error.code, format!("job {} could not be paused: {error}", record.job())));
         }
     }
-    Ok(paused)
+    Ok(answer)
+}
+
+fn freeze(record: &Record, end_after_ms: Option<u64>) -> Result<()> {
+    let (deadline, mut has_begun) = (now() + PATIENCE, false);
+    loop {
+        match ask(record, "pause", |ticket| Request::Pause { ticket, end_after_ms }) {
+            // Someone was still running when the keeper came by.
+            Err(error) if error.code == Code::Timeout && now() < deadline => has_begun = true,
+            // With a short `--end-after`, it may be over already.
+            Err(error) if error.code == Code::NotRunning && has_begun && end_after_ms.is_some() => return Ok(()),
+            frozen => return frozen,
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
 }
 
 fn thaw(record: &Record) -> Result<()> {
@@ -73,7 +89,9 @@ fn thaw(record: &Record) -> Result<()> {
 }
 
 pub fn resume(target: &Target) -> Result<Paused> {
-    let (records, resumed) = choose(target)?;
-    let results: Vec<Result<()>> = records.iter().filter(|record| record.can("pause")).map(thaw).collect();
-    results.into_iter().collect::<Result<()>>().map(|()| resumed)
+    let Choice { outermost, nested, answer, .. } = choose(target)?;
+    // A nested job that has a pause of its own stays frozen when the outer one goes on.
+    let records = outermost.iter().chain(nested.iter().filter(|record| record.state() == State::Paused));
+    let results: Vec<Result<()>> = records.filter(|record| record.can("pause")).map(thaw).collect();
+    results.into_iter().collect::<Result<()>>().map(|()| answer)
 }

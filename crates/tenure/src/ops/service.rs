@@ -4,12 +4,18 @@ use std::time::Duration;
 
 use tenure_os::{Poll, now};
 use tenure_proto::answer::{JobInfo, Started, Waited};
+use tenure_proto::process::{Health, Probe, Probed, Why};
 use tenure_proto::record::{Request, State};
-use tenure_proto::{Awaited, Check, Code, Error, IfRunning, Leader, Moment, Result, Spec, Text};
+use tenure_proto::{
+    Awaited, Check, Code, Error, HttpStatus, IfRunning, Leader, Moment, Result, Service, Span, Spec, Text,
+};
 use tenure_service::log::{self, Search};
 use tenure_store::{Record, workspace};
 
 use super::{Target, request};
+
+/// The time for one attempt at a check, in a wait that has no timeout.
+const ATTEMPT: Duration = Duration::from_secs(30);
 
 /// `tenure start`, in this process. It forks and takes over signals: a host uses [`helper::start`](super::helper::start).
 pub fn start_here(spec: &Spec) -> Result<Started> {
@@ -23,9 +29,7 @@ pub fn start_here(spec: &Spec) -> Result<Started> {
             }
             (started, _) => return started,
         }
-        let directory =
-            spec.cwd.as_ref().map_or_else(workspace::current_directory, |cwd| workspace::canonical(cwd.as_path()))?;
-        let workspace = workspace::choose(spec.workspace.as_ref(), &directory)?;
+        let workspace = workspace::of_spec(spec)?;
         let is_namesake = |record: &Record| {
             record.header.name == spec.name && record.header.workspace == workspace && record.is_live()
         };
@@ -34,14 +38,29 @@ pub fn start_here(spec: &Spec) -> Result<Started> {
             replace(&holder)?;
             continue;
         }
-        match wait_for(&holder, &Awaited::Ready, spec.service.ready_timeout()) {
-            Ok(_) => return Ok(Started { job: holder.job().clone(), port: holder.header.port, reused: true }),
+        match await_reusable(&holder, &spec.service) {
+            Ok(()) => return Ok(Started { job: holder.job().clone(), port: holder.header.port, reused: true }),
             // It ended instead, so the name is free.
             Err(error) if error.code == Code::NotReady => {}
+            Err(error) if error.code == Code::Timeout => return Err(Error::new(Code::NotReady, error.message)),
             Err(error) => return Err(error),
         }
     }
     Err(taken.expect("every round that goes on has found the name taken"))
+}
+
+/// The holder may have been started with another check than the caller's, or with none.
+fn await_reusable(holder: &Record, wanted: &Service) -> Result<()> {
+    let deadline = wanted.ready_timeout().map(|timeout| now() + timeout);
+    await_ready(holder, deadline)?;
+    match &wanted.ready {
+        // The line may have left the log long ago.
+        None | Some(Check::Log(_)) => Ok(()),
+        Some(check) => {
+            let statuses = wanted.http_status.as_ref().filter(|_| matches!(check, Check::Http(_)));
+            await_check(holder, check, statuses, deadline).map(drop)
+        }
+    }
 }
 
 fn replace(holder: &Record) -> Result<()> {
@@ -123,14 +142,6 @@ pub fn wait_for(record: &Record, awaited: &Awaited, timeout: Option<Duration>) -
         let report = super::wait(record, deadline.map(|deadline| now().until(deadline)))?;
         Ok(Waited { job: report.job.clone(), leader: report.leader, report: Some(report) })
     };
-    let mut search = Search::new(&record.store, record.job(), 0);
-    let mut passes = |fresh: &Record| match awaited {
-        Awaited::Check(Check::Log(pattern)) => {
-            Ok(std::iter::from_fn(|| search.advance(pattern)).take(64).any(|is_found| is_found))
-        }
-        Awaited::Check(check) => attempt(fresh, check, deadline),
-        _ => Ok(matches!(fresh.state(), State::Running | State::Kept)),
-    };
     match awaited {
         Awaited::End => end(),
         Awaited::Exit => {
@@ -141,31 +152,61 @@ pub fn wait_for(record: &Record, awaited: &Awaited, timeout: Option<Duration>) -
             });
             exited?.map_or_else(end, Ok)
         }
-        Awaited::Ready | Awaited::Check(_) => {
-            let passed = watch(record, deadline, |fresh| {
-                passes(fresh).map(|passes| passes.then(|| waited(fresh, leader(fresh)))).transpose()
-            });
-            passed?.unwrap_or_else(|| Err(not_ready(record)))
-        }
+        Awaited::Ready => await_ready(record, deadline).map(|fresh| waited(&fresh, leader(&fresh))),
+        Awaited::Check(check) => await_check(record, check, None, deadline).map(|fresh| waited(&fresh, leader(&fresh))),
     }
 }
 
-/// Tries a network or command check once.
+/// Tries a check once.
 pub fn attempt(record: &Record, check: &Check, deadline: Option<Moment>) -> Result<bool> {
-    use tenure_proto::Context;
-    let timeout =
-        deadline.map_or(Duration::from_secs(10), |deadline| now().until(deadline).max(Duration::from_millis(100)));
-    if let Check::Cmd(command) = check {
-        let mut job = super::helper::cleanup(Some(record.header.workspace.as_text()), tenure_proto::Span(timeout))?;
-        return Ok(job.args(["-c", command]).output().system("cannot run the check")?.status.success());
-    }
-    let keeper = super::list::keeper_of(record, &tenure_os::me::machine().system("cannot read /proc")?);
-    let members = || {
-        keeper
-            .as_ref()
-            .and_then(|keeper| Some(tenure_os::procfs::Family::new().ok()?.descendants(keeper)))
-            .unwrap_or_default()
+    Ok(probe(record, check, None, deadline)?.result == Health::Healthy)
+}
+
+fn probe(record: &Record, check: &Check, statuses: Option<&HttpStatus>, deadline: Option<Moment>) -> Result<Probed> {
+    let timeout = deadline.map_or(ATTEMPT, |deadline| now().until(deadline).max(Duration::from_millis(100)));
+    super::probe_job(
+        record,
+        &Probe { check: check.clone(), http_status: statuses.cloned(), timeout: Some(Span(timeout)) },
+    )
+}
+
+/// Adds to a timeout what was in the way.
+fn explain(error: Error, why: &str) -> Error {
+    if error.code == Code::Timeout { Error::new(Code::Timeout, format!("{error}: {why}")) } else { error }
+}
+
+fn await_ready(record: &Record, deadline: Option<Moment>) -> Result<Record> {
+    let mut state = record.state();
+    let ready = watch(record, deadline, |fresh| {
+        state = fresh.state();
+        matches!(state, State::Running | State::Kept).then(|| fresh.clone())
+    });
+    ready.map_err(|error| explain(error, &format!("its state is {state}")))?.ok_or_else(|| not_ready(record))
+}
+
+fn await_check(
+    record: &Record,
+    check: &Check,
+    statuses: Option<&HttpStatus>,
+    deadline: Option<Moment>,
+) -> Result<Record> {
+    let mut search = Search::new(&record.store, record.job(), 0);
+    let (mut last, mut next_at, mut rest) = ("the log has no match".to_owned(), now(), Duration::from_millis(100));
+    let mut passes = |fresh: &Record| {
+        if let Check::Log(pattern) = check {
+            return Ok(search.catch_up(pattern, deadline) == Some(true));
+        }
+        if now() < next_at {
+            return Ok(false);
+        }
+        let probed = probe(fresh, check, statuses, deadline)?;
+        // Looking costs the job nothing. Requests and commands do, so they come less and less often.
+        if probed.reason != Some(Why::NotListening) {
+            (next_at, rest) = (now() + rest, (rest + rest / 4).min(Duration::from_secs(1)));
+        }
+        last = probed.detail;
+        Ok(probed.result == Health::Healthy)
     };
-    let verdict = tenure_service::net::check(check, record.header.port, &Default::default(), timeout, members);
-    Ok(matches!(verdict, tenure_service::net::Verdict::Passed { .. }))
+    let passed = watch(record, deadline, |fresh| passes(fresh).map(|passes| passes.then(|| fresh.clone())).transpose());
+    passed.map_err(|error| explain(error, &last))?.unwrap_or_else(|| Err(not_ready(record)))
 }

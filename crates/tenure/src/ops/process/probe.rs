@@ -11,7 +11,7 @@ use tenure_proto::record::{Machine, State};
 use tenure_proto::{Cause, Check, Context, Error, Pattern, Report, Result, Span, Spec, Token};
 use tenure_service::log::Search;
 use tenure_service::net::{self, Doubt, Failure, Verdict};
-use tenure_store::{LogReader, Record};
+use tenure_store::Record;
 
 use super::super::helper;
 use super::super::list::keeper_of;
@@ -118,16 +118,11 @@ fn judge(verdict: Verdict) -> Probed {
 
 /// Searches what has been logged so far.
 fn search_log(job: &Record, pattern: &Pattern, timeout: Duration) -> Probed {
-    let (end, deadline) = (LogReader::end(&job.store, job.job()), now() + timeout);
-    let mut search = Search::new(&job.store, job.job(), 0);
-    while now() < deadline {
-        match search.advance(pattern) {
-            Some(true) => return answer(Health::Healthy, None, "the log has a match".into()),
-            Some(false) if search.cursor() < end => {}
-            _ => return answer(Health::Unhealthy, Some(Why::NotInLog), "the log has no match".into()),
-        }
+    match Search::new(&job.store, job.job(), 0).catch_up(pattern, Some(now() + timeout)) {
+        Some(true) => answer(Health::Healthy, None, "the log has a match".into()),
+        Some(false) => answer(Health::Unhealthy, Some(Why::NotInLog), "the log has no match".into()),
+        None => answer(Health::Unknown, Some(Why::Timeout), "the log could not be searched in time".into()),
     }
-    answer(Health::Unknown, Some(Why::Timeout), "the log could not be searched in time".into())
 }
 
 /// As a job of its own, so that nothing that it starts outlives the check.
