@@ -171,3 +171,25 @@ def test_run_pty_follows_the_callers_terminal_and_restores_it(box: Box) -> None:
     terminal.send(Terminal.CTRL_C)
     assert (front.wait().code, terminal.settings) == (-signal.SIGINT, before)
     box.await_empty()
+
+
+def test_ctrl_c_gets_through_a_flood(box: Box) -> None:
+    job = box.start("--pty -c", "trap : INT; timeout --foreground 60 yes; echo interrupted; exec actor web")
+    terminal, _ = attach(box, job, shows="y\r\n" * 100)
+    terminal.send("x")
+    terminal.expect("y\r\n" * 100)
+    terminal.send(Terminal.CTRL_C)
+    terminal.expect("interrupted")
+
+
+def test_resizing_amid_wide_characters_costs_the_job_nothing(box: Box) -> None:
+    box.write(
+        "noise", "日本語😀é\x1b7\x1b[2;5r\x1b[3@語\x1b[2P\x1b8\x1b[?1049h語語\x1b[K\x1b[?1049l\x1b[r語\x1b[X" * 20
+    )
+    job = box.start("--pty -c 'while read _; do cat noise; echo; echo ok; done'")
+    terminal, _ = attach(box, job, shows=SHOW_CURSOR)
+    for size in [(7, 3), (2, 2), (3, 9), (41, 2), (5, 5), (1, 1), (2000, 4), (9, 6)]:
+        terminal.resize(*size)
+        terminal.send("\r")
+        terminal.expect("ok")
+    assert info(box, job)["state"] == "running"

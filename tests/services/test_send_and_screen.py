@@ -72,7 +72,7 @@ def test_closing_the_terminal_ends_nohup_and_disown(box: Box) -> None:
     for close in ("stop", "send --eof"):
         job = start_bash(box)
         name = close[:4]
-        type_line(box, job, f"nohup actor {name}1 & actor {name}2 & disown -a; setsid -f actor {name}3")
+        type_line(box, job, f"nohup actor {name}1 &>out & actor {name}2 & disown -a; setsid -f actor {name}3")
         members = [Actor(f"{name}{number}") for number in (1, 2, 3)]
         screen(box, job, r"^\$\z")
         box.tenure(close, job)
