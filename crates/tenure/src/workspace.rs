@@ -5,9 +5,10 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
+use tenure_os::me;
 use tenure_proto::answer::{Paused, Stopped};
 use tenure_proto::record::Scope;
-use tenure_proto::{Code, Error, JobId, Text};
+use tenure_proto::{Code, Error, JobId, Pid, Text};
 use tenure_store::Store;
 
 use crate::hold::Hold;
@@ -38,7 +39,8 @@ pub struct Workspace(tenure_proto::Workspace);
 /// The proof that a workspace was stopped. Until it is dropped, or its holder dies, no job can start there.
 pub struct Barrier {
     reports: Vec<Report>,
-    _raised: (Barriers, Option<tenure_store::Barrier>),
+    raised: (Barriers, Option<tenure_store::Barrier>),
+    host: Pid,
 }
 
 impl Workspace {
@@ -147,7 +149,8 @@ impl Workspace {
         if !stopped.success() {
             return Err(self.not_stopped(stopped).into());
         }
-        Ok(Barrier { reports: stopped.jobs.into_iter().map(Report::new).collect(), _raised: (raised, own) })
+        let reports = stopped.jobs.into_iter().map(Report::new).collect();
+        Ok(Barrier { reports, raised: (raised, own), host: me::pid() })
     }
 
     fn not_stopped(&self, stopped: Stopped) -> Error {
@@ -170,6 +173,15 @@ impl Barrier {
     /// A report for each job that the stop ended.
     pub fn reports(&self) -> &[Report] {
         &self.reports
+    }
+}
+
+impl Drop for Barrier {
+    fn drop(&mut self) {
+        // A copy in a child that the host forked must not take it down while the host relies on it.
+        if self.host != me::pid() {
+            std::mem::forget(std::mem::take(&mut self.raised));
+        }
     }
 }
 

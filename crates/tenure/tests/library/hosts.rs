@@ -14,6 +14,7 @@ crate::tests!(
     a_killed_host_leaves_only_the_jobs_that_it_did_not_own,
     a_forked_child_that_holds_the_lease_keeps_nothing_alive,
     a_forked_childs_drop_ends_nothing,
+    a_forked_childs_drop_leaves_a_barrier_standing,
     the_hosts_children_and_signals_are_left_alone,
     a_host_may_ignore_sigchld_or_reap_everything,
     jobs_run_and_stop_without_a_state_directory,
@@ -80,6 +81,14 @@ pub fn play(role: &str) {
             fork(|| {
                 job = None;
                 println!("{daemon}\n{}", me::pid());
+            });
+            linger();
+        }
+        "barrer" => {
+            let mut barrier = Some(Workspace::named(env::var("WORKSPACE").unwrap()).unwrap().stop().unwrap());
+            fork(|| {
+                barrier = None;
+                println!("{}", me::pid());
             });
             linger();
         }
@@ -175,6 +184,15 @@ fn a_forked_childs_drop_ends_nothing() {
     let [daemon, child] = hear(&mut host);
     (0..2).for_each(|_| settle());
     assert!(is_alive(daemon));
+    send(child, Signal::KILL);
+    kill(host);
+}
+
+fn a_forked_childs_drop_leaves_a_barrier_standing() {
+    let workspace = Workspace::new();
+    let mut host = host("barrer", &[]).env("WORKSPACE", workspace.name()).spawn().unwrap();
+    let [child] = hear(&mut host);
+    assert_eq!(workspace.command("true").status().unwrap_err().code(), Code::Stopping);
     send(child, Signal::KILL);
     kill(host);
 }
