@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from support import Actor, Box, settle
+from support import Actor, Box, settle, until
 from support.python_sdk import SERVER, host
 
 pytestmark = pytest.mark.needs("python3")
@@ -58,6 +58,26 @@ def test_a_host_that_execs_lets_go_of_its_jobs(box: Box) -> None:
     successor = Actor("successor")
     box.await_empty(but=[program])
     assert successor.untouched
+
+
+def test_so_does_a_forked_child_that_execs(box: Box) -> None:
+    host(
+        box,
+        """
+        import multiprocessing
+        def child():
+            asyncio.run(tenure.Workspace().start(["actor", "childs"]))
+            os.system("until [ -e go ]; do sleep 0.01; done")
+            os.execvp("sleep", ["sleep", "100"])
+        await tenure.Workspace().start(["actor", "parents"])
+        multiprocessing.get_context("fork").Process(target=child).start()
+        time.sleep(100)
+        """,
+    )
+    parents, childs = Actor("parents"), Actor("childs")
+    box.write("go", "")
+    childs.await_gone()
+    assert parents.untouched
 
 
 def test_the_hosts_children_statuses_and_handlers_are_its_own(box: Box) -> None:
@@ -135,6 +155,50 @@ def test_a_forked_child_holds_nothing_up_and_ends_nothing(box: Box) -> None:
     ).wait()
     assert (result.code, result.out) == (0, "[True]\n")
     box.await_empty()
+
+
+@pytest.mark.parametrize("make", ["tenure.Workspace()", f"tenure.Workspace.connect({SERVER})"])
+def test_a_forked_child_that_unwinds_leaves_jobs_and_barriers_alone(box: Box, make: str) -> None:
+    program = host(
+        box,
+        f"""
+        async with {make} as ws, tenure.Workspace("barred") as barred, barred.stopped():
+            call = asyncio.create_task(ws.run(["actor", "leader"]))
+            await asyncio.to_thread(os.system, "until [ -e go ]; do sleep 0.01; done")
+            if (child := os.fork()) == 0:
+                sys.exit(7)
+            status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+            open("exited", "w").write(f"{{status}}\\n")
+            time.sleep(100)
+        """,
+    )
+    leader = Actor("leader")
+    box.write("go", "")
+    box.await_file("exited")
+    settle()
+    assert ((box.dir / "exited").read_text(), leader.untouched) == ("7\n", True)
+    assert "stop" in box.tenure("run -w barred true", code=125).err
+    program.signal(signal.SIGKILL)
+    box.await_empty()
+
+
+def test_a_forked_child_does_not_keep_a_killed_hosts_connections(box: Box) -> None:
+    program = host(
+        box,
+        f"""
+        async with tenure.Workspace.connect({SERVER}) as ws, tenure.Workspace("barred").stopped():
+            await ws.start(["actor", "far"])
+            if os.fork() == 0:
+                open("forked", "w").write("yes\\n")
+            time.sleep(100)
+        """,
+    )
+    far = Actor("far")
+    box.await_file("forked")
+    box.tenure("run -w barred true", code=125)
+    program.signal(signal.SIGKILL)
+    until(lambda: box.tenure("run -w barred true", code=None).code == 0, "the barrier to fall")
+    far.await_gone()
 
 
 @pytest.mark.parametrize("call", ["await ws.run", "signal.signal(2, signal.default_int_handler); tenure.run"])

@@ -36,8 +36,11 @@ def pipe(read_with: ExitStack, write_with: ExitStack) -> tuple[IO[bytes], IO[byt
 
 
 @functools.cache
-def _lifelong_lease() -> int:
-    """For jobs that outlive the call that started them. The write end closes when this program exits or execs."""
+def _lifelong_lease(_host: int) -> int:
+    """For jobs that outlive the call that started them. The write end closes when this process exits or execs.
+
+    A forked child needs its own: its parent holds the inherited one open, and it may have closed the descriptor.
+    """
     read, _write = map(_above_stdio, os.pipe())
     return read
 
@@ -76,7 +79,7 @@ class Launch:
             whole = spec | {"events": f"fd:{far.fileno()}"}
             if "owner" not in spec:
                 if self.is_background or spec.get("leftovers") == "keep":
-                    lease = _lifelong_lease()
+                    lease = _lifelong_lease(os.getpid())
                 else:
                     held, self._lease = pipe(theirs, ours)
                     lease = held.fileno()

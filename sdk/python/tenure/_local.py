@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -36,9 +37,13 @@ class Local:
 
     async def _attend(self, front: AsyncFront) -> None:
         self._track(front)
+        host = os.getpid()
         try:
             await asyncio.shield(front.done)
         except asyncio.CancelledError:
+            # A forked child that exits through `asyncio.run` cancels its copies of the parent's tasks.
+            if os.getpid() != host:
+                raise
             front.end()
             await outlast(front.done)
             # The front may have returned already, leaving a background job or kept members.

@@ -9,7 +9,9 @@ from __future__ import annotations
 import asyncio
 import itertools
 import json
+import os
 import subprocess
+import weakref
 from collections.abc import AsyncGenerator, Collection, Sequence
 from typing import Any, cast
 
@@ -35,7 +37,7 @@ class Connection(asyncio.SubprocessProtocol):
         self._shared: dict[str, asyncio.Future[Json]] = {}
         self._line = bytearray()
         self._stderr = b""
-        self._has_answered = False
+        self._has_answered = self._is_inherited = False
         self._exited: asyncio.Future[None] = self.loop.create_future()
 
     @classmethod
@@ -90,10 +92,10 @@ class Connection(asyncio.SubprocessProtocol):
 
     async def close(self) -> None:
         """Returns when the server has exited."""
-        if self.lost and self._exited.done():
+        if self._is_inherited or (self.lost and self._exited.done()):
             return
         self._stdin.close()
-        # A forked child may hold the server's input open. TERM means the same to it as the end of that input.
+        # A child that C code forked may hold the server's input open. TERM means the same to it as its end.
         nudge = self.loop.call_later(0.25, self._terminate)
         force = self.loop.call_later(CLOSE_PATIENCE, self._transport.close)
         was_cancelled = await outlast(self._exited)
@@ -107,9 +109,20 @@ class Connection(asyncio.SubprocessProtocol):
         if self._transport.get_returncode() is None:
             self._transport.terminate()
 
+    def disinherit(self) -> None:
+        """In a forked child, which must neither speak for its parent nor keep the server alive after it."""
+        self._is_inherited = True
+        self.lost = DisconnectedError("disconnected", "the connection belongs to the process that forked this one")
+        with open(os.devnull, "r+b", 0) as null:
+            for end in filter(None, map(self._transport.get_pipe_transport, range(3))):
+                # Replaced and not closed, since asyncio still has the number. Below 3 it may be a new command's stdio.
+                if (file := end.get_extra_info("pipe")) and not file.closed and file.fileno() > 2:
+                    os.dup2(null.fileno(), file.fileno(), inheritable=False)
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.SubprocessTransport, transport)
         self._stdin = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
+        _connections.add(self)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
@@ -158,6 +171,17 @@ class Connection(asyncio.SubprocessProtocol):
         self._transport.close()
         while self._open:
             self._open.popitem()[1][0].set_exception(error_for(self.lost.code, self.lost.message))
+
+
+_connections: weakref.WeakSet[Connection] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    while _connections:
+        _connections.pop().disinherit()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 async def _closer(connection: Connection) -> AsyncGenerator[None, None]:
