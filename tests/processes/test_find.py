@@ -129,6 +129,31 @@ def test_a_port_is_unknown_only_if_its_holder_cannot_be_read(box: Box) -> None:
         assert find(box, "--port", client.getsockname()[1]) == ("absent", "no_listener", [])
 
 
+@pytest.mark.root
+@pytest.mark.needs("python3")
+def test_an_unreadable_process_that_shares_a_listener_is_never_absent(box: Box) -> None:
+    """As with a master that is root's, and a worker that is ours."""
+    script = f"""import os, socket
+listener = socket.create_server(("127.0.0.1", 8080))
+listener.set_inheritable(True)
+if os.fork():
+    os.execvp("actor", ["actor", "master"])
+os.setgid({box.user.gid})
+os.setuid({box.user.uid})
+os.execvp("actor", ["actor", "worker"])
+"""
+    box.spawn("python3", box.write("share.py", script), as_root=True)
+    master, worker = Actor("master"), Actor("worker")
+    assert find(box, "--port 8080") == ("found", None, [worker.pid])
+    for selector in (f"--pid {master.pid}", "--argv-contains master"):
+        assert find(box, f"--port 8080 {selector}") == ("unknown", "unreadable", []), selector
+    assert find(box, "--port 8080 --argv-contains gateway") == ABSENT
+    mount("proc", "/proc", "proc", options="hidepid=2")
+    assert find(box, "--port 8080 --argv-contains master") == ("unknown", "hidden", [])
+    assert find(box, "--port 8080") == ("found", None, [worker.pid])
+    assert find(box, "--port 8081") == ("absent", "no_listener", [])
+
+
 @pytest.mark.needs("python3")
 @pytest.mark.parametrize("sandbox", ["", "without sockets EPERM"])
 def test_a_port_on_ipv6(box: Box, sandbox: str) -> None:

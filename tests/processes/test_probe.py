@@ -116,6 +116,20 @@ def test_sockets_that_cannot_be_read_are_unknown(box: Box) -> None:
     assert probe(box, web.pid, "port:8080") == ("unknown", "unreadable")
 
 
+def test_localhost_where_ipv6_is_turned_off(box: Box) -> None:
+    Path("/proc/sys/net/ipv6/conf/lo/disable_ipv6").write_text("1")
+    assert probe(box, gateway(box, "web", "--host ::"), "http://localhost:8080/") == HEALTHY
+
+
+@pytest.mark.root
+@pytest.mark.needs("ip", "unshare")
+def test_a_network_namespace_that_cannot_be_read_is_unknown(box: Box) -> None:
+    box.spawn("unshare --net sh -c 'ip link set lo up && exec actor web --port 8080'", as_root=True)
+    web = Actor("web")
+    assert probe(box, web.pid, "port:8080") == ("unknown", "unreadable")
+    assert probe(box, web.pid, "port:8081") == NOT_LISTENING
+
+
 @pytest.mark.root
 @pytest.mark.needs("ip", "unshare", "setpriv")
 def test_a_listener_in_another_network_namespace(box: Box) -> None:

@@ -1,5 +1,7 @@
 """`replace`, under a shell loop that stands for someone else's supervisor."""
 
+import os
+import signal
 from pathlib import Path
 from typing import Any
 
@@ -81,6 +83,46 @@ def test_a_stranger_on_the_port_is_no_reason_to_stop_anything(box: Box) -> None:
     _, old = supervise(box, "--port 8081")
     gateway(box, "stranger")
     assert failure(box.json(REPLACE, "--unless-healthy", "100ms", code=1)) == ("probe", "wrong_owner", None)
+    assert alive(old)
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [
+        ("--argv-contains 'gateway.py web'", "no_match"),
+        ("""--argv-contains="'gateway.py web'" """, "no_match"),
+        ("--argv-contains 'python3 gateway.py web'", "protected"),
+    ],
+)
+def test_the_wrapper_of_another_replace_is_never_stopped(box: Box, words: str, reason: str) -> None:
+    """The actor stands for a tenure that waits for its turn."""
+    wrapper = box.spawn(f"sh -c 'actor waiting; :' tenure replace {words}")
+    Actor("waiting")
+    assert failure(box.json(REPLACE, "--timeout", "2s", code=1)) == ("find", reason, None)
+    assert alive(wrapper.pid)
+
+
+def test_a_check_that_cannot_be_made_is_no_reason_to_stop_anything(box: Box) -> None:
+    _, old = supervise(box)
+    replace = f"tenure replace --json --pid {old} --unless-healthy 100ms --timeout 10s --ready"
+    assert failure(box.run(f"without sockets EPERM {replace}", URL, code=1).json) == ("probe", "unreadable", None)
+    assert alive(old)
+
+
+def test_a_missing_program_is_no_reason_to_stop_anything(box: Box) -> None:
+    _, old = supervise(box)
+    answer = box.json("replace --unless-healthy 3s --timeout 15s --ready cmd:no-such-client --pid", old, code=1)
+    assert failure(answer) == ("probe", "command_not_run", None)
+    assert alive(old)
+
+
+def test_a_process_that_loses_its_parent_during_the_checks_is_left_alone(box: Box) -> None:
+    supervisor, old = supervise(box)
+    box.write("web.status", "503")
+    replacing = box.launch(REPLACE, "--json", "--unless-healthy", "3s")
+    box.await_file("web.requests")
+    os.kill(supervisor.pid, signal.SIGKILL)
+    assert failure(replacing.wait().json) == ("probe", "parent_gone", None)
     assert alive(old)
 
 

@@ -48,7 +48,7 @@ pub enum Failure {
 /// Why nothing can be said.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Doubt {
-    /// The sockets of a candidate, or the table of listeners, cannot be read.
+    /// The sockets of a candidate, or the table of listeners, cannot be read, or we may not connect.
     Unreadable(String),
     /// The listener's network namespace cannot be entered.
     Namespace(String),
@@ -103,19 +103,30 @@ fn request(
 }
 
 fn connect(proof: &Proof, timeout: Duration) -> Result<TcpStream, Verdict> {
-    let destination = proof.destination;
-    let connected = proof.network.enter(|| {
+    let dial = |destination: SocketAddr| {
         // A wildcard listener fits any address, also another machine's. Only our own can be bound.
         if !destination.ip().is_loopback() {
-            UdpSocket::bind(SocketAddr::new(destination.ip(), 0))?;
+            UdpSocket::bind(SocketAddr::new(destination.ip(), 0)).map_err(|error| match error.kind() {
+                io::ErrorKind::AddrNotAvailable => io::ErrorKind::ConnectionRefused.into(),
+                _ => error,
+            })?;
         }
         TcpStream::connect_timeout(&destination, timeout.max(Duration::from_millis(1)))
+    };
+    // Where IPv6 is turned off, as in many containers, a server can listen on `::` and there is no `::1`.
+    let is_missing =
+        |error: &io::Error| matches!(error.kind(), io::ErrorKind::AddrNotAvailable | io::ErrorKind::NetworkUnreachable);
+    let connected = proof.network.enter(|| match (dial(proof.destination), proof.spare) {
+        (Err(error), Some(spare)) if is_missing(&error) => dial(spare),
+        (connected, _) => connected,
     });
     let shut_out = |error| Verdict::Unknown(Doubt::Namespace(say("cannot enter the network namespace", &error)));
     connected.map_err(shut_out)?.map_err(|error| match error.kind() {
-        io::ErrorKind::ConnectionRefused | io::ErrorKind::AddrNotAvailable => Verdict::NotListening,
+        io::ErrorKind::ConnectionRefused => Verdict::NotListening,
         io::ErrorKind::TimedOut => Verdict::Failed(Failure::Timeout),
-        _ => Verdict::Failed(Failure::BadAnswer(say("cannot connect", &error))),
+        io::ErrorKind::ConnectionReset => Verdict::Failed(Failure::BadAnswer(say("cannot connect", &error))),
+        // A sandbox, or a lack of descriptors or ports, says nothing about the server.
+        _ => Verdict::Unknown(Doubt::Unreadable(say("cannot connect", &error))),
     })
 }
 

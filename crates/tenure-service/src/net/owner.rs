@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
-use tenure_os::ports::{Listener, Network};
+use tenure_os::ports::{self, Listener, Network};
 use tenure_os::procfs::{self, Stat};
 use tenure_proto::Named;
 
@@ -15,6 +15,7 @@ const LOOKS: usize = 4;
 pub(super) struct Proof {
     pub network: Network,
     pub destination: SocketAddr,
+    pub spare: Option<SocketAddr>,
     inodes: Vec<u64>,
 }
 
@@ -79,9 +80,12 @@ fn outlasts_an_exit(aim: Aim, listener: Listener, candidates: &mut dyn FnMut() -
 
 fn look(aim: Aim, candidates: &[Stat]) -> Result<Look, Doubt> {
     let mut networks: Vec<Network> = Vec::new();
-    for network in candidates.iter().filter_map(|candidate| Network::of(candidate).ok()) {
-        if !networks.iter().any(|known| known.is_same(&network)) {
-            networks.push(network);
+    let mut unplaced = Vec::new();
+    for candidate in candidates {
+        match Network::of(candidate) {
+            Ok(network) if !networks.iter().any(|known| known.is_same(&network)) => networks.push(network),
+            Err(error) if !procfs::is_gone(&error) => unplaced.push((candidate, error)),
+            _ => {}
         }
     }
     // A candidate in another namespace may have been handed a socket from ours, where strangers are not in its way.
@@ -89,7 +93,7 @@ fn look(aim: Aim, candidates: &[Stat]) -> Result<Look, Doubt> {
     if !networks.contains(&Network::Ours) {
         networks.push(Network::Ours);
     }
-    let (mut held, mut foreign) = (None, None);
+    let (mut held, mut foreign, mut seen) = (None, None, BTreeSet::new());
     for (index, network) in networks.into_iter().enumerate() {
         let mut listeners = match network.listeners() {
             Ok(listeners) => listeners,
@@ -101,11 +105,22 @@ fn look(aim: Aim, candidates: &[Stat]) -> Result<Look, Doubt> {
             continue;
         }
         listeners.sort();
+        seen.extend(listeners.iter().map(|listener| listener.inode));
         let held = held.get_or_insert_with(|| held_by(candidates));
         match aim.route(&listeners, |listener| held.inodes.contains(&listener.inode)) {
-            Route::Ours { destination, inodes } => return Ok(Look::Ours(Proof { network, destination, inodes })),
+            Route::Ours { destination, spare, inodes } => {
+                return Ok(Look::Ours(Proof { network, destination, spare, inodes }));
+            }
             Route::Foreign(listener) if index < inhabited => foreign = foreign.or(Some(listener)),
             Route::Foreign(_) | Route::Nowhere => {}
+        }
+    }
+    // Anyone may read a process's table of listeners, even if not which namespace that is of.
+    for (candidate, error) in unplaced {
+        let is_unseen = |listener: &Listener| aim.covers(listener) && !seen.contains(&listener.inode);
+        if ports::listeners(candidate.pid).is_ok_and(|listeners| listeners.iter().any(is_unseen)) {
+            let what = format!("cannot read the sockets of {} (pid {})", candidate.name, candidate.pid);
+            return Err(Doubt::Unreadable(say(&what, &error)));
         }
     }
     if let Some(listener) = foreign {

@@ -20,6 +20,8 @@ pub(super) enum Route {
     /// Every listener that could take a connection is ours.
     Ours {
         destination: SocketAddr,
+        /// The other address of `localhost`, if that leads to us too.
+        spare: Option<SocketAddr>,
         inodes: Vec<u64>,
     },
     /// This one could, and is not.
@@ -64,7 +66,7 @@ fn dialled(host: IpAddr) -> IpAddr {
 }
 
 fn route(hosts: &[IpAddr], port: u16, listeners: &[Listener], is_ours: &impl Fn(&Listener) -> bool) -> Route {
-    let mut best = None;
+    let mut ranked = Vec::new();
     let mut inodes = Vec::new();
     for destination in hosts.iter().map(|&host| SocketAddr::new(host, port)) {
         let Some(first) = listeners.iter().filter_map(|one| rank(one, destination)).min() else { continue };
@@ -75,9 +77,11 @@ fn route(hosts: &[IpAddr], port: u16, listeners: &[Listener], is_ours: &impl Fn(
             }
             inodes.push(reached.inode);
         }
-        best = best.into_iter().chain([(first, destination)]).min();
+        ranked.push((first, destination));
     }
-    best.map_or(Route::Nowhere, |(_, destination)| Route::Ours { destination, inodes })
+    ranked.sort();
+    let spare = ranked.get(1).map(|&(_, spare)| spare);
+    ranked.first().map_or(Route::Nowhere, |&(_, destination)| Route::Ours { destination, spare, inodes })
 }
 
 /// The kernel's order of preference, lowest first: an exact address before a wildcard, then the same family.

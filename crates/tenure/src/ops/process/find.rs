@@ -74,8 +74,10 @@ fn programs(exe: &Text) -> Result<Vec<PathBuf>> {
 /// Where `/proc` hides processes, whether one of them could change the answer.
 fn blind_spot(query: &Query, conclusion: &Conclusion) -> Option<Setback> {
     let is_conclusive = matches!(conclusion.result, Presence::Found | Presence::Absent);
+    // A hidden process may share a listener with a holder that does not match.
+    let is_no_match = conclusion.setback.as_ref().is_some_and(|setback| setback.why == Why::NoMatch);
     match query.pid {
-        _ if !is_conclusive || query.port.is_some() => None,
+        _ if !is_conclusive || (query.port.is_some() && !is_no_match) => None,
         Some(pid) => Target::at(pid).err().filter(|setback| !setback.is_gone()),
         None if query.uid == Some(me::uid()) => None,
         None => {

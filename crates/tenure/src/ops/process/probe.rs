@@ -150,6 +150,10 @@ fn run_command(string: &str, job: Option<&Record>, port: Option<u16>, timeout: S
     Ok(match serde_json::from_slice::<Report>(&json).map(|report| (report.cause, report.exit())) {
         Ok((Cause::Timeout, _)) => unhealthy(Why::Timeout, format!("the command took longer than {timeout}")),
         Ok((Cause::Exit, exit)) if exit.success() => answer(Health::Healthy, None, "the command succeeded".into()),
+        // The shell's codes for a program that is not executable or not there, which say nothing about the target.
+        Ok((Cause::Exit, exit)) if matches!(exit.code, Some(126 | 127)) => {
+            answer(Health::Unknown, Some(Why::CommandNotRun), format!("the shell could not run the command ({exit})"))
+        }
         Ok((Cause::Exit, exit)) => unhealthy(Why::CommandFailed, format!("the command ended with {exit}")),
         _ => answer(Health::Unknown, Some(Why::CommandNotRun), "the command could not be run to its end".into()),
     })

@@ -80,6 +80,12 @@ fn rest(began: Moment, deadline: Moment) -> bool {
     !left.is_zero()
 }
 
+/// The shell around another `replace` may name the target anywhere in its arguments, and is not the target.
+fn wraps_a_search(process: &ProcessInfo) -> bool {
+    let flag = b"--argv-contains";
+    process.argv.iter().any(|argument| argument.as_bytes().windows(flag.len()).any(|window| window == flag))
+}
+
 /// The parent, pinned while the child was still its own.
 fn parent_of(child: &ProcessInfo) -> Result<Token, Halt> {
     let here = here()?;
@@ -109,6 +115,10 @@ impl Attempt<'_> {
             Found { reason, detail, .. } => return Err(failed(Stage::Find, reason, detail.unwrap_or_default())),
         };
         self.answer.old = Some(old.clone());
+        if self.selectors.argv_contains.is_some() && wraps_a_search(&old) {
+            let detail = format!("{} (pid {}) seems to be running another search by tenure", old.name, old.pid);
+            return Err(failed(Stage::Find, Some(Why::Protected), detail));
+        }
         // Before the wait, during which the process may exit by itself.
         let parent = parent_of(&old);
         if let Some(patience) = self.how.unless_healthy
@@ -116,7 +126,12 @@ impl Attempt<'_> {
         {
             return Ok(Replacement::AlreadyHealthy);
         }
-        let successors = Selectors { pid: None, parent: Some(Parent::Token(parent?)), ..self.selectors.clone() };
+        let parent = parent?;
+        if Target::prove(&parent, &here()?).is_err_and(|setback| setback.is_gone()) {
+            let detail = format!("the parent (pid {}) has exited, so there would be no successor", parent.who.pid);
+            return Err(failed(Stage::Probe, Some(Why::ParentGone), detail));
+        }
+        let successors = Selectors { pid: None, parent: Some(Parent::Token(parent)), ..self.selectors.clone() };
         if now() >= self.deadline {
             return Err(failed(Stage::Probe, Some(Why::Timeout), "no time was left to wait for a successor"));
         }

@@ -59,6 +59,8 @@ pub struct Judge<'a, V> {
     pub listeners: Vec<u64>,
     /// Those of them that some process was seen to hold, whether or not it matches.
     pub held: BTreeSet<u64>,
+    /// A process that may hold one too: its sockets cannot be read, and no other selector rules it out.
+    pub unread: Option<Setback>,
 }
 
 fn failed(what: &str, pid: Pid, error: &io::Error) -> Miss {
@@ -74,13 +76,19 @@ fn trimmed(command_line: &[u8]) -> &[u8] {
     &command_line[..command_line.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
 }
 
+/// Whether what follows is the pattern of a search, as in the `sh -c` or `timeout` around another `replace`.
+fn announces_a_pattern(before: &[u8]) -> bool {
+    let end = before.iter().rposition(|byte| !b"\0 ='\"\\".contains(byte)).map_or(0, |last| last + 1);
+    before[..end].ends_with(b"--argv-contains")
+}
+
 /// `None` if there is no command line to look in.
 fn contains(command_line: &[u8], text: &Text) -> Option<bool> {
     let same = |(&found, &wanted): (&u8, &u8)| found == wanted || (found, wanted) == (0, b' ');
     let is_it = |window: &[u8]| window.iter().zip(text.as_bytes()).all(same);
-    Some(trimmed(command_line))
-        .filter(|line| !line.is_empty())
-        .map(|line| line.windows(text.as_bytes().len()).any(is_it))
+    let line = Some(trimmed(command_line)).filter(|line| !line.is_empty())?;
+    let mut windows = line.windows(text.as_bytes().len()).enumerate();
+    Some(windows.any(|(at, window)| is_it(window) && !announces_a_pattern(&line[..at])))
 }
 
 impl<V: View> Judge<'_, V> {
@@ -122,12 +130,16 @@ impl<V: View> Judge<'_, V> {
         if !stat.is_alive() {
             return Err(Miss::Gone);
         }
-        if query.port.is_some() {
-            // One that cannot be read is in doubt only if a listener is left without a holder.
-            let mut sockets = view.sockets(entry, &stat).unwrap_or_default();
-            sockets.retain(|inode| self.listeners.contains(inode));
-            require(!sockets.is_empty())?;
-            self.held.extend(sockets);
+        let mut refusal = None;
+        match query.port.map(|_| view.sockets(entry, &stat)) {
+            Some(Ok(mut sockets)) => {
+                sockets.retain(|inode| self.listeners.contains(inode));
+                require(!sockets.is_empty())?;
+                self.held.extend(sockets);
+            }
+            Some(Err(error)) if procfs::is_gone(&error) => return Err(Miss::Gone),
+            Some(Err(error)) => refusal = Some(error),
+            None => {}
         }
         require(query.pid.is_none_or(|wanted| wanted == pid) && query.parent.is_none_or(|pid| pid == stat.parent))?;
         require(!(query.exempt.contains(&pid) || (query.skips_tenure && role::is_tenure(&stat.name))))?;
@@ -153,6 +165,11 @@ impl<V: View> Judge<'_, V> {
                 Ok(None) => doubt = Err(Setback::new(Why::EmptyArgv, format!("{} has no command line", who()))),
                 Err(setback) => doubt = Err(setback.clone()),
             }
+        }
+        if let Some(error) = refusal {
+            // It does not spoil `found`, or a port could never be found by a user other than root.
+            self.unread = Some(unreadable("sockets", error));
+            return Err(Miss::RuledOut);
         }
         let uid = doubt.and(uid).map_err(Miss::Doubt)?;
         let line = line.unwrap_or_default();

@@ -38,6 +38,8 @@ struct Scan {
     listeners: Vec<u64>,
     /// The listeners that nobody was seen to hold.
     unheld: Vec<u64>,
+    /// Who may match, by sharing a listener with a holder that does not.
+    unread: Option<Setback>,
 }
 
 pub(super) fn search(view: &impl View, query: &Query) -> io::Result<Conclusion> {
@@ -79,6 +81,8 @@ fn agreement(query: &Query, first: &Scan, second: &Scan) -> Option<(Presence, Op
         (0, Some(port)) if second.listeners.is_empty() => {
             answer(Presence::Absent, Why::NoListener, format!("nothing listens on port {port}"))
         }
+        (0, _) if first.unread.is_some() != second.unread.is_some() => None,
+        (0, _) if second.unread.is_some() => Some((Presence::Unknown, second.unread.clone())),
         (0, _) => answer(Presence::Absent, Why::NoMatch, "no process matches".into()),
     }
 }
@@ -88,7 +92,8 @@ fn scan(view: &impl View, query: &Query) -> io::Result<Scan> {
     if listeners.as_ref().is_some_and(Vec::is_empty) {
         return Ok(Scan::default());
     }
-    let mut judge = Judge { view, query, listeners: listeners.unwrap_or_default(), held: BTreeSet::new() };
+    let mut judge =
+        Judge { view, query, listeners: listeners.unwrap_or_default(), held: BTreeSet::new(), unread: None };
     let (mut scan, mut seen) = (Scan::default(), BTreeSet::new());
     // One that exited unjudged may have been a match, and have forked another since the listing.
     let mut listings = 0;
@@ -101,7 +106,7 @@ fn scan(view: &impl View, query: &Query) -> io::Result<Scan> {
     }
     scan.matches.sort_by_key(|one| one.stat.pid);
     scan.unheld = judge.listeners.iter().copied().filter(|inode| !judge.held.contains(inode)).collect();
-    Ok(Scan { listeners: judge.listeners, ..scan })
+    Ok(Scan { listeners: judge.listeners, unread: judge.unread, ..scan })
 }
 
 /// Judges these, retrying the doubtful. Returns whether another listing is called for.
