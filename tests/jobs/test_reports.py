@@ -155,3 +155,9 @@ def test_bad_options_are_a_failed_event(box: Box) -> None:
     box.tenure("run --events events -e NO_VALUE true", code=125)
     event = box.report("events")
     assert (event["event"], event["error"]["code"]) == ("failed", "usage")
+
+
+def test_a_spec_that_cannot_be_understood_still_tells_its_events(box: Box) -> None:
+    box.write("spec", '{"argv": ["true"], "events": "fd:1", "from_the_future": 1}')
+    event = box.tenure("run --spec spec", code=125).json
+    assert (event["event"], event["error"]["code"]) == ("failed", "bad_spec")

@@ -127,7 +127,7 @@ fn main() -> u8 {
     let flags = || arguments.iter().take_while(|argument| *argument != "--");
     let out = Out { json: !matches!(name, "run" | "init") && flags().any(|flag| flag == "--json") };
 
-    let error = match Cli::try_parse_from(&arguments).map(|cli| cli.command.run()) {
+    let error = match parse(&arguments).map(Command::run) {
         Ok(Ok(code)) => return code,
         Ok(Err(error)) => error,
         Err(asked) if !asked.use_stderr() || asked.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
@@ -144,6 +144,21 @@ fn main() -> u8 {
         _ if stands_in => 125,
         Code::Usage | Code::BadSpec => 2,
         _ => 1,
+    }
+}
+
+/// Building every command and flag costs a tenth of a launch, so `run` builds only what its arguments can need.
+fn parse(arguments: &[OsString]) -> Result<Command, clap::Error> {
+    match arguments {
+        [_, run, dashes, argv @ ..] if run == "run" && dashes == "--" => Ok(Command::Run(run::Args::plain(argv))),
+        // Help and errors come from the whole definition.
+        [_, run, ..]
+            if run == "run"
+                && let Ok(args) = run::Args::try_parse_from(&arguments[1..]) =>
+        {
+            Ok(Command::Run(args))
+        }
+        _ => Cli::try_parse_from(arguments).map(|cli| cli.command),
     }
 }
 

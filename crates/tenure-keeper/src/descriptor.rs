@@ -6,6 +6,8 @@ use std::io::{self, Read};
 use tenure_os::{Poll, fd};
 use tenure_proto::{Code, Context, MAX_SPEC_BYTES, Result, Spec, Text};
 
+use crate::outlets::Outlets;
+
 /// `None` for a path.
 pub(crate) fn number(place: &Text) -> Option<io::Result<i32>> {
     let digits = place.as_bytes().strip_prefix(b"fd:")?;
@@ -37,5 +39,19 @@ pub fn read_spec(place: &Text) -> Result<Spec> {
         }
         Ok(bytes)
     };
-    Spec::from_json(&read().context(Code::BadSpec, || format!("cannot read --spec {place}"))?)
+    let bytes = read().context(Code::BadSpec, || format!("cannot read --spec {place}"))?;
+    Spec::from_json(&bytes).inspect_err(|error| {
+        #[derive(serde::Deserialize)]
+        struct Listener {
+            events: Text,
+        }
+        // A library learns of failures only from its events, also of a spec that this version does not understand.
+        let mut outlets = Outlets::default();
+        if let Ok(Listener { events }) = serde_json::from_slice(&bytes)
+            && number(&events).is_some()
+            && outlets.open_events(Some(&events)).is_ok()
+        {
+            outlets.fail(error);
+        }
+    })
 }

@@ -7,7 +7,7 @@ import type { Stream } from "node:stream";
 import { launchError } from "./binary";
 import type { Call } from "./connection";
 import { startError, TenureError } from "./errors";
-import { explainSilence } from "./front";
+import { explainRefusal } from "./front";
 import type { Front, Stdio } from "./front";
 import type { StopOptions } from "./job";
 import type { JobOptions } from "./options";
@@ -57,7 +57,7 @@ export class Adapter {
 
   constructor(
     private readonly binary: string,
-    private readonly spec: Spec,
+    spec: Spec,
     private readonly front: Front,
     private readonly call: Call,
   ) {
@@ -113,8 +113,7 @@ export class Adapter {
     const report = await front.expect(front.reported);
     if (report?.outcome !== "kept") front.release();
 
-    const status = child.signalCode ?? `exit code ${child.exitCode}`;
-    if (front.failure) return this.#fail(front.failure);
+    if (front.failure ?? (!report && this.#id === undefined)) return this.#fail(await explainRefusal(this.binary, front));
     if (report) {
       // `tenure run` says 124 here, where `child_process` gives the command's own status.
       if (report.leader && (report.cause === "timeout" || report.cause === "idle")) {
@@ -122,8 +121,6 @@ export class Adapter {
       }
       this.begun.resolve(report.job);
       this.#report.resolve((this.#firstReport = report));
-    } else if (this.#id === undefined) {
-      return this.#fail(await explainSilence(this.binary, this.spec, status));
     } else {
       const why = `job ${this.#id} gave no report, because tenure's processes were killed; stop() ends what is left`;
       this.#report.reject(new TenureError("crashed", why));

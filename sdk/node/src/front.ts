@@ -118,16 +118,13 @@ export async function startAnswer(binary: string, child: ChildProcess): Promise<
   throw isFromOlder(failure) ? await helperError(binary, failure.message) : failure;
 }
 
-/**
- * Why `tenure run` left without an event. It tells only the command's stderr of a spec that it refuses, so ask again in
- * a way that gives an answer and cannot start anything: /dev/null is never accepted as an owner.
- */
-export async function explainSilence(binary: string, spec: Spec, status: string): Promise<TenureError> {
-  try {
-    const probe = new Front(binary, ["start", "--json"], { ...spec, owner: ["fd:0"] }, ["ignore", "pipe", "ignore"]);
-    await startAnswer(binary, probe.child).finally(() => probe.release());
-  } catch (error) {
-    if (error instanceof TenureError && error.code !== "bad_owner") return error;
+/** Why the command of a `tenure run` that has exited never ran. */
+export async function explainRefusal(binary: string, { child, failure }: Front): Promise<TenureError> {
+  if (failure) return isFromOlder(failure) ? helperError(binary, failure.message) : failure;
+  // 125 is tenure's own failure. Any other code comes from a program that does not know how to answer.
+  const status = child.signalCode ?? `exit code ${child.exitCode}`;
+  if (child.signalCode ?? child.exitCode === 125) {
+    return new TenureError("crashed", `tenure left with ${status} before the command ran`);
   }
-  return new TenureError("crashed", `tenure left with ${status} before the command ran`);
+  return helperError(binary, `${status} and no answer`);
 }

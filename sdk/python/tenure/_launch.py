@@ -144,7 +144,7 @@ class Launch:
         if self.job or (status is not None and status < 0):
             return TenureError("crashed", "tenure's processes were killed; `tenure gc` ends what is left of the job")
         said = _binary.last_line(stderr)
-        # The spec names the descriptor for events, so a spec that is refused can only be reported on stderr.
+        # A few failures come before the events are open.
         if status == 125:
             return self._refusal("bad_spec" if said.startswith("bad spec") else "usage", said or "bad options")
         return _binary.too_old(self.argv[0], said or f"it exited with {status} and gave no answer")

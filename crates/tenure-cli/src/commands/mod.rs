@@ -25,7 +25,7 @@ use tenure::ops::{self, Record};
 use tenure_proto::{Result, Service, Spec, Text};
 
 // A job to start: flags, a spec, or flags over a spec.
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[group(skip)]
 pub struct NewJob {
     /// Read the job from a JSON spec; flags override it

@@ -1,11 +1,13 @@
+use std::ffi::OsString;
+
 use tenure_keeper::{Ending, Options};
 use tenure_os::Signals;
-use tenure_proto::{Result, Service, Spec, WindowSize};
+use tenure_proto::{Result, Service, Spec, Text, WindowSize};
 
 use super::NewJob;
 use crate::output;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[group(skip)]
 pub struct Args {
     // For tenure's own use: the job is the work of a stop, and passes barriers.
@@ -25,6 +27,17 @@ pub struct Args {
 }
 
 impl Args {
+    /// With no flags.
+    pub fn plain(argv: &[OsString]) -> Self {
+        let flags = Spec { argv: argv.iter().cloned().map(Text::from).collect(), ..Spec::default() };
+        Self { job: NewJob { spec: None, flags }, ..Self::default() }
+    }
+
+    pub fn try_parse_from(arguments: &[OsString]) -> Result<Self, clap::Error> {
+        let command = <Self as clap::Args>::augment_args(clap::Command::new("run"));
+        clap::FromArgMatches::from_arg_matches_mut(&mut command.try_get_matches_from(arguments)?)
+    }
+
     fn spec(self) -> Result<Spec> {
         self.job.spec(Service { pty: self.pty, size: self.size, ..Service::default() })
     }
@@ -35,15 +48,15 @@ impl Args {
         let run = if spec.service.pty { tenure_service::run_on_pty } else { tenure_keeper::front::run };
         let mut ending = run(spec, options);
         ending.error.take_if(|_| quiet);
-        Ok(finish(&ending))
+        finish(&ending)
     }
 
     pub fn init(self) -> Result<u8> {
-        Ok(finish(&tenure_keeper::init(self.spec()?)))
+        finish(&tenure_keeper::init(self.spec()?))
     }
 }
 
-fn finish(ending: &Ending) -> u8 {
+fn finish(ending: &Ending) -> ! {
     if let Some(error) = &ending.error {
         output::complain(&error.message);
     }
@@ -52,5 +65,6 @@ fn finish(ending: &Ending) -> u8 {
     if let Some(signal) = ending.status.signal {
         Signals::die_of(signal);
     }
-    ending.status.as_code()
+    // Nothing is buffered, and what the usual exit runs would all be page faults.
+    tenure_os::me::exit(ending.status.as_code())
 }
