@@ -216,8 +216,8 @@ impl Keeper {
         self.status.state = match self.status.state {
             last @ (State::Draining | State::Ended) => last,
             _ if progress.report.is_some() || self.is_stopping() => State::Stopping,
-            _ if self.backoff_until.is_some() => State::Backoff,
             _ if progress.is_paused => State::Paused,
+            _ if self.backoff_until.is_some() => State::Backoff,
             _ if !self.is_ready => State::Starting,
             _ if self.leader_has_exited() && self.job.spec.keeps() => State::Kept,
             _ => State::Running,
