@@ -79,6 +79,7 @@ def test_a_pause_holds_a_restart_back(box: Box) -> None:
     Actor("web").quit()
     box.await_job_state(job, "backoff")
     box.tenure("pause", job)
+    assert info(box, job)["state"] == "paused"
     settle(2.5)
     assert len(starts("web")) == 1
     box.tenure("resume", job)

@@ -34,6 +34,16 @@ def test_an_unhealthy_server_is_restarted(box: Box) -> None:
     assert int(box.await_file("web.up")) != first
 
 
+def test_a_health_check_that_cannot_be_made_is_not_a_failure(box: Box) -> None:
+    checks = "--ready 'cmd:test -e up' --health port:8080 --health-interval 20ms --health-retries 1"
+    starter = box.launch(f"start {checks} actor web --private --port 8080")
+    web = Actor("web")
+    box.write("up", "")
+    assert starter.wait().code == 0
+    settle()
+    assert web.untouched
+
+
 def test_a_hung_health_check_is_a_failure(box: Box) -> None:
     job = box.start("--health-interval 20ms --health-retries 1 --health 'cmd:actor check --deaf' actor web")
     assert end_of(box, job)["cause"] == "unhealthy"

@@ -24,6 +24,8 @@ pub enum Finding {
     Absent(String),
     Failed(String),
     WrongOwner(String),
+    /// The check could not be made, which says nothing about the job.
+    Unknown(String),
 }
 
 /// The job that is being checked.
@@ -43,6 +45,7 @@ impl Subject {
             Verdict::Passed { .. } => Finding::Passed,
             verdict @ Verdict::NotListening => Finding::Absent(verdict.to_string()),
             verdict @ Verdict::WrongOwner { .. } => Finding::WrongOwner(verdict.to_string()),
+            verdict @ Verdict::Unknown(_) => Finding::Unknown(verdict.to_string()),
             verdict => Finding::Failed(verdict.to_string()),
         }
     }
@@ -64,7 +67,7 @@ impl Subject {
         };
         let ending = front::run(spec, Options { mode: Mode::Check, ..Options::default() });
         match (ending.error, ending.end) {
-            (Some(error), _) => Finding::Failed(error.message),
+            (Some(error), _) => Finding::Unknown(error.message),
             (_, Some((Cause::Timeout, _))) => Finding::Failed("the command timed out".to_owned()),
             _ if ending.status.success() => Finding::Passed,
             _ => Finding::Failed(format!("the command ended with {}", ending.status)),

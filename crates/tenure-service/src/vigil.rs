@@ -110,7 +110,7 @@ impl Vigil {
         };
         let Check::Log(pattern) = check else {
             let started = Checker::start(subject, store, check, timeout).map(|checker| self.checker = Some(checker));
-            return started.err().map(|error| Finding::Failed(format!("cannot run the check: {error}")));
+            return started.err().map(|error| Finding::Unknown(format!("cannot run the check: {error}")));
         };
         let is_found = self.search.catch_up(pattern, Some(now() + SEARCH)) == Some(true);
         if is_found {
@@ -124,7 +124,10 @@ impl Vigil {
         match (&mut self.stage, finding) {
             (Stage::Readying { .. }, Some(Finding::Passed)) => Some(Alarm::Ready),
             (Stage::Readying { check, deadline, stranger_since, last }, finding) => {
-                if let Some(Finding::Absent(why) | Finding::Failed(why) | Finding::WrongOwner(why)) = &finding {
+                if let Some(
+                    Finding::Absent(why) | Finding::Failed(why) | Finding::WrongOwner(why) | Finding::Unknown(why),
+                ) = &finding
+                {
                     let is_stranger = matches!(finding, Some(Finding::WrongOwner(_)));
                     (*last, *stranger_since) = (why.clone(), stranger_since.or(Some(now())).filter(|_| is_stranger));
                     // Looking costs the job nothing. Requests and commands do, so they come less often.
@@ -143,7 +146,11 @@ impl Vigil {
                 }
             }
             (Stage::Watching { failures, .. }, Some(finding)) => {
-                *failures = if finding == Finding::Passed { 0 } else { *failures + 1 };
+                *failures = match finding {
+                    Finding::Passed => 0,
+                    Finding::Unknown(_) => *failures,
+                    Finding::Absent(_) | Finding::Failed(_) | Finding::WrongOwner(_) => *failures + 1,
+                };
                 self.next_at = now() + self.service.health_interval();
                 (*failures >= self.service.health_retries.unwrap_or(3)).then_some(Alarm::Unhealthy)
             }

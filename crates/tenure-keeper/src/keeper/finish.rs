@@ -135,6 +135,10 @@ impl Keeper {
         if drains && (me::rename(role::DRAIN), me::fork()).1.ok().flatten().is_none() {
             self.drain();
         }
+        if !self.is_awaited {
+            // The front is waiting, and the kernel frees all this faster than we can.
+            me::exit(0);
+        }
     }
 
     fn close_record(&mut self) {
