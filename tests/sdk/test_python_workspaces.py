@@ -88,6 +88,35 @@ async def test_an_unnamed_workspace_ends_whole_and_alone(box: Box, place: str) -
         assert not free.alive and other.untouched
 
 
+@everywhere
+@pytest.mark.parametrize("end", ["stop", "close"])
+@in_a_loop
+async def test_no_start_that_is_under_way_slips_past(box: Box, place: str, end: str) -> None:
+    async with workspace(place) as ws:
+        await ws.jobs()
+        starts = [asyncio.create_task(ws.start(["sleep", "600"], owner="none")) for _ in range(24)]
+        await asyncio.sleep(0)
+        await getattr(ws, end)()
+        results = await asyncio.gather(*starts, return_exceptions=True)
+        assert named("sleep") == []
+        assert all(isinstance(result, tenure.Job | tenure.StoppingError) for result in results), results
+
+
+@pytest.mark.parametrize("turns", [1, 2, 100])
+@in_a_loop
+async def test_a_start_that_a_close_cuts_short_says_so(box: Box, turns: int) -> None:
+    os.environ["TENURE_BIN"] = "./late"
+    box.write("late", "#!/bin/sh\nexec sleep 600\n")
+    os.chmod("late", 0o755)
+    async with tenure.Workspace("named") as ws:
+        starts = [asyncio.create_task(call) for call in (ws.run(["true"]), ws.create_subprocess_exec("true"))]
+        for _ in range(turns):
+            await asyncio.sleep(0)
+    for start in starts:
+        with pytest.raises(tenure.StoppingError, match="closed"):
+            await start
+
+
 @in_a_loop
 async def test_kept_members_live_across_calls_until_the_close(box: Box) -> None:
     async with tenure.Workspace("named") as ws:

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import IO, Protocol
 
-from ._errors import StoppingError, TenureError, UsageError
+from ._errors import TenureError, UsageError
 from ._launch import Launch, pipe
 from ._types import Result
 from ._wire import Json
@@ -71,7 +71,7 @@ class Front:
         max_output: int = MAX_OUTPUT,
     ) -> None:
         self.stdout, self.stderr = Capture(max_output), Capture(max_output)
-        self.is_done = self.was_ended = False
+        self.is_done = False
         self._watcher, self._on_done = watcher, on_done
         self._input = memoryview(b"" if input is None else input).cast("B")
         self._stdin: IO[bytes] | None = None
@@ -135,7 +135,6 @@ class Front:
         """Starts the stop ladder. TERM may be ignored and the lease may be shared, so this uses both."""
         if self.is_done:
             return
-        self.was_ended = True
         self.launch.release()
         with suppress(ProcessLookupError):
             if self._pidfd is not None:
@@ -151,8 +150,6 @@ class Front:
         return Result(stdout=self.stdout.data, stderr=self.stderr.data, truncated=is_cut, report=report)
 
     def error(self) -> TenureError:
-        if self.was_ended and not self.launch.failure:
-            return StoppingError("stopping", "the workspace was closed while the job was starting")
         return self.launch.error(self.status, self.stderr.kept)
 
     @property

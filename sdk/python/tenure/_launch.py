@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from typing import IO
 
 from . import _binary
-from ._errors import TenureError, UsageError, error_for, missing
+from ._errors import StoppingError, TenureError, UsageError, error_for, missing
 from ._types import Report
 from ._wire import Json, data_of, decode
 
@@ -67,7 +67,7 @@ class Launch:
         self.pid: int | None = None
         self.failure: Json | None = None
         self.report: Report | None = None
-        self.is_silent = False
+        self.is_silent = self.was_released = False
         self._line = b""
         self._lease: IO[bytes] | None = None
 
@@ -98,6 +98,7 @@ class Launch:
 
     def release(self) -> None:
         """Ends a foreground job, unless a forked child holds the lease too."""
+        self.was_released = True
         if self._lease:
             self._lease.close()
 
@@ -139,6 +140,8 @@ class Launch:
 
     def error(self, status: int | None, stderr: bytes | bytearray) -> TenureError:
         """Why there is no job, or no report."""
+        if self.was_released and (not self.failure or self.failure["code"] == "bad_owner"):
+            return StoppingError("stopping", "the workspace was closed while the job was starting")
         if self.failure:
             return self._refusal(self.failure["code"], self.failure["message"], self.failure.get("output"))
         if self.job or (status is not None and status < 0):

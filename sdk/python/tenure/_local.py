@@ -74,6 +74,11 @@ class Local:
         return Process(front, self._link)
 
     @property
+    def under_way(self) -> set[asyncio.Future[None]]:
+        """The ends of fronts whose jobs a stop may not find yet."""
+        return {front.done for front in self._fronts if not front.launch.job}
+
+    @property
     def foreground(self) -> set[str]:
         return {front.launch.job for front in self._fronts if front.launch.job and "owner" not in front.launch.spec}
 

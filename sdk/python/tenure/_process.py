@@ -65,6 +65,8 @@ class ProcessFront(asyncio.subprocess.SubprocessStreamProtocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self.transport = cast(asyncio.SubprocessTransport, transport)
+        if self.launch.was_released:  # While there was nothing to send TERM through.
+            self.end()
 
     def process_exited(self) -> None:
         super().process_exited()

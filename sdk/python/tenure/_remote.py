@@ -23,11 +23,15 @@ class Remote:
         self.owned: set[str] = set()
         self.runs: dict[str, asyncio.Future[Any]] = {}
         """What is still being read of each `run`."""
+        self.under_way: set[asyncio.Future[Json]] = set()
+        """The answers to starts that a stop may not find yet."""
         self._link = link
 
     async def start(self, spec: Json) -> Json:
         connection = await self._link.get()
         answer = connection.send("job/start", spec=spec)
+        self.under_way.add(answer)
+        answer.add_done_callback(self.under_way.remove)
         try:
             started = await asyncio.shield(answer)
         except TenureError as error:

@@ -140,17 +140,26 @@ class Workspace:
 
     async def stop(self, *, grace: Duration | None = None) -> Stopped:
         """Ends every job, whoever started it. Raises NotStoppedError unless all are proved to have ended."""
+        if self._starter.under_way:
+            async with self.stopped(grace=grace) as stopped:
+                return stopped
         return proved(await self._link.finish("workspace/stop", workspace=text(self.name), grace=duration(grace)))
 
     @asynccontextmanager
     async def stopped(self, *, grace: Duration | None = None) -> AsyncIterator[Stopped]:
         """Stops the workspace. Inside the block it is empty, and anyone's starts in it are refused."""
-        connection = await self._link.get()
+        starts: list[asyncio.Future[Any]] = [*self._starter.under_way]
+        connection, was_cancelled = await self._link.insist()
         answer = connection.send("workspace/stop", workspace=text(self.name), grace=duration(grace), keep_barrier=True)
         try:
-            yield proved(await asyncio.shield(answer))
+            if await outlast(answer) or was_cancelled:
+                raise asyncio.CancelledError
+            stopped = proved(answer.result())
+            # A start that was under way has been stopped, or is about to meet the barrier.
+            if await outlast(*starts):
+                raise asyncio.CancelledError
+            yield stopped
         finally:
-            was_cancelled = await outlast(answer)
             if not answer.exception() and (barrier := answer.result()["barrier"]) is not None:
                 was_cancelled |= await outlast(release := connection.send("barrier/release", barrier=barrier))
         if was_cancelled:
