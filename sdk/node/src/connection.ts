@@ -35,6 +35,7 @@ export class Connection {
   readonly #name: string;
   readonly #child: ChildProcess;
   readonly #open = new Map<number, Deferred<unknown>>();
+  readonly #endless = new Map<string, Promise<unknown>>();
   readonly #gone = new Deferred<void>();
   #lastId = 0;
   #waiting = 0;
@@ -85,15 +86,9 @@ export class Connection {
   readonly call: Call = async (method, params, signal) => {
     checkAborted(signal);
     if (this.failure) throw this.failure;
-    const id = ++this.#lastId;
-    const line = Buffer.from(`${JSON.stringify({ jsonrpc: "2.0", id, method, params })}\n`);
-    // The server could not say which request it was refusing.
-    if (line.length > MAX_LINE_BYTES)
-      throw new TenureError("too_large", `${method}: the request is larger than 16 MiB`);
-    const answer = new Deferred<unknown>();
-    this.#open.set(id, answer);
-    this.#child.stdin?.write(line);
-    return (await this.#awaiting(abortable(answer.promise, signal))) as never;
+    const isEndless = method === "job/wait" && (params as Methods["job/wait"]["params"]).timeout === undefined;
+    const answer = isEndless ? this.#share(method, params) : this.#send(method, params);
+    return (await this.#awaiting(abortable(answer, signal))) as never;
   };
 
   async initialize(signal?: AbortSignal): Promise<void> {
@@ -101,10 +96,12 @@ export class Connection {
     if (protocol !== PROTOCOL) throw this.#refuse(`it speaks protocol ${protocol}, and this library ${PROTOCOL}`);
   }
 
-  /** The server answers what is open, ends the jobs that it owns, and exits. */
-  close(): Promise<void> {
+  /** The server answers what is open, ends the jobs that it owns, and exits. False if it says that one may be left. */
+  async close(): Promise<boolean> {
+    const wasOpen = !this.failure;
     this.hangUp();
-    return this.#awaiting(this.gone);
+    await this.#awaiting(this.gone);
+    return !(wasOpen && this.#child.exitCode === 1);
   }
 
   hangUp(): void {
@@ -116,6 +113,26 @@ export class Connection {
   kill(): void {
     this.hangUp();
     this.#child.kill();
+  }
+
+  #send(method: string, params: unknown): Promise<unknown> {
+    const id = ++this.#lastId;
+    const line = Buffer.from(`${JSON.stringify({ jsonrpc: "2.0", id, method, params })}\n`);
+    // The server could not say which request it was refusing.
+    if (line.length > MAX_LINE_BYTES)
+      throw new TenureError("too_large", `${method}: the request is larger than 16 MiB`);
+    const answer = new Deferred<unknown>();
+    this.#open.set(id, answer);
+    this.#child.stdin?.write(line);
+    return answer.promise;
+  }
+
+  /** For a wait with no deadline. A request cannot be withdrawn, so those that were given up must not pile up. */
+  #share(method: string, params: unknown): Promise<unknown> {
+    const key = JSON.stringify([method, params]);
+    const answer = this.#endless.get(key) ?? this.#send(method, params).finally(() => this.#endless.delete(key));
+    this.#endless.set(key, answer);
+    return answer;
   }
 
   #receive({ id, method, params, result, error }: Message): void {

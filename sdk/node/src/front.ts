@@ -20,6 +20,12 @@ interface Failure {
   message: string;
 }
 
+interface Started {
+  job: string;
+  port?: number | null;
+  reused?: boolean;
+}
+
 type Event =
   | { event: "started"; job: string }
   | { event: "failed"; error: Failure }
@@ -101,7 +107,7 @@ export class Front {
 }
 
 /** What `tenure start --json` printed. */
-export async function startAnswer(binary: string, child: ChildProcess): Promise<{ job: string; port?: number | null }> {
+export async function startAnswer(binary: string, child: ChildProcess): Promise<Started> {
   const exited = new Promise<string>((resolve, reject) => {
     child.on("error", (cause) => reject(launchError(binary, cause)));
     child.on("exit", (code, signal) => resolve(signal ?? `exit code ${code}`));
@@ -110,8 +116,8 @@ export async function startAnswer(binary: string, child: ChildProcess): Promise<
   const status = await exited;
   await atMost(250, printed);
   child.stdout?.destroy();
-  const { job, port, error } = (parseObject(await printed) ?? {}) as { job?: string; port?: number; error?: Failure };
-  if (job !== undefined) return { job, port };
+  const { job, port, reused, error } = (parseObject(await printed) ?? {}) as Partial<Started> & { error?: Failure };
+  if (job !== undefined) return { job, port, reused };
   if (child.signalCode) throw new TenureError("crashed", `tenure was killed by ${status} while the job was starting`);
   if (!error) throw await helperError(binary, `${status} and no answer`);
   const failure = new TenureError(error.code, error.message);

@@ -51,7 +51,7 @@ export interface ScreenOptions extends WaitOptions {
 
 export type Screen = Methods["job/screen"]["result"];
 
-/** A job of a workspace. The handle holds nothing: dropping it changes nothing, and disposing of it stops the job. */
+/** A job of a workspace. Dropping the handle changes nothing. Disposing of it stops the job, unless it was reused. */
 export class Job implements AsyncDisposable {
   readonly id: string;
   readonly name: string | null;
@@ -59,11 +59,12 @@ export class Job implements AsyncDisposable {
   readonly port: number | null;
 
   readonly #call: Call;
+  readonly #isReused: boolean;
   #writes: Promise<unknown> = Promise.resolve();
 
   /** @internal */
-  constructor({ call }: { call: Call }, id: string, name: string | null, port: number | null) {
-    [this.#call, this.id, this.name, this.port] = [call, id, name, port];
+  constructor({ call }: { call: Call }, id: string, name: string | null, port: number | null, isReused = false) {
+    [this.#call, this.id, this.name, this.port, this.#isReused] = [call, id, name, port, isReused];
   }
 
   /** Its state and its processes, as they are now. */
@@ -157,7 +158,7 @@ export class Job implements AsyncDisposable {
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    await this.stop();
+    if (!this.#isReused) await this.stop();
   }
 
   async #end(signal?: AbortSignal): Promise<number> {

@@ -86,8 +86,8 @@ export class Local implements Machine {
       stopped = started.then(async (job) => job && (await this.call("job/stop", { job }))).catch(() => front.disown());
     });
     try {
-      const { job, port = null } = await answer;
-      return { job, port, over: front.released.promise };
+      const { job, port = null, reused = false } = await answer;
+      return { job, port, reused, over: front.released.promise };
     } catch (error) {
       front.release();
       throw error;
@@ -100,11 +100,12 @@ export class Local implements Machine {
     return this.#spawning.settled();
   }
 
-  async close(): Promise<void> {
+  async close(): Promise<boolean> {
     await this.admitted();
-    await Promise.all([...this.#leases].map((front) => this.#disown(front)));
+    const ended = await Promise.all([...this.#leases].map((front) => this.#disown(front)));
     // Calls that are still open keep the server, until it is idle.
     if (this.#sessions.size === 0) await this.#server?.close();
+    return ended.every(Boolean);
   }
 
   #adapt(spec: Spec, { stdio: given, ...options }: NativeOptions): Adapter {
@@ -127,13 +128,16 @@ export class Local implements Machine {
     void front.released.promise.then(() => this.#leases.delete(front));
   }
 
-  async #disown(front: Front): Promise<void> {
+  /** False if its job may be left. */
+  async #disown(front: Front): Promise<boolean> {
     front.disown();
     const job = await front.expect(front.started);
     // A keeper with survivors never lets go of the lease, but a stop has a deadline.
-    if (job) await this.call("job/stop", { job }).catch(() => front.expect(front.reported));
+    const stopped = job && (await this.call("job/stop", { job }).catch(ignore));
+    const outcome = job && !stopped && (await front.expect(front.reported))?.outcome;
     await atMost(DRAIN_MILLISECONDS, front.released.promise);
     front.release();
+    return stopped ? stopped.success : !job || outcome === "empty" || outcome === "spared";
   }
 
   #connect(): Connection {

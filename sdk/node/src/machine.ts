@@ -6,6 +6,8 @@ import type { Report, Spec } from "./schema";
 export interface Launch {
   job: string;
   port: number | null;
+  /** It was running already, so it may be someone else's. */
+  reused: boolean;
   /** Settles when an abort would have nothing left to end. */
   over: Promise<unknown>;
 }
@@ -22,6 +24,6 @@ export interface Machine {
   start(spec: Spec, key: string | undefined, signal: AbortSignal | undefined): Promise<Launch>;
   /** Waits until the commands that `spawn` and `run` have been given so far can be found by a stop. */
   admitted(): Promise<void>;
-  /** Ends the jobs that this process owns. */
-  close(): Promise<void>;
+  /** Ends the jobs that this process owns. False if one may be left. */
+  close(): Promise<boolean>;
 }

@@ -22,7 +22,7 @@ export interface JobOptions {
   extraEnv?: NodeJS.ProcessEnv;
   /** Gives the command a session of its own, away from the terminal. */
   newSession?: boolean;
-  /** Ends the job after this long. */
+  /** Ends the job after this long. 0 is no timeout, as for `child_process`. */
   timeout?: Duration;
   /** Ends the job after this long without output. */
   idleTimeout?: Duration;
@@ -141,7 +141,9 @@ function toSpec(converters: object, argv: readonly Bytes[], { env, extraEnv, ...
   if (argv.length === 0) throw new TenureError("usage", "argv: expected a program, and the array is empty");
   if (env) spec.env_clear = true;
   if (env ?? extraEnv) {
-    const variables = Object.entries({ ...env, ...extraEnv }).filter(([, value]) => value !== undefined);
+    // A copy of process.env would carry this program's workspace into a job of another.
+    const whole = { ...env, TENURE_WORKSPACE: undefined, ...extraEnv };
+    const variables = Object.entries(whole).filter(([, value]) => value !== undefined);
     spec.env = Object.fromEntries(variables.map(([name, value]) => [name, String(value)]));
   }
   for (const [name, value] of Object.entries(options) as [string, unknown][]) {

@@ -104,10 +104,10 @@ export class Remote implements Machine {
       stopped = answer.then(async ({ job, reused }) => reused || (await this.call("job/stop", { job }))).catch(ignore);
     });
     try {
-      const { job, port = null } = await answer;
+      const { job, port = null, reused } = await answer;
       const ending = this.#endings.get(job) ?? new Deferred<void>();
       if (signal) this.#endings.set(job, ending);
-      return { job, port, over: ending.promise.then(() => this.#endings.delete(job)) };
+      return { job, port, reused, over: ending.promise.then(() => this.#endings.delete(job)) };
     } finally {
       if (stopped) await stopped.then(() => checkAborted(signal));
     }
@@ -117,7 +117,7 @@ export class Remote implements Machine {
     return this.#running.settled();
   }
 
-  close(): Promise<void> {
+  close(): Promise<boolean> {
     return this.connection.close();
   }
 }

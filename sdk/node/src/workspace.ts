@@ -20,7 +20,7 @@ import { refuseOthers, toBuffer, toSpan } from "./values";
 import type { Bytes, Duration } from "./values";
 
 export interface StartOptions extends ServiceOptions {
-  /** Ends the job, during its start or later. */
+  /** Ends the job, during its start or later, unless it was reused. */
   signal?: AbortSignal;
   /** For a connected workspace: a second start with the same key gives the first one's job. */
   key?: string;
@@ -53,10 +53,13 @@ export class Workspace implements AsyncDisposable {
 
   #machine: Machine = new Local(binaryPath());
   readonly #starting = new Pending();
+  readonly #isUnique: boolean;
   #closed: Promise<void> | undefined;
 
   /** A value with a `/`, or `.` or `..`, is a directory. Any other is a name. The default is a new name. */
-  constructor(name: string = `node-${randomUUID().slice(-12)}`) {
+  constructor(name?: string) {
+    this.#isUnique = name === undefined;
+    if (name === undefined) name = `node-${randomUUID().slice(-12)}`;
     if (typeof name !== "string" || name === "") throw new TenureError("usage", "a workspace is a name or a directory");
     this.name = isDirectory(name) ? this.#machine.path(name) : name;
   }
@@ -117,8 +120,8 @@ export class Workspace implements AsyncDisposable {
     checkAborted(signal);
     try {
       const launch = await this.#starting.add(this.#machine.start(spec, key, signal));
-      const job = new Job(this.#machine, launch.job, options.name ?? null, launch.port);
-      onAbort(signal, launch.over, () => void job.stop().catch(ignore));
+      const job = new Job(this.#machine, launch.job, options.name ?? null, launch.port, launch.reused);
+      if (!launch.reused) onAbort(signal, launch.over, () => void job.stop().catch(ignore));
       return job;
     } catch (error) {
       throw startError(error as Error, argv);
@@ -186,22 +189,30 @@ export class Workspace implements AsyncDisposable {
     return this.#machine.call("worktree/remove", params);
   }
 
-  /** Ends the jobs that this object started and owns, as the end of this process would, and closes its connection. */
+  /**
+   * Ends the jobs that this object owns, and closes its connection. If it made up the workspace's name, it ends every
+   * job in there. The error is `not_stopped` if one of those may be left.
+   */
   close(): Promise<void> {
-    return (this.#closed ??= this.#machine.close());
+    return (this.#closed ??= this.#close());
   }
 
-  /** `stop`, then `close`. */
-  async [Symbol.asyncDispose](): Promise<void> {
-    if (this.#closed) return this.#closed;
+  /** The same as `close`. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #close(): Promise<void> {
+    let isClean: boolean;
     try {
-      this.#insist(await this.stop());
+      if (this.#isUnique) this.#insist(await this.stop());
     } catch (error) {
-      // A workspace that never had a job has none to leave behind.
-      if (!hasCode(error, "no_such_workspace")) throw error;
+      // A connection that was lost has taken its jobs with it.
+      if (!(this.#machine instanceof Remote && hasCode(error, "disconnected"))) throw error;
     } finally {
-      await this.close();
+      isClean = await this.#machine.close();
     }
+    if (!isClean) throw new TenureError("not_stopped", `a job that was started in ${this.name} may be left`);
   }
 
   #admit(spec: Spec): Spec {

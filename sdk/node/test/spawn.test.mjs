@@ -163,11 +163,12 @@ test("the children of the host keep their statuses", async () => {
 });
 
 test("a stop is waited for even when the child was unreferenced", async () => {
-  const ws = new Workspace();
+  const ws = new Workspace("named");
   const [one, other] = [1, 2].map(() => ws.spawn(["sleep", "100"], { stdio: "ignore" }));
   one.unref();
   other.unref();
   assert.equal((await one.stop()).outcome, "empty");
   await ws.close();
-  assert.equal((await other.report).cause, "owner");
+  // The lease is closed and a stop is asked for, and either may come first.
+  assert.match((await other.report).cause, /^(owner|stop)$/);
 });

@@ -56,18 +56,72 @@ test("no start that is under way slips past a stop", async () => {
   assert.deepEqual(await ws.jobs(), []);
 });
 
-test("close leaves the jobs with no owner, and disposing ends them", async () => {
-  const first = await open("shared");
-  await first.start(["actor", "owned"]);
-  const job = await first.start(["actor", "free"], { owner: "none", name: "free" });
-  const [owned, free] = [await actor("owned"), await actor("free")];
-  await first.close();
-  assert.deepEqual([owned.alive(), free.alive(), free.signals()], [false, true, []]);
-  await assert.rejects(first.run(["true"]), failure("usage", /closed/));
-  const second = await open("shared");
-  assert.equal((await second.job("free")).id, job.id);
-  await second[Symbol.asyncDispose]();
-  assert.equal(free.alive(), false);
+test("leaving a named workspace ends only the jobs that the object owns", async () => {
+  const other = await open("shared");
+  await other.start(["actor", "foreign"]);
+  for (const [round, leave] of ["close", Symbol.asyncDispose].entries()) {
+    const ws = await open("shared");
+    await ws.start(["actor", `owned${round}`]);
+    const job = await ws.start(["actor", `free${round}`], { owner: "none", name: `free${round}` });
+    const [owned, ...rest] = await Promise.all([`owned${round}`, `free${round}`, "foreign"].map(actor));
+    await ws[leave]();
+    assert.equal(owned.alive(), false);
+    for (const left of rest) assert.deepEqual([left.alive(), left.signals()], [true, []]);
+    await assert.rejects(ws.run(["true"]), failure("usage", /closed/));
+    assert.equal((await other.job(`free${round}`)).id, job.id);
+  }
+  assert.equal((await other.stop()).jobs.length, 3);
+});
+
+test("leaving an unnamed workspace ends all its jobs", async () => {
+  for (const [round, leave] of ["close", Symbol.asyncDispose].entries()) {
+    const ws = await open();
+    await ws.start(["actor", `free${round}`], { owner: "none" });
+    const free = await actor(`free${round}`);
+    await ws[leave]();
+    assert.equal(free.alive(), false);
+  }
+});
+
+test("leaving a workspace says so if a job may be left", async () => {
+  // A survivor takes root to make, so the real server's verdicts are turned round.
+  const doubter = `[ $1 = serve ] || exec tenure "$@"; tenure "$@" | sed -u 's/"success":true/"success":false/'; exit 1`;
+  writeFileSync("doubter", `#!/bin/sh\n${doubter}\n`, { mode: 0o755 });
+  process.env.TENURE_BIN = "./doubter";
+  for (const name of ["named", undefined]) {
+    const ws = await open(name, ["./doubter", "serve", "--stdio"]);
+    await ws.start(["sleep", "100"]);
+    await assert.rejects(ws.close(), failure("not_stopped", /may/));
+  }
+});
+
+test("a job that was reused ends neither on an abort nor when it is disposed of", async () => {
+  const [first, second] = [await open("shared"), await open("shared")];
+  await first.start(["actor", "web"], { name: "web" });
+  const [web, aborter] = [await actor("web"), new AbortController()];
+  const reused = await second.start(["true"], { name: "web", ifRunning: "reuse", signal: aborter.signal });
+  aborter.abort();
+  await reused[Symbol.asyncDispose]();
+  await assert.rejects(reused.wait({ timeout: 500 }), failure("timeout"));
+  await second.close();
+  assert.deepEqual([web.alive(), web.signals()], [true, []]);
+});
+
+test("a copy of the environment does not carry the workspace of the host into a job", async () => {
+  const [ws, env] = [await open("inner"), { ...process.env, TENURE_WORKSPACE: "outer" }];
+  assert.equal((await ws.run(["printenv", "TENURE_WORKSPACE"], { env })).stdout, "inner\n");
+});
+
+test("waits that were given up do not use up the connection", async () => {
+  const job = await (await open()).start(["sleep", "100"]);
+  for (let count = 0; count < 4200; count++) {
+    const aborter = new AbortController();
+    const waiting = job.wait({ signal: aborter.signal });
+    aborter.abort();
+    await assert.rejects(waiting, { name: "AbortError" });
+  }
+  const waiting = job.wait();
+  assert.deepEqual(await job.stop(), await waiting);
 });
 
 test("it lists strays and removes a worktree", async () => {
