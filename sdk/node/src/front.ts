@@ -13,6 +13,8 @@ import { parseObject, readMessages } from "./lines";
 import { atMost, Deferred, ignore } from "./promises";
 import type { Report, Spec } from "./schema";
 
+const MAX_SPEC_BYTES = 16 << 20;
+
 export type Stdio = Exclude<StdioOptions, string>;
 
 interface Failure {
@@ -47,6 +49,13 @@ export class Front {
 
   constructor(binary: string, command: string[], spec: Spec, stdio: Stdio, options: SpawnOptions = {}) {
     const [specFd, leaseFd] = [stdio.length, stdio.length + 1];
+    // The pid covers a lease that another process has come to hold, and the lease a worker thread that ends.
+    const owner = spec.owner ?? [`fd:${leaseFd}`, `pid:${process.pid}`];
+    const json = JSON.stringify({ ...spec, owner, events: `fd:${leaseFd}` });
+    // tenure would stop reading before it had found where to say so.
+    if (Buffer.byteLength(json) > MAX_SPEC_BYTES) {
+      throw new TenureError("usage", "the command, its arguments and its environment are larger than 16 MiB");
+    }
     try {
       const args = [...command, "--spec", `fd:${specFd}`];
       this.child = spawn(binary, args, { ...options, stdio: [...stdio, "pipe", "pipe"] });
@@ -64,9 +73,7 @@ export class Front {
       return;
     }
 
-    // The pid covers a lease that another process has come to hold, and the lease a worker thread that ends.
-    const owner = spec.owner ?? [`fd:${leaseFd}`, `pid:${process.pid}`];
-    specSocket.on("error", ignore).end(JSON.stringify({ ...spec, owner, events: `fd:${leaseFd}` }), () => {
+    specSocket.on("error", ignore).end(json, () => {
       specSocket.destroy();
     });
     this.#lease = lease.on("error", ignore).on("close", () => this.released.resolve());
