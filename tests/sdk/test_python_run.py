@@ -160,6 +160,7 @@ async def test_bad_options_name_their_cause_and_start_nothing(box: Box, place: s
         ("touch ran", {}, TypeError, "shell=True"),
         (touch, {"shell": True}, TypeError, "one string"),
         (touch, {"timeot": 1}, TypeError, "timeot"),
+        (touch, {"extra_env": {"PORT": 3}}, TypeError, "'PORT' must be str"),
         ([], {}, tenure.UsageError, "empty"),
         (touch, {"grace": "soon"}, tenure.UsageError, "grace: expected a duration"),
         (touch, {"timeout": float("nan")}, tenure.UsageError, "timeout: expected a duration"),
@@ -240,3 +241,24 @@ async def test_a_missing_or_older_binary_says_so(box: Box, script: str | None, c
             await call
         assert raised.value.code == "bad_helper"
         assert not isinstance(raised.value, FileNotFoundError)
+
+
+@everywhere
+@in_a_loop
+async def test_input_may_be_text_and_a_result_shows_its_verdict(box: Box, place: str) -> None:
+    async with workspace(place) as ws:
+        result = await ws.run("cat; exit 3", shell=True, input="é")
+    assert result.stdout == "é".encode()
+    assert repr(result).startswith("Result(code=3, ok=False, timed_out=False, stdout=")
+
+
+@in_a_loop
+async def test_a_missing_connect_command_is_not_blamed_on_tenure(box: Box) -> None:
+    with pytest.raises(tenure.BinaryError) as raised:
+        await tenure.Workspace.connect(["nosuch"])
+    assert str(raised.value) == "cannot run nosuch, the command given to connect: No such file or directory"
+
+
+def test_run_points_to_start_for_a_terminal(box: Box) -> None:
+    with pytest.raises(TypeError, match="'pty': only `start` takes it"):
+        tenure.run(["true"], pty=True)

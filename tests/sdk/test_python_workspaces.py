@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -192,6 +193,7 @@ async def test_a_service_is_ready_on_its_port_and_restarts(box: Box, place: str)
         with pytest.raises(tenure.NotReadyError) as raised:
             await ws.start("echo no database; exit 1", shell=True, ready="log:never")
         assert "no database" in raised.value.output
+        assert str(raised.value) == f"{raised.value.message}\nno database"
         with pytest.raises(tenure.NotReadyError):
             await ws.start(["sleep", "600"], ready="log:never", ready_timeout=0)
         assert named("sleep") == []
@@ -289,3 +291,14 @@ async def test_connecting_passes_over_a_greeting_and_says_why_it_failed(box: Box
     with pytest.raises(tenure.BinaryError, match="No such container: box"):
         await tenure.Workspace.connect(["sh", "-c", "echo 'No such container: box' >&2; exit 1"])
     assert process_table() == {}
+
+
+@pytest.mark.parametrize("page", ["python.md", "node.md"])
+@in_a_loop
+async def test_the_first_example_serves_with_a_program_that_ignores_the_variable(box: Box, page: str) -> None:
+    manual = (Path(__file__).parents[2] / "docs" / page).read_text()
+    (command,) = re.findall(r'ws\.start\("(npm run dev.*?)", .*shell(?:=T|: t)rue', manual)
+    npm = 'npm() { [ "$3 $4" = "-- --port" ] && python3 -m http.server -b 127.0.0.1 "$5"; }'
+    async with tenure.Workspace() as ws:
+        web = await ws.start(f"{npm}; {command}", shell=True, ready="port", port="auto")
+        assert any(web.port in member.ports for member in (await web.info()).processes)

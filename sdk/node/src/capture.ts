@@ -3,12 +3,12 @@
 import { constants } from "node:buffer";
 
 import { TenureError } from "./errors";
-import type { JobOptions } from "./options";
+import type { JobOptions, ShellOption } from "./options";
 import type { Report } from "./schema";
 import { fromSignal } from "./values";
 import type { Bytes } from "./values";
 
-export interface RunOptions extends JobOptions {
+export interface RunOptions extends JobOptions, ShellOption {
   /** The command's whole input. Without it, the command reads end of file. */
   input?: Bytes;
   /** How many bytes to keep of stdout, and of stderr. The rest is dropped, and the job goes on. Default: 16 MiB. */

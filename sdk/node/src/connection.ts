@@ -24,7 +24,7 @@ interface Message {
   method?: string;
   params?: unknown;
   result?: unknown;
-  error?: { message?: string; data?: { code?: ErrorCode } };
+  error?: { message?: string; data?: { code?: ErrorCode; output?: string } };
 }
 
 export class Connection {
@@ -138,7 +138,8 @@ export class Connection {
   #receive({ id, method, params, result, error }: Message): void {
     if (method === "job/ended") return this.onEnded(params as Notifications["job/ended"]["params"]);
     if (id === undefined) return;
-    const failure = error && new TenureError(error.data?.code ?? "bad_helper", error.message ?? "unknown error");
+    const { code = "bad_helper", output } = error?.data ?? {};
+    const failure = error && new TenureError(code, error.message ?? "unknown error", { output });
     if (id === null && failure) return this.#fail(failure);
     const answer = this.#open.get(id ?? 0);
     if (!answer || method !== undefined) return void this.#refuse("it sent something that is not an answer");

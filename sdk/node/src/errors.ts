@@ -8,13 +8,17 @@ export type ErrorCode = Code | "disconnected";
 /** A failure with a stable `code`. A command that fails or times out is not one: that is in its result. */
 export class TenureError extends Error {
   override readonly name = "TenureError";
+  /** The last lines of a job that was not ready, or the screen that did not match. */
+  declare readonly output?: string;
 
   constructor(
     readonly code: ErrorCode,
     message: string,
-    options?: { cause?: unknown },
+    options?: { cause?: unknown; output?: string | null },
   ) {
     super(message, options);
+    // Node prints an error's own properties, so an uncaught one shows this.
+    if (options?.output) this.output = options.output;
   }
 }
 

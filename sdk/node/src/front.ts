@@ -20,6 +20,7 @@ export type Stdio = Exclude<StdioOptions, string>;
 interface Failure {
   code: ErrorCode;
   message: string;
+  output?: string;
 }
 
 interface Started {
@@ -127,7 +128,7 @@ export async function startAnswer(binary: string, child: ChildProcess): Promise<
   if (job !== undefined) return { job, port, reused };
   if (child.signalCode) throw new TenureError("crashed", `tenure was killed by ${status} while the job was starting`);
   if (!error) throw await helperError(binary, `${status} and no answer`);
-  const failure = new TenureError(error.code, error.message);
+  const failure = new TenureError(error.code, error.message, { output: error.output });
   throw isFromOlder(failure) ? await helperError(binary, failure.message) : failure;
 }
 

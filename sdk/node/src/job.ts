@@ -3,7 +3,7 @@ import { TenureError } from "./errors";
 import type { Check } from "./options";
 import { ignore } from "./promises";
 import type { JobInfo, Leader, Methods, Report } from "./schema";
-import { refuseOthers, toBuffer, toSize, toSpan, toText } from "./values";
+import { refuseOthers, toBuffer, toPattern, toSize, toSpan, toText } from "./values";
 import type { Bytes, Duration, SignalName, TerminalSize } from "./values";
 
 const PIECE_BYTES = 256 << 10;
@@ -44,7 +44,7 @@ export interface OutputChunk {
 
 export interface ScreenOptions extends WaitOptions {
   /** Wait until the screen matches this regular expression, in the syntax of Rust's `regex`. */
-  until?: string;
+  until?: string | RegExp;
   /** Wait until the screen has been still for this long. */
   settle?: Duration;
 }
@@ -154,7 +154,7 @@ export class Job implements AsyncDisposable {
   async screen({ until, settle, timeout, signal, ...others }: ScreenOptions = {}): Promise<Screen> {
     refuseOthers(others);
     const spans = { settle: toSpan(settle, "settle"), timeout: toSpan(timeout, "timeout") };
-    return this.#call("job/screen", { job: this.id, until, ...spans }, signal);
+    return this.#call("job/screen", { job: this.id, until: toPattern(until, "until"), ...spans }, signal);
   }
 
   async [Symbol.asyncDispose](): Promise<void> {

@@ -54,6 +54,14 @@ export interface JobOptions {
   size?: TerminalSize;
 }
 
+/** A program and its arguments, or with `shell` one string. */
+export type Command = string | readonly Bytes[];
+
+export interface ShellOption {
+  /** The command is one string, for `/bin/sh` or for this shell. Only a shell expands `$PORT`. */
+  shell?: boolean | string;
+}
+
 /** What a background job can be given as well. */
 export interface ServiceOptions extends JobOptions {
   /** With `"none"` the job outlives this process, and ends with its workspace. */
@@ -135,6 +143,15 @@ const SERVICE = {
   port: same,
   stdin: same,
 } satisfies Converters<Omit<ServiceOptions, "env" | "extraEnv">>;
+
+export function toArgv(command: Command, shell: ShellOption["shell"]): readonly Bytes[] {
+  if (typeof command === "string") {
+    if (shell) return [shell === true ? "/bin/sh" : shell, "-c", command];
+    throw new TenureError("usage", "argv: expected an array of arguments; for a shell string, add shell: true");
+  }
+  if (shell) throw new TenureError("usage", "with shell the command is one string");
+  return command;
+}
 
 function toSpec(converters: object, argv: readonly Bytes[], { env, extraEnv, ...options }: JobOptions): Spec {
   const spec: Record<string, unknown> = { argv: toTexts(argv, "argv") };

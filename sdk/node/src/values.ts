@@ -1,6 +1,7 @@
 // Values as Node programs write them, and as tenure does.
 
 import { isUtf8 } from "node:buffer";
+import { types } from "node:util";
 
 import { TenureError } from "./errors";
 import type { Text } from "./schema";
@@ -35,6 +36,15 @@ export function toSpan(value: Duration | undefined, what: string): number | stri
   if (value === undefined || typeof value === "string") return value;
   if (Number.isFinite(value) && value >= 0) return Math.ceil(value) / 1000;
   throw new TenureError("usage", `${what}: expected milliseconds, or a string such as "5s"`);
+}
+
+export function toPattern(value: string | RegExp | undefined, what: string): string | undefined {
+  if (value === undefined || typeof value === "string") return value;
+  if (!types.isRegExp(value)) throw new TenureError("usage", `${what}: expected a string or a RegExp`);
+  // These three do not change whether there is a match: tenure always matches whole characters.
+  const flags = value.flags.replace(/[dgu]/g, "");
+  if (/[^ims]/.test(flags)) throw new TenureError("usage", `${what}: the flags v and y are not supported`);
+  return flags ? `(?${flags})${value.source}` : value.source;
 }
 
 export function toSize({ columns, rows }: TerminalSize): string {

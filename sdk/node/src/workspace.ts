@@ -11,15 +11,15 @@ import { Job, only } from "./job";
 import type { StopOptions } from "./job";
 import { Local } from "./local";
 import type { Machine } from "./machine";
-import { jobSpec, serviceSpec } from "./options";
-import type { ServiceOptions } from "./options";
+import { jobSpec, serviceSpec, toArgv } from "./options";
+import type { Command, ServiceOptions, ShellOption } from "./options";
 import { checkAborted, ignore, onAbort, Pending } from "./promises";
 import { Remote } from "./remote";
 import type { JobInfo, Methods, Spec } from "./schema";
 import { refuseOthers, toBuffer, toSpan } from "./values";
 import type { Bytes, Duration } from "./values";
 
-export interface StartOptions extends ServiceOptions {
+export interface StartOptions extends ServiceOptions, ShellOption {
   /** Ends the job, during its start or later, unless it was reused. */
   signal?: AbortSignal;
   /** For a connected workspace: a second start with the same key gives the first one's job. */
@@ -99,11 +99,12 @@ export class Workspace implements AsyncDisposable {
   }
 
   /** Runs a command to its end and collects its output. A failure or a timeout of the command is in the result. */
-  run(argv: readonly Bytes[], options?: RunOptions & { encoding?: BufferEncoding }): Promise<RunResult>;
-  run(argv: readonly Bytes[], options: RunOptions & { encoding: "buffer" }): Promise<RunResult<Buffer>>;
-  run(argv: readonly Bytes[], options?: RunOptions): Promise<RunResult<string | Buffer>>;
-  async run(argv: readonly Bytes[], options: RunOptions = {}): Promise<RunResult<string | Buffer>> {
-    const { input, maxBuffer, encoding, signal, ...rest } = options;
+  run(command: Command, options?: RunOptions & { encoding?: BufferEncoding }): Promise<RunResult>;
+  run(command: Command, options: RunOptions & { encoding: "buffer" }): Promise<RunResult<Buffer>>;
+  run(command: Command, options?: RunOptions): Promise<RunResult<string | Buffer>>;
+  async run(command: Command, options: RunOptions = {}): Promise<RunResult<string | Buffer>> {
+    const { input, maxBuffer, encoding, signal, shell, ...rest } = options;
+    const argv = toArgv(command, shell);
     const [spec, capture] = [this.#admit(jobSpec(argv, rest)), new Capture(maxBuffer, encoding)];
     checkAborted(signal);
     try {
@@ -115,7 +116,8 @@ export class Workspace implements AsyncDisposable {
   }
 
   /** Starts a job in the background, with its output in a log. It does not keep the event loop alive. */
-  async start(argv: readonly Bytes[], { signal, key, ...options }: StartOptions = {}): Promise<Job> {
+  async start(command: Command, { signal, key, shell, ...options }: StartOptions = {}): Promise<Job> {
+    const argv = toArgv(command, shell);
     const spec = this.#admit(serviceSpec(argv, options));
     checkAborted(signal);
     try {

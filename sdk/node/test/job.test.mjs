@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { getEventListeners } from "node:events";
 import { test } from "node:test";
+import { inspect } from "node:util";
 
 import { actor, failure, open, sh, until } from "./support.mjs";
 
@@ -102,4 +103,28 @@ test("a workspace is paused and resumed", async () => {
   const job = await ws.start(["sleep", "100"]);
   assert.deepEqual([await ws.pause(), (await job.info()).state], [[job.id], "paused"]);
   assert.deepEqual([await ws.resume(), (await job.info()).state], [[job.id], "running"]);
+});
+
+test("a shell expands the port, and takes only a string", async () => {
+  const ws = await open();
+  const job = await ws.start("echo $PORT", { shell: true, port: "auto" });
+  await job.wait();
+  assert.equal(await job.logs(), `${job.port}\n`);
+  assert.equal((await ws.run("echo $0", { shell: "sh" })).stdout, "sh\n");
+  await assert.rejects(ws.run("echo hi"), failure("usage", /add shell: true/));
+  await assert.rejects(ws.start(["echo", "a b"], { shell: true }), failure("usage", /one string/));
+});
+
+test("a screen is awaited with a RegExp and its flags", async () => {
+  const job = await (await open()).start(sh("echo one; echo A/42; sleep 100"), { pty: true });
+  await job.screen({ until: /^a\/\d+$/gi, timeout: "10s" });
+  await job.screen({ until: /one.A/s, timeout: "10s" });
+  await assert.rejects(job.screen({ until: /a\/42/, timeout: 50 }), { code: "timeout", output: /A\/42/ });
+  await assert.rejects(job.screen({ until: /one/y }), failure("usage", /flags/));
+});
+
+test("a start that is not ready shows the end of the log", async () => {
+  const starting = (await open()).start(sh("echo no database; exit 2"), { ready: "log:never" });
+  await assert.rejects(starting, { code: "not_ready", output: "no database\n" });
+  assert.match(inspect(await starting.catch((error) => error)), /no database/);
 });

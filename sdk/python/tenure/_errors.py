@@ -64,6 +64,10 @@ class StoppingError(TenureError):
 class NotReadyError(TenureError):
     """The `ready` check did not pass, and the job was stopped."""
 
+    def __str__(self) -> str:
+        """With the output, so that a traceback says why."""
+        return f"{self.message}\n{self.output.rstrip()}" if self.output else self.message
+
 
 class NoSuchJobError(TenureError):
     """No job has the id or name."""

@@ -41,14 +41,17 @@ class Connection(asyncio.SubprocessProtocol):
         self._exited: asyncio.Future[None] = self.loop.create_future()
 
     @classmethod
-    async def open(cls, argv: Sequence[str], *, new_session: bool) -> Connection:
+    async def open(cls, argv: Sequence[str], *, is_local: bool) -> Connection:
         connection = cls(argv[0])
         try:
             await connection.loop.subprocess_exec(
-                lambda: connection, *argv, stderr=subprocess.PIPE, start_new_session=new_session
+                lambda: connection, *argv, stderr=subprocess.PIPE, start_new_session=is_local
             )
         except (FileNotFoundError, PermissionError) as cause:
-            raise _binary.cannot_execute(argv[0], cause) from None
+            if is_local:
+                raise _binary.cannot_execute(argv[0], cause) from None
+            why = f"cannot run {argv[0]}, the command given to connect: {cause.strerror}"
+            raise error_for("bad_helper", why) from None
         try:
             hello = await connection.call("initialize")
             if hello.get("protocol", 0) < PROTOCOL:
@@ -211,7 +214,7 @@ class Link:
                 return known
             # A local server has cleaning up to do after Ctrl-C. A command such as ssh may need the terminal.
             argv = self.argv or [_binary.binary(), "serve", "--stdio"]
-            self.connection = connection = await Connection.open(argv, new_session=is_local)
+            self.connection = connection = await Connection.open(argv, is_local=is_local)
             self._closer = _closer(connection)
             # A connection that owns jobs must not close just because its workspace was dropped.
             connection.closer = None if is_local else self._closer

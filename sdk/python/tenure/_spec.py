@@ -71,7 +71,8 @@ _WORDS = {"name", "cwd", "while_exists"}
 def make(command: Command, workspace: Word | None, options: Mapping[str, Any], allowed: frozenset[str]) -> Json:
     """Holds only what was set, so that an older binary serves every job that it understands."""
     if unknown := options.keys() - allowed:
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        hint = ": only `start` takes it" if min(unknown) in START_OPTIONS else ""
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}{hint}")
     given = {name: value for name, value in options.items() if value is not None and value is not False}
     spec = _command(command, given.pop("shell", False))
     spec |= _environment(given.pop("env", None), given.pop("extra_env", {}))
@@ -99,6 +100,8 @@ def _environment(whole: Mapping[str, Word] | None, extra: Mapping[str, Word]) ->
     for name, value in [*pairs, *extra.items()]:
         if b"=" in os.fsencode(name):
             raise UsageError("usage", f"the variable name {name!r} holds '='")
+        if not isinstance(value, str | bytes | os.PathLike):
+            raise TypeError(f"the variable {name!r} must be str, bytes or a path, not {type(value).__name__}")
         entries.append(text(os.fsencode(name) + b"=" + os.fsencode(value)))
     return ({"env": entries} if entries else {}) | ({} if whole is None else {"env_clear": True})
 

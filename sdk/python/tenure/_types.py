@@ -107,6 +107,10 @@ class Result:
         """Whether the command exited with 0 by itself, and nothing is left that should not be."""
         return self.code == 0 and self.report.cause == "exit" and self.report.outcome in ("empty", "spared", "kept")
 
+    def __repr__(self) -> str:
+        shown = ("code", "ok", "timed_out", "stdout", "stderr", "truncated", "report")
+        return f"Result({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Member:

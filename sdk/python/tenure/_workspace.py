@@ -31,14 +31,18 @@ def run(
     command: Command,
     *,
     workspace: Word | None = None,
-    input: bytes | None = None,
+    input: str | bytes | None = None,
     max_output: int = MAX_OUTPUT,
     **options: Unpack[Options],
 ) -> Result:
     """The blocking twin of `Workspace.run`. Without `workspace`, the job is in the one that `tenure run` would use."""
     if workspace is not None:
         workspace = _spec.directory_or_name(workspace, local=True)
-    return run_blocking(_spec.make(command, workspace, options, RUN_OPTIONS), input, max_output)
+    return run_blocking(_spec.make(command, workspace, options, RUN_OPTIONS), _encoded(input), max_output)
+
+
+def _encoded(input: str | bytes | None) -> bytes | None:
+    return input.encode() if isinstance(input, str) else input
 
 
 class Workspace:
@@ -93,13 +97,18 @@ class Workspace:
         return text(os.path.join(os.getcwd(), os.fsdecode(path)) if is_relative else path)
 
     async def run(
-        self, command: Command, *, input: bytes | None = None, max_output: int = MAX_OUTPUT, **options: Unpack[Options]
+        self,
+        command: Command,
+        *,
+        input: str | bytes | None = None,
+        max_output: int = MAX_OUTPUT,
+        **options: Unpack[Options],
     ) -> Result:
         """Runs a command until it and all that it started have ended, and keeps `max_output` bytes of each stream.
 
         A timeout or a failing command is a result, not an exception. A cancellation goes on once the job has ended.
         """
-        return await self._starter.run(self._spec(command, options, RUN_OPTIONS), input, max_output)
+        return await self._starter.run(self._spec(command, options, RUN_OPTIONS), _encoded(input), max_output)
 
     async def start(self, command: Command, **options: Unpack[StartOptions]) -> Job:
         """Starts a background job. Returns once the command has been executed, or its `ready` check has passed."""
