@@ -161,3 +161,10 @@ def test_a_spec_that_cannot_be_understood_still_tells_its_events(box: Box) -> No
     box.write("spec", '{"argv": ["true"], "events": "fd:1", "from_the_future": 1}')
     event = box.tenure("run --spec spec", code=125).json
     assert (event["event"], event["error"]["code"]) == ("failed", "bad_spec")
+
+
+@pytest.mark.parametrize("place", ["-", "/dev/stdout", "/dev/fd/1"])
+def test_a_report_to_stdout_is_not_overwritten_by_what_comes_next(box: Box, place: str) -> None:
+    box.run("sh -c", f"{{ tenure run --report {place} echo first; echo last; }} >out")
+    first, report, last = Path("out").read_text().splitlines()
+    assert (first, json.loads(report)["outcome"], last) == ("first", "empty", "last")

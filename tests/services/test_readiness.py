@@ -179,3 +179,8 @@ def test_a_bad_option_is_refused_before_anything_starts(box: Box, options: str, 
     assert why in box.tenure(f"start {options} touch ran", code=2).complaint
     assert box.jobs("--all") == {}
     assert not Path("ran").exists()
+
+
+def test_a_server_that_ignores_its_port_is_told_so(box: Box) -> None:
+    failed = box.tenure("start --port 9000 --ready port --ready-timeout 3s actor web --port 8080", code=1)
+    assert "it listens on 8080 and not on its $PORT, 9000" in failed.err

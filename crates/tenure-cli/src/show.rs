@@ -92,8 +92,11 @@ fn job_rows(job: &JobInfo) -> Vec<Vec<String>> {
     let is_bound = |port: &u16| job.processes.iter().any(|member| member.ports.contains(port));
     let mut promised = job.port.filter(|port| !is_bound(port)).map(|port| style(format!("({port})")).dim().to_string());
     if job.processes.is_empty() {
-        let ended =
-            job.report.as_ref().map(|report| format!("  ({}, {})", report.cause, report.exit())).unwrap_or_default();
+        let ended = job
+            .report
+            .as_ref()
+            .map(|report| format!("  (cause: {}; {})", report.cause, report.exit()))
+            .unwrap_or_default();
         about.extend(["", &duration(job.age_ms), "", "", &promised.unwrap_or_default()].map(str::to_owned));
         about.push(command(&job.argv, &"?".into()) + &ended);
         return vec![about];
@@ -140,14 +143,16 @@ fn few(total: usize, each: impl Iterator<Item = String>) -> String {
 pub fn report(report: &Report) -> String {
     let mut parts = vec![match (report.outcome, report.reason) {
         (Outcome::Empty | Outcome::Spared, _) => style("ended").green().to_string(),
-        (_, Some(Reason::Recovered)) => format!("{} after a crash, without a proof", style("recovered").yellow()),
+        (_, Some(Reason::Recovered)) => {
+            format!("{}: it had crashed, and all that was found of it has ended", style("recovered").yellow())
+        }
         (_, Some(Reason::Unmarked)) => {
             format!("{}: it crashed and is unmarked here, so nothing was signalled", style("unverified").red())
         }
         (outcome, Some(reason)) => format!("{} ({reason})", style(outcome).red()),
         (outcome, None) => style(outcome).red().to_string(),
     }];
-    parts.extend(report.leader.map(|leader| format!("its leader ({}) with {}", leader.pid, leader.exit)));
+    parts.extend(report.leader.map(|leader| format!("its leader ({}) went with {}", leader.pid, leader.exit)));
     if report.ended_total > 0 {
         let each = report.ended.iter().map(|ended| format!("{} ({}, {})", ended.name, ended.pid, ended.signal));
         parts.push(format!("also ended {}", few(report.ended_total, each)));

@@ -50,7 +50,7 @@ fn claim_name(store: &Store, header: &Header) -> Result<std::fs::File> {
         (Some(holder), Some(name)) => Err(Error::new(
             Code::NameTaken,
             format!(
-                "the name {name} is taken in {} by job {}; stop it, or choose another",
+                "the name {name} is taken in {} by job {}; stop it, choose another, or give `start` --if-running",
                 header.workspace,
                 holder.job()
             ),

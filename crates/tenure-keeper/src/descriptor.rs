@@ -8,9 +8,15 @@ use tenure_proto::{Code, Context, MAX_SPEC_BYTES, Result, Spec, Text};
 
 use crate::outlets::Outlets;
 
-/// `None` for a path.
-pub(crate) fn number(place: &Text) -> Option<io::Result<i32>> {
-    let digits = place.as_bytes().strip_prefix(b"fd:")?;
+/// `None` for a path. `dash` is the descriptor that `-` means.
+pub(crate) fn number(place: &Text, dash: i32) -> Option<io::Result<i32>> {
+    // Opened anew, these would have an offset of their own, and what the caller writes next would overwrite ours.
+    let digits = match place.as_bytes() {
+        b"-" => return Some(Ok(dash)),
+        b"/dev/stdout" => b"1",
+        b"/dev/stderr" => b"2",
+        place => place.strip_prefix(b"fd:").or(place.strip_prefix(b"/dev/fd/"))?,
+    };
     let number = str::from_utf8(digits).ok().and_then(|digits| digits.parse().ok());
     Some(number.ok_or_else(|| io::Error::other("expected fd: and a number")))
 }
@@ -24,7 +30,7 @@ pub(crate) fn withhold(number: i32) {
 
 pub fn read_spec(place: &Text) -> Result<Spec> {
     let read = || {
-        let file = match number(place).transpose()? {
+        let file = match number(place, 0).transpose()? {
             Some(number) => fd::copy_inherited(number).inspect(|_| withhold(number))?,
             None => File::open(place.as_path())?,
         };
@@ -48,7 +54,7 @@ pub fn read_spec(place: &Text) -> Result<Spec> {
         // A library learns of failures only from its events, also of a spec that this version does not understand.
         let mut outlets = Outlets::default();
         if let Ok(Listener { events }) = serde_json::from_slice(&bytes)
-            && number(&events).is_some()
+            && number(&events, 1).is_some()
             && outlets.open_events(Some(&events)).is_ok()
         {
             outlets.fail(error);

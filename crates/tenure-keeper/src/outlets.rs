@@ -23,12 +23,9 @@ pub struct Outlets {
 impl Outlets {
     fn open<T>(&mut self, flag: &str, place: Option<&Text>) -> Result<Option<Outbox<T>>> {
         let mut open = |place: &Text| {
-            let Some(number) = descriptor::number(place) else {
+            let Some(number) = descriptor::number(place, 1) else {
                 let file = fd::open_to_append(place.as_path())?;
-                // `/dev/stdout` names a file that the caller is still using.
-                if !place.as_path().starts_with("/dev") || place.as_path().starts_with("/dev/shm") {
-                    self.stale.push(file.try_clone()?);
-                }
+                self.stale.push(file.try_clone()?);
                 return Ok(file);
             };
             Some(fd::copy_inherited(number?)?)

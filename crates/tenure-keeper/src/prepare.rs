@@ -145,7 +145,7 @@ impl Prepared {
 
         let owners =
             spec.owner.iter().filter_map(|owner| if let Owner::Fd(number) = owner { Some(*number) } else { None });
-        let outlets = spec.report.iter().chain(&spec.events).filter_map(|place| descriptor::number(place)?.ok());
+        let outlets = spec.report.iter().chain(&spec.events).filter_map(|place| descriptor::number(place, 1)?.ok());
         owners.chain(outlets).for_each(descriptor::withhold);
 
         let mut stdio = options.stdio;

@@ -164,6 +164,9 @@ impl Spec {
 
     /// This spec with everything that `flags` sets in place of its own. Environment variables add up.
     pub fn overlaid(mut self, mut flags: Self) -> Self {
+        if flags == Self::default() {
+            return self;
+        }
         if !flags.argv.is_empty() || flags.shell.is_some() {
             (self.argv, self.shell) = Default::default();
         }

@@ -37,6 +37,24 @@ pub struct Subject {
 }
 
 impl Subject {
+    fn keeper(&self, store: &Store) -> Option<Stat> {
+        let holder = store.get(&self.header.job)?.ok()?.status.keeper?;
+        procfs::stat(holder.pid).ok().filter(|stat| stat.identity() == holder)
+    }
+
+    /// For a server that ignores `$PORT`, as many do.
+    pub fn other_port(&self, store: &Store) -> Option<String> {
+        let (wanted, keeper) = (self.header.port?, self.keeper(store)?);
+        let members = || Family::new().map(|family| family.descendants(&keeper)).unwrap_or_default();
+        let listens = |port| net::check(&Check::Port(port), None, &Default::default(), Duration::ZERO, members);
+        match (listens(Some(wanted)), listens(None)) {
+            (Verdict::NotListening, Verdict::Passed { port, .. }) => {
+                Some(format!("it listens on {port} and not on its $PORT, {wanted}, so pass that to the command"))
+            }
+            _ => None,
+        }
+    }
+
     /// `keeper` is `None` when the job has no members.
     pub fn ask_network(&self, check: &Check, keeper: Option<&Stat>, timeout: Duration) -> Finding {
         let members = || keeper.and_then(|keeper| Some(Family::new().ok()?.descendants(keeper))).unwrap_or_default();
@@ -84,8 +102,7 @@ pub struct Checker {
 
 impl Checker {
     pub fn start(subject: &Subject, store: &Store, check: &Check, timeout: Duration) -> std::io::Result<Self> {
-        let holder = store.get(&subject.header.job).and_then(|record| record.ok()?.status.keeper);
-        let keeper = holder.and_then(|holder| procfs::stat(holder.pid).ok().filter(|stat| stat.identity() == holder));
+        let keeper = subject.keeper(store);
         let (read, write) = fd::output_pipe()?;
         let pid = me::fork_apart(Some(write), || {
             subject.signals.restore();

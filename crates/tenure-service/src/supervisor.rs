@@ -103,7 +103,8 @@ impl Supervisor {
             Some(Alarm::Unhealthy) => self.front.order(&Order::Recycle(Cause::Unhealthy)),
             Some(Alarm::NotReady(..)) if self.starter.is_none() => self.front.order(&Order::Recycle(Cause::NotReady)),
             Some(Alarm::NotReady(code, why)) => {
-                self.refusal = Some((code, why));
+                let hint = self.subject.other_port(&self.store).map(|hint| format!("; {hint}")).unwrap_or_default();
+                self.refusal = Some((code, why + &hint));
                 self.front.order(&Order::Stop(Cause::NotReady));
             }
         }

@@ -17,7 +17,7 @@ pub struct Args {
     #[arg(short, long)]
     follow: bool,
     /// Only the last lines
-    #[arg(short = 'n', long)]
+    #[arg(short = 'n', long, alias = "tail")]
     lines: Option<usize>,
     /// Start at the cursor that an earlier --json gave
     #[arg(long, value_name = "CURSOR", default_value = "0", hide_default_value = true)]

@@ -33,6 +33,9 @@ impl Args {
             ops::strays(&self.directory, self.deleted)?
         };
         self.out.show(&swept, show::strays);
+        if swept.strays.is_empty() && !self.out.json && !self.directory.as_path().exists() {
+            crate::output::complain(&format!("no strays, and no such directory: {}", self.directory));
+        }
         achieved(swept.strays.iter().all(|stray| stray.outcome != Some(Outcome::Survivors)))
     }
 }

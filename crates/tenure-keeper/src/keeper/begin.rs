@@ -152,6 +152,12 @@ impl Keeper {
         };
         let program = self.job.spec.command().swap_remove(0);
         let error = match failure {
+            Failure::NotFound(_) if program.as_bytes().contains(&b' ') && !program.as_path().is_absolute() => {
+                Error::new(
+                    Code::NotFound,
+                    format!("cannot run '{program}': No such file or directory; for a shell string, use -c"),
+                )
+            }
             Failure::NotFound(cause) => Error::io(Code::NotFound, &format!("cannot run {program}"), &cause),
             Failure::NotExecutable(cause) => Error::io(Code::NotExecutable, &format!("cannot run {program}"), &cause),
             Failure::Setup(cause) => Error::io(Code::System, &format!("cannot set up {program}"), &cause),

@@ -46,6 +46,18 @@ impl vt100::Callbacks for Answers {
     }
 }
 
+/// Leaves out the plain lines of a flood that could only scroll by: emulating them is most of the cost of a terminal.
+///
+/// The first screenful takes the cursor to where lines scroll, and the last is what stays in sight.
+fn without_middle(output: &[u8], rows: usize) -> (&[u8], &[u8]) {
+    let line_ends = || output.windows(2).enumerate().filter(|(_, pair)| pair == b"\r\n").map(|(at, _)| at + 2);
+    let has_controls = output.iter().fold(false, |found, &byte| found | (byte < b' ' && !b"\r\n\t".contains(&byte)));
+    match (line_ends().nth(rows), line_ends().nth_back(rows + 1)) {
+        (Some(first), Some(last)) if first < last && !has_controls => (&output[..first], &output[last..]),
+        _ => (output, &[]),
+    }
+}
+
 impl Emulator {
     pub fn new(size: WindowSize) -> Self {
         Self(vt100::Parser::new_with_callbacks(size.rows(), size.columns(), 0, Answers::default()))
@@ -53,7 +65,9 @@ impl Emulator {
 
     /// Gives what the terminal would type in answer.
     pub fn feed(&mut self, output: &[u8]) -> Vec<u8> {
-        self.0.process(output);
+        let (first, last) = without_middle(output, self.0.screen().size().0.get().into());
+        self.0.process(first);
+        self.0.process(last);
         std::mem::take(&mut self.0.callbacks_mut().0)
     }
 
@@ -84,6 +98,22 @@ impl Emulator {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_flood_leaves_the_screen_that_every_line_would() {
+        let lines: Vec<String> =
+            (0..500).map(|number| format!("{}\té{number}\r\n", "x".repeat(number % 170))).collect();
+        assert!(without_middle(lines.concat().as_bytes(), 24).1.len() > 1);
+        for before in ["", "old\r\ntext\x1b[H", "\x1b[5;9r\x1b[H", "\x1b[31m\x1b[20;70H"] {
+            let [mut whole, mut by_line] = [(); 2].map(|()| Emulator::new(WindowSize::default()));
+            whole.feed(before.as_bytes());
+            whole.feed(lines.concat().as_bytes());
+            for piece in [before].into_iter().chain(lines.iter().map(String::as_str)) {
+                by_line.feed(piece.as_bytes());
+            }
+            assert_eq!(whole.drawing(), by_line.drawing(), "after {before:?}");
+        }
+    }
 
     #[test]
     fn queries_are_answered() {

@@ -99,7 +99,7 @@ impl Registry {
         found.extend(self.finished()?.into_iter().flatten().filter(is_it));
         found.into_iter().max_by_key(|record| record.header.created_ms).map(|last| vec![last]).ok_or_else(|| {
             let hint = match self.records.iter().find(|record| is_named(record)) {
-                Some(other) => format!("there is one with -w {}", other.header.workspace),
+                Some(other) => format!("the name is in use elsewhere, for instance with -w {}", other.header.workspace),
                 None => "`tenure ls` lists them".to_owned(),
             };
             Error::new(Code::NoSuchJob, format!("no job {job} in {workspace}; {hint}"))

@@ -50,7 +50,11 @@ impl Git<'_> {
             .lines()
             .next()
             .map_or_else(|| output.status.to_string(), |line| line.trim_start_matches("tenure: ").to_owned());
-        Err(self.refusal(&said))
+        Err(self.refusal(match said.contains("not a git repository") {
+            true if self.worktree.exists() => "it is not a git worktree",
+            true => "there is no such directory, and this is not a git repository that could list it",
+            false => &said,
+        }))
     }
 
     fn ask(&self, directory: &Path, question: &str) -> Result<Vec<u8>> {
@@ -122,7 +126,10 @@ pub fn remove_worktree(
             .strays
             .iter()
             .filter(|stray| blocks(stray.outcome))
-            .map(|stray| format!("{} ({})", stray.name, stray.pid))
+            .map(|stray| match &stray.job {
+                Some(job) => format!("{} ({}, of job {job})", stray.name, stray.pid),
+                None => format!("{} ({})", stray.name, stray.pid),
+            })
             .take(10)
             .collect();
         let advice = if occupants == Occupants::Refuse {
@@ -144,7 +151,7 @@ pub fn remove_worktree(
     if let Some(job) = target.select(&Registry::read()?)?.1.first() {
         return Err(refuse(
             Code::NotStopped,
-            format!("this command runs inside its job {job}, which would be skipped"),
+            format!("this command runs inside its job {job}, and cannot end that; run it from outside"),
         ));
     }
     check_occupants(super::strays(&name, false)?)?;
