@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import Actor, Box, Channel, named, settle
+from support import Actor, Box, Channel, named, settle, until
 
 
 @pytest.mark.parametrize("victim", ["front", "keeper"])
@@ -136,3 +136,13 @@ def test_an_idle_job_wakes_nobody(box: Box, words: str) -> None:
 
     settle()
     assert any(quiet_for_a_second() for _ in range(5))
+
+
+def test_in_a_wide_job_the_children_of_those_that_term_kills_get_theirs_too(box: Box) -> None:
+    script = "for i in $(seq 80); do sh -c 'sleep 100; :' & done; sh -c 'actor nested; :' & exec actor leader"
+    front = box.launch("run --grace 10m --report report -c", script)
+    nested, _ = Actor("nested"), Actor("leader")
+    until(lambda: len(named("sleep")) == 80, "every sleep")
+    front.terminate()
+    assert nested.signals == ["TERM"]
+    assert (box.report()["outcome"], box.report()["ended_total"]) == ("empty", 162)

@@ -147,7 +147,7 @@ fn main() -> u8 {
     }
 }
 
-/// Building every command and flag costs a tenth of a launch, so `run` builds only what its arguments can need.
+/// Building every command and flag is a measurable part of a launch, so `run` builds only what its arguments can need.
 fn parse(arguments: &[OsString]) -> Result<Command, clap::Error> {
     match arguments {
         [_, run, dashes, argv @ ..] if run == "run" && dashes == "--" => Ok(Command::Run(run::Args::plain(argv))),

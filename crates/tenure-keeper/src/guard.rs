@@ -59,7 +59,7 @@ pub fn run(mut job: Job, mut start: Start, mut front: Uplink) -> ! {
     }
     me::leave_directory();
     job.release_inherited(false);
-    me::trim_memory();
+    job.settle_down();
 
     let mut fate = Fate::Alive;
     while fate == Fate::Alive {

@@ -95,6 +95,15 @@ impl Job {
         released.for_each(tenure_os::fd::release_inherited);
     }
 
+    /// Gives memory back before a long sleep.
+    pub fn settle_down(&self) {
+        tenure_os::me::trim_memory();
+        // A service's start runs much code that is not needed again. A plain job would only pay for it at its end.
+        if self.mode == Mode::Service {
+            tenure_os::me::trim_code();
+        }
+    }
+
     /// The command never ran and never will.
     pub fn abandon(&mut self, error: &Error) {
         self.outlets.fail(error);

@@ -23,8 +23,8 @@ pub fn enclosing<'a>(records: &'a [Record], here: &Machine) -> Vec<&'a Record> {
     found
 }
 
-/// Whether it is worth looking for an enclosing job. Most processes have none, and climbing to PID 1 would be a tenth of
-/// a launch, so that is done only when there is a sign of one.
+/// Whether it is worth looking for an enclosing job. Most processes have none, and climbing to PID 1 would slow every
+/// launch, so that is done only when there is a sign of one.
 pub(crate) fn is_under_keeper() -> bool {
     mark::own().is_some() || std::env::var_os("TENURE_JOB").is_some()
 }

@@ -10,6 +10,10 @@ use tenure_proto::{Mark, Moment, Named, Outcome, Pid, Reason, Report, Signal, Su
 
 use crate::ladder::{Action, Ladder, Rung, Sighting, Step};
 
+/// Listing a member's children is half the cost of ending it. With more roots than this, one that TERM kills outright is
+/// not asked: its children come to the next round. With fewer, a deep chain would take a round for each link.
+const WIDE: usize = 64;
+
 /// A process that is pinned, and was proved to belong after it was pinned.
 #[derive(Clone)]
 pub struct Member {
@@ -72,16 +76,21 @@ pub fn round(
 ) -> Census {
     let mut census = Census::default();
     ladder.round_begins(now());
+    let is_wide = roots.len() > WIDE;
     // Newest first: that is where a process that keeps forking and exiting is.
     let mut stack: Vec<(Pid, Option<Rc<Parent>>)> = roots.into_iter().map(|pid| (pid, None)).collect();
     while let Some((pid, parent)) = stack.pop() {
         let member = ground.claim(pid, parent.as_ref().map(|parent| &parent.member));
         let Some(member) = member.filter(|member| member.stat.is_alive()) else { continue };
         // Read at the last moment: whoever is born after the signal passes for cleanup work.
-        let children = ground.children(&member.stat);
-        let verdict = ladder.meet(now(), &member.sighting(parent.is_some_and(|parent| parent.is_spared), &children));
+        let is_defenceless =
+            is_wide && member.stat.dies_of_term && ladder.owes_plain_term(now(), member.stat.identity());
+        let children = if is_defenceless { Vec::new() } else { ground.children(&member.stat) };
+        let mut verdict =
+            ladder.meet(now(), &member.sighting(parent.is_some_and(|parent| parent.is_spared), &children));
         let mut failure = None;
-        if let Some(step) = &verdict.step {
+        if let Some(step) = &mut verdict.step {
+            step.is_defenceless = is_defenceless;
             if ladder.is_news(step) {
                 announce(step);
                 ladder.record(step);

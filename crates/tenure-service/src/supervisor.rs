@@ -139,6 +139,7 @@ impl Supervisor {
     fn succeed(&mut self) {
         if let Some(mut starter) = self.starter.take() {
             answer(&mut starter, Ok(()));
+            me::trim_code();
         }
     }
 

@@ -1,6 +1,6 @@
 //! Holding the job until it is over.
 
-use tenure_os::{mark, me, now};
+use tenure_os::{mark, now};
 use tenure_proto::{Cause, Moment, Outcome};
 
 use super::Keeper;
@@ -25,7 +25,7 @@ impl Keeper {
                 Next::Sleep(until) => self.turn(until.into_iter().chain(trim_at).min()),
             }
             if trim_at.take_if(|at| now() >= *at).is_some() {
-                me::trim_memory();
+                self.job.settle_down();
             }
         }
     }

@@ -72,6 +72,8 @@ pub struct Step {
     pub action: Action,
     /// The children that it had before its first signal. Later ones may be cleanup work.
     pub elders: Vec<Pid>,
+    /// It had no handler, so it does no cleanup work, and its children were not listed.
+    pub is_defenceless: bool,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -91,6 +93,7 @@ struct Entry {
     /// The last signal that the kernel accepted for it.
     delivered: Option<Signal>,
     is_leader: bool,
+    is_defenceless: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -214,6 +217,14 @@ impl Ladder {
             || self.sieve.matches(seen.name.unwrap_or(&Text::default()), seen.session, leader)
     }
 
+    /// Whether all that is due to this member now is its first TERM.
+    pub fn owes_plain_term(&self, now: Moment, who: Identity) -> bool {
+        self.rung(now) == Rung::Everyone
+            && !self.may_spare()
+            && self.leader != Some(who.pid)
+            && self.last(who).is_none()
+    }
+
     pub fn meet(&mut self, now: Moment, seen: &Sighting<'_>) -> Verdict {
         let (rung, last) = (self.rung(now), self.last(seen.who));
         let is_leader = self.live_leader() == Some(seen.who.pid);
@@ -221,7 +232,13 @@ impl Ladder {
         let step = |action| {
             let first_signal = matches!(action, Action::Ask(_)) && last.is_none();
             let elders = if first_signal { seen.children.to_vec() } else { Vec::new() };
-            Step { who: self.key(seen.who), name: seen.name.cloned().unwrap_or_else(|| "?".into()), action, elders }
+            Step {
+                who: self.key(seen.who),
+                name: seen.name.cloned().unwrap_or_else(|| "?".into()),
+                action,
+                elders,
+                is_defenceless: false,
+            }
         };
         let all = || seen.children.to_vec();
 
@@ -256,7 +273,8 @@ impl Ladder {
                     _ => Some(Signal::TERM),
                 };
                 let step = signal.map(|signal| step(Action::Ask(signal)));
-                let visit = if last.is_none() { all() } else { self.unshielded(seen) };
+                let shields_nobody = self.ledger.get(&self.key(seen.who)).is_none_or(|entry| entry.is_defenceless);
+                let visit = if shields_nobody { all() } else { self.unshielded(seen) };
                 Verdict { step, visit, is_spared: false }
             }
         }
@@ -300,7 +318,13 @@ impl Ladder {
     pub fn record(&mut self, step: &Step) {
         self.elders.extend(&step.elders);
         let is_leader = self.live_leader() == Some(step.who.pid);
-        let fresh = || Entry { name: step.name.clone(), last: step.action, delivered: None, is_leader };
+        let fresh = || Entry {
+            name: step.name.clone(),
+            last: step.action,
+            delivered: None,
+            is_leader,
+            is_defenceless: step.is_defenceless,
+        };
         let entry = self.ledger.entry(step.who).or_insert_with(fresh);
         entry.last = step.action;
         if let Action::Spare { leads_session } = step.action {

@@ -142,6 +142,18 @@ pub fn trim_memory() {
     };
 }
 
+/// Unmaps the code that was run so far, before a long sleep. What is needed again comes back from the page cache.
+pub fn trim_code() {
+    unsafe extern "C" {
+        static __executable_start: u8;
+        static etext: u8;
+    }
+    let (start, end) = (&raw const __executable_start, &raw const etext);
+    let length = (end.addr() - start.addr()) & !(rustix::param::page_size() - 1);
+    // SAFETY: the linker puts only read-only pages of the file between these two.
+    unsafe { libc::madvise(start.cast_mut().cast(), length, libc::MADV_DONTNEED) };
+}
+
 /// Whether this process could make the directory its own.
 pub fn may_enter(directory: &std::path::Path) -> io::Result<()> {
     Ok(rustix::fs::access(directory.join("."), rustix::fs::Access::EXEC_OK)?)

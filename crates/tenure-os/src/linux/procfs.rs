@@ -27,6 +27,8 @@ pub struct Stat {
     pub start_ticks: u64,
     pub rss_pages: u64,
     pub mark: Option<Mark>,
+    /// TERM is neither caught, ignored nor blocked.
+    pub dies_of_term: bool,
     pub(super) arguments: Range<usize>,
 }
 
@@ -52,6 +54,7 @@ impl Stat {
             start_ticks: number(22)?,
             rss_pages: number(24).unwrap_or(0),
             mark: Mark::try_from(number(25)?).ok(),
+            dies_of_term: (32..=34).all(|mask| number(mask).is_some_and(|mask| mask & 1 << (libc::SIGTERM - 1) == 0)),
             arguments: number(48).unwrap_or(0) as usize..number(49).unwrap_or(0) as usize,
         })
     }
