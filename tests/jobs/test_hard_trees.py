@@ -73,7 +73,7 @@ def test_a_job_that_has_used_up_every_pid_still_ends(box: Box) -> None:
         "run --grace 300ms --report report actor hog --deaf --fan 100", limits={resource.RLIMIT_NPROC: 30}
     )
     Actor("hog")
-    assert 20 < len(named("extra")) < 30
+    until(lambda: 20 < len(named("extra")) < 30, "the children to take their name")
     front.terminate()
     assert box.report()["outcome"] == "empty"
     box.await_empty()

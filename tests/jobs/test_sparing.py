@@ -72,7 +72,7 @@ def test_the_subtree_is_spared_too_even_from_kill(box: Box) -> None:
     box.tenure("run --spare name:cache --grace 200ms --report report -c", script)
     assert not Actor("stubborn").alive
     assert Actor("cache").untouched
-    assert len(named("extra")) == 3
+    until(lambda: len(named("extra")) == 3, "all three children")
 
 
 @pytest.mark.parametrize("grace", ["0", "10m"])

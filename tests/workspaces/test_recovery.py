@@ -126,7 +126,8 @@ def test_the_recorded_spare_policy_applies(box: Box, policy: str) -> None:
     (report,) = box.json("stop --all")["jobs"]
     assert "cache" in [process["name"] for process in report["spared"]]
     box.tenure("gc")
-    assert (Actor("cache").untouched, len(named("extra")), Actor("plain").alive) == (True, 2, False)
+    assert (Actor("cache").untouched, Actor("plain").alive) == (True, False)
+    until(lambda: len(named("extra")) == 2, "both children")
 
 
 def test_kept_members(box: Box) -> None:
