@@ -20,24 +20,26 @@ fn send(member: &Member, signal: Signal) -> Result<()> {
 }
 
 impl Keeper {
-    /// Visits every live member, each parent before its children or after them. Gives the first failure.
-    fn each_member(&mut self, parents_first: bool, mut visit: impl FnMut(&Member) -> Result<()>) -> Result<()> {
+    /// Visits every live member, each parent before its children or after them, and says whether it has any.
+    /// Gives the first failure.
+    fn each_member(&mut self, parents_first: bool, mut visit: impl FnMut(&Member, bool) -> Result<()>) -> Result<()> {
         enum Task {
             Enter(tenure_proto::Pid, Option<Member>),
-            Visit(Member),
+            Visit(Member, bool),
         }
         let mut stack: Vec<Task> = self.tree.roots().into_iter().map(|pid| Task::Enter(pid, None)).collect();
         let mut result = Ok(());
         while let Some(task) = stack.pop() {
             match task {
-                Task::Visit(member) => result = result.and(visit(&member)),
+                Task::Visit(member, is_parent) => result = result.and(visit(&member, is_parent)),
                 Task::Enter(pid, parent) => {
                     let member = self.tree.claim(pid, parent.as_ref());
                     let Some(member) = member.filter(|member| member.stat.is_alive()) else { continue };
                     let children = self.tree.children(&member.stat);
+                    let is_parent = !children.is_empty();
                     let place = stack.len() + if parents_first { children.len() } else { 0 };
                     stack.extend(children.into_iter().map(|child| Task::Enter(child, Some(member.clone()))));
-                    stack.insert(place, Task::Visit(member));
+                    stack.insert(place, Task::Visit(member, is_parent));
                 }
             }
         }
@@ -52,7 +54,10 @@ impl Keeper {
 
     /// Not a nested job's front, which would pass the signal on to a leader that gets it from us.
     pub(super) fn signal_members(&mut self, signal: Signal) -> Result<()> {
-        self.each_member(true, |member| if role::is_tenure(&member.stat.name) { Ok(()) } else { send(member, signal) })
+        self.each_member(
+            true,
+            |member, _| if role::is_tenure(&member.stat.name) { Ok(()) } else { send(member, signal) },
+        )
     }
 
     /// One pass. It succeeds only if it found everyone frozen already, so the asker repeats it until then.
@@ -68,13 +73,19 @@ impl Keeper {
         self.set_paused(true);
         self.pause_ends_at = end_after.map(|span| now() + span);
         let mut were_stopped = BTreeSet::new();
-        let frozen = self.each_member(true, |member| {
+        let deadline = now() + Duration::from_secs(1);
+        let frozen = self.each_member(true, |member, is_parent| {
             let stat = &member.stat;
             if stat.is_stopped() {
                 were_stopped.insert(stat.identity());
                 return Ok(());
             }
             send(member, Signal::STOP)?;
+            // Until it has had the CPU, a parent in `wait` can still come back with the news of its child's stop.
+            let is_running = |stat: procfs::Stat| matches!(stat.state, b'R' | b'S');
+            while is_parent && now() < deadline && member.process.stat().is_ok_and(is_running) {
+                std::thread::sleep(Duration::from_micros(100));
+            }
             // One that waits in the kernel, as a parent does in `vfork`, stops before it runs another instruction.
             let is_held = !is_first_pass && (stat.is_uninterruptible() || stat.state == b'Z');
             if is_held {
@@ -95,7 +106,7 @@ impl Keeper {
             return Ok(());
         }
         let were_stopped = std::mem::take(&mut self.were_stopped);
-        let thaw = |member: &Member| {
+        let thaw = |member: &Member, _| {
             if were_stopped.contains(&member.stat.identity()) { Ok(()) } else { send(member, Signal::CONT) }
         };
         let resumed = self.each_member(false, thaw);
