@@ -9,6 +9,12 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("tenure runs only on Linux");
 
-mod linux;
+#[cfg(target_os = "linux")]
+#[path = "linux/mod.rs"]
+mod os;
+#[cfg(unix)]
+mod unix;
 
-pub use linux::*;
+pub use os::*;
+#[cfg(unix)]
+pub use unix::*;

@@ -17,7 +17,7 @@ pub fn is_possible() -> bool {
 }
 
 /// Touches no memory but its stack, so the leader may call it before `exec`.
-pub(super) fn take(mark: Mark) -> rustix::io::Result<()> {
+pub(crate) fn take(mark: Mark) -> rustix::io::Result<()> {
     setrlimit(Resource::Rss, Rlimit { current: Some(mark.value()), maximum: None })
 }
 

@@ -29,7 +29,7 @@ pub struct Stat {
     pub mark: Option<Mark>,
     /// TERM is neither caught, ignored nor blocked.
     pub dies_of_term: bool,
-    pub(super) arguments: Range<usize>,
+    pub(crate) arguments: Range<usize>,
 }
 
 impl Stat {
@@ -99,7 +99,7 @@ impl Stat {
     }
 
     /// Where the process's details are: a first thread that has exited no longer has them.
-    pub(super) fn directory(&self) -> String {
+    pub(crate) fn directory(&self) -> String {
         let exited = self.state == b'Z' && self.is_alive();
         let other = exited.then(|| threads(self.pid).into_iter().find(|&thread| thread != self.pid)).flatten();
         other.map_or_else(|| format!("/proc/{}", self.pid), |thread| format!("/proc/{}/task/{thread}", self.pid))
@@ -118,7 +118,7 @@ pub fn next_tick() -> u64 {
 }
 
 /// A whole file, without the calls that `std::fs::read` spends on asking for a size that `/proc` does not know.
-pub(super) fn read(path: &str) -> io::Result<Vec<u8>> {
+pub(crate) fn read(path: &str) -> io::Result<Vec<u8>> {
     let file = File::open(path)?;
     let mut bytes = Vec::with_capacity(2048);
     while super::fd::read_into(&file, &mut bytes)? > 0 {
@@ -128,17 +128,17 @@ pub(super) fn read(path: &str) -> io::Result<Vec<u8>> {
 }
 
 /// The value on the line of a `status` file that starts with `name`.
-pub(super) fn field<'a>(status: &'a [u8], name: &str) -> Option<&'a str> {
+pub(crate) fn field<'a>(status: &'a [u8], name: &str) -> Option<&'a str> {
     let value = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(name.as_bytes()))?;
     Some(str::from_utf8(value).ok()?.trim())
 }
 
-pub(super) fn numbers(text: &[u8]) -> impl Iterator<Item = u32> {
+pub(crate) fn numbers(text: &[u8]) -> impl Iterator<Item = u32> {
     text.split(u8::is_ascii_whitespace).filter_map(|word| str::from_utf8(word).ok()?.parse().ok())
 }
 
 /// The entries of a directory whose names are numbers.
-pub(super) fn numbered(directory: &str) -> io::Result<Vec<u32>> {
+pub(crate) fn numbered(directory: &str) -> io::Result<Vec<u32>> {
     let directory = File::open(directory)?;
     let mut buffer = [MaybeUninit::uninit(); 4096];
     let mut entries = rustix::fs::RawDir::new(&directory, &mut buffer);

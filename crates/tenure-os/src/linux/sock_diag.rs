@@ -17,7 +17,7 @@ const REQUEST: usize = 56;
 const REPLY: usize = 72;
 
 /// The listeners in this thread's network namespace. Fails where the kernel or a sandbox does not offer this.
-pub(super) fn listeners() -> io::Result<Vec<Listener>> {
+pub(crate) fn listeners() -> io::Result<Vec<Listener>> {
     let socket =
         net::socket_with(AddressFamily::NETLINK, SocketType::DGRAM, SocketFlags::CLOEXEC, Some(netlink::SOCK_DIAG))?;
     let mut found = Vec::new();

@@ -56,7 +56,7 @@ fn wait(which: i32) -> Reaped {
 }
 
 /// Whether a matching child has exited, without reaping it. Fails if there is no such child.
-pub(super) fn peek(kind: libc::idtype_t, pid: Pid) -> io::Result<bool> {
+pub(crate) fn peek(kind: libc::idtype_t, pid: Pid) -> io::Result<bool> {
     // SAFETY: zero is a valid `siginfo_t`, and `si_pid` is set or left zero by `waitid`.
     unsafe {
         let mut info: libc::siginfo_t = zeroed();

@@ -21,7 +21,7 @@ pub struct Terminal {
     was_foreground: bool,
 }
 
-pub(super) fn foreground(file: &File) -> Option<Pid> {
+pub(crate) fn foreground(file: &File) -> Option<Pid> {
     // SAFETY: it only looks.
     check(unsafe { libc::tcgetpgrp(file.as_raw_fd()) }).ok().map(|group| group as Pid)
 }

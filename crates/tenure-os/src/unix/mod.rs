@@ -1,0 +1,68 @@
+//! What POSIX gives both Linux and macOS. The rest is in `os`.
+
+mod bell;
+mod caught;
+pub mod children;
+mod dir;
+mod endpoint;
+pub mod fd;
+pub mod host;
+pub mod me;
+mod poll;
+pub mod pty;
+mod sink;
+mod spawn;
+pub mod terminal;
+mod watch;
+
+use std::io;
+use std::time::{Duration, SystemTime};
+
+pub use bell::{Bell, Ear};
+pub use caught::Caught;
+pub use dir::{Dir, Open};
+pub use endpoint::Endpoint;
+pub use poll::{Poll, Ready};
+pub use sink::Sink;
+pub use spawn::{Failure, Gate, Launched, Program, Stdio};
+use tenure_proto::Moment;
+pub use watch::{Changes, PathWatch};
+
+use crate::os::{Process, SignalState, Signals, mark, procfs};
+
+/// Defines the program's entry point in a `#![no_main]` binary, from a function that returns the exit code.
+///
+/// Rust's own entry point ignores SIGPIPE and opens `/dev/null` on closed standard descriptors. A command would inherit
+/// both.
+#[macro_export]
+macro_rules! main {
+    ($main:path) => {
+        #[allow(unsafe_code)]
+        #[unsafe(export_name = "main")]
+        extern "C" fn entry_point() -> ::std::ffi::c_int {
+            $crate::fd::reserve_standard();
+            $main().into()
+        }
+    };
+}
+
+pub fn now() -> Moment {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    Moment(Duration::try_from(time).unwrap_or_default())
+}
+
+/// Milliseconds since 1970.
+pub fn wall_ms() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}
+
+pub fn random() -> u64 {
+    use std::hash::{BuildHasher, RandomState};
+    // The keys are random, and a forked process inherits them.
+    RandomState::new().hash_one((me::pid(), now().0))
+}
+
+/// Turns the -1 of a C function into its error.
+pub(crate) fn check<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
+    if result == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
