@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use rustix::fs::{self, AtFlags, Mode, OFlags};
 use tenure_proto::{Pid, Text};
 
-use super::procfs::{self, Stat};
+use super::facts;
+use crate::procfs::Stat;
 
 pub struct ProcEntry(OwnedFd);
 
@@ -38,7 +39,7 @@ impl ProcEntry {
     /// The real user id.
     pub fn uid(&self) -> io::Result<u32> {
         let status = self.read("status")?;
-        let uid = procfs::field(&status, "Uid:").and_then(|ids| procfs::numbers(ids.as_bytes()).next());
+        let uid = facts::field(&status, "Uid:").and_then(|ids| facts::numbers(ids.as_bytes()).next());
         uid.ok_or_else(|| io::ErrorKind::InvalidData.into())
     }
 
@@ -54,7 +55,7 @@ impl ProcEntry {
     }
 
     pub fn sockets(&self, stat: &Stat) -> io::Result<Vec<u64>> {
-        let sockets = procfs::sockets(stat)?;
+        let sockets = facts::sockets(stat)?;
         // They were read by pid, which is still this process's if this succeeds.
         if sockets.is_empty() { Ok(sockets) } else { self.stat().map(|_| sockets) }
     }
@@ -69,7 +70,7 @@ fn detail(stat: &Stat, name: &str) -> String {
 pub fn hides_processes() -> bool {
     let hides = |option: &str| option.strip_prefix("hidepid=").is_some_and(|level| !matches!(level, "0" | "off"));
     super::me::uid() != 0
-        && procfs::read("/proc/self/mountinfo").is_ok_and(|mounts| {
+        && facts::read("/proc/self/mountinfo").is_ok_and(|mounts| {
             let mounts = String::from_utf8_lossy(&mounts);
             let topmost = mounts.lines().rfind(|line| line.split(' ').nth(4) == Some("/proc"));
             topmost.is_some_and(|line| line.split([' ', ',']).any(hides))

@@ -1,17 +1,31 @@
 //! What only Linux has, or does in its own way.
 
+mod bell;
+mod changes;
+pub(crate) mod child_list;
 mod entry;
+pub(crate) mod facts;
+pub(crate) mod files;
 pub mod mark;
 mod notices;
+pub(crate) mod own;
 pub mod ports;
 mod process;
-pub mod procfs;
 mod signals;
+pub(crate) mod sleep;
 mod sock_diag;
+mod spawn;
 
+pub use bell::{Bell, Ear};
+pub use changes::Changes;
 pub use entry::{ProcEntry, hides_processes};
 pub use notices::Notices;
 pub use process::Process;
 pub use signals::{Origin, Received, SignalState, Signals};
+pub use spawn::Program;
+use tenure_proto::Containment;
 
-use crate::unix::{Poll, check, children, fd, me};
+use crate::unix::{Poll, check, children, fd, me, procfs};
+
+/// What holds a job together here.
+pub const CONTAINMENT: Containment = Containment::Subreaper;

@@ -9,8 +9,8 @@ use std::os::unix::fs::MetadataExt;
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use tenure_proto::Pid;
 
-use super::procfs::{self, Stat};
-use super::sock_diag;
+use super::procfs::Stat;
+use super::{facts, sock_diag};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Listener {
@@ -91,8 +91,8 @@ fn inode_of(directory: &str) -> io::Result<u64> {
 }
 
 fn table(directory: &str) -> io::Result<Vec<Listener>> {
-    let mut table = procfs::read(&format!("{directory}/net/tcp"))?;
-    match procfs::read(&format!("{directory}/net/tcp6")) {
+    let mut table = facts::read(&format!("{directory}/net/tcp"))?;
+    match facts::read(&format!("{directory}/net/tcp6")) {
         Ok(more) => table.extend(more),
         // A kernel may have no IPv6.
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}

@@ -11,15 +11,16 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use tenure_proto::Signal;
 
 use super::{Poll, Signals, check};
+use crate::os::own::{errno_location, number_of};
 
 static WRITE_END: AtomicI32 = AtomicI32::new(-1);
 
 extern "C" fn note(_: libc::c_int) {
     // SAFETY: write is async-signal-safe, the descriptor is never closed, and errno is this thread's.
     unsafe {
-        let errno = *libc::__errno_location();
+        let errno = *errno_location();
         libc::write(WRITE_END.load(Ordering::Relaxed), [0_u8].as_ptr().cast(), 1);
-        *libc::__errno_location() = errno;
+        *errno_location() = errno;
     }
 }
 
@@ -36,7 +37,7 @@ impl Caught {
             check(unsafe {
                 let mut action: libc::sigaction = std::mem::zeroed();
                 (action.sa_sigaction, action.sa_flags) = (note as *const () as usize, libc::SA_RESTART);
-                libc::sigaction(signal.number(), &action, std::ptr::null_mut())
+                libc::sigaction(number_of(*signal), &action, std::ptr::null_mut())
             })?;
         }
         Ok(Self(read_end))

@@ -5,7 +5,9 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
+use rustix::fs::{self, AtFlags, Mode, OFlags};
+
+use crate::os::files;
 
 pub struct Dir(File);
 
@@ -79,7 +81,7 @@ impl Dir {
     }
 
     pub fn make_fifo(&self, name: &str) -> io::Result<()> {
-        Ok(fs::mknodat(&self.0, name, FileType::Fifo, Mode::from(0o600), 0)?)
+        files::make_fifo(&self.0, name)
     }
 
     /// Succeeds if it is there already.
@@ -101,7 +103,10 @@ impl Dir {
     /// The size, and the time of the last write in milliseconds since 1970.
     pub fn measure(&self, name: &str) -> io::Result<(u64, u64)> {
         let found = fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW)?;
-        Ok((found.st_size as u64, found.st_mtime.max(0) as u64 * 1000 + found.st_mtime_nsec / 1_000_000))
+        Ok((
+            found.st_size as u64,
+            found.st_mtime.max(0) as u64 * 1000 + (found.st_mtime_nsec as u32 / 1_000_000) as u64,
+        ))
     }
 
     /// The names in a directory below this one. One that is missing is empty.
@@ -121,7 +126,6 @@ impl Dir {
 
     /// A short path to something in this directory, for calls that take no descriptor.
     pub fn short_path(&self, name: &str) -> std::path::PathBuf {
-        use std::os::fd::AsRawFd;
-        format!("/proc/self/fd/{}/{name}", self.0.as_raw_fd()).into()
+        files::path_of(&self.0).join(name)
     }
 }

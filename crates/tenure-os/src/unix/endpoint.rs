@@ -1,14 +1,15 @@
 //! A listening Unix socket that is its user's alone, at a path of any length.
 
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, Mode, OFlags};
+use rustix::fs::{self, Mode};
 use rustix::io::Errno;
-use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+use rustix::net::{self, SocketAddrUnix};
+
+use crate::os::files::{shorten, socket};
 
 /// The socket's file. Dropping this removes it, unless another has taken its place.
 pub struct Endpoint {
@@ -18,17 +19,6 @@ pub struct Endpoint {
 
 fn inode(path: &Path) -> io::Result<(u64, u64)> {
     path.symlink_metadata().map(|found| (found.dev(), found.ino()))
-}
-
-fn socket() -> io::Result<OwnedFd> {
-    Ok(net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None)?)
-}
-
-/// A socket's address holds 107 bytes. This name is short, and good for as long as the descriptor is open.
-fn shorten(path: &Path) -> io::Result<(OwnedFd, PathBuf)> {
-    let handle = fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-    let name = format!("/proc/self/fd/{}", handle.as_raw_fd());
-    Ok((handle, name.into()))
 }
 
 fn remove_if_stale(path: &Path) -> io::Result<()> {

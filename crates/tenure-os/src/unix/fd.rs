@@ -6,13 +6,14 @@ use std::os::fd::{AsFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::path::Path;
 
 use rustix::fs::{FileType, Mode, OFlags};
-use rustix::pipe::PipeFlags;
 
 use super::check;
+use crate::os::files;
+pub use crate::os::files::{all_inherited, enlarge, is_own_peer, pipe};
 
 /// A descriptor that can be neither read nor written.
 fn placeholder() -> io::Result<OwnedFd> {
-    Ok(rustix::fs::open(c"/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)
+    Ok(rustix::fs::open(c"/", files::NO_ACCESS | OFlags::CLOEXEC, Mode::empty())?)
 }
 
 fn flags(number: RawFd) -> io::Result<i32> {
@@ -55,20 +56,6 @@ pub fn release_inherited(number: RawFd) {
     }
 }
 
-/// Every descriptor that the caller passed down. `table_size` is what [`check_proc`](super::me::check_proc) gave.
-pub fn all_inherited(table_size: u32) -> Vec<RawFd> {
-    // Trying a small table number by number is several times faster than having `/proc` list it.
-    let listed = (table_size > 256).then(|| super::procfs::numbered("/proc/self/fd").ok()).flatten();
-    let candidates = listed.unwrap_or_else(|| (0..table_size).collect());
-    candidates.into_iter().map(|number| number as RawFd).filter(|&number| is_inherited(number)).collect()
-}
-
-/// The read end and the write end. Neither blocks.
-pub fn pipe() -> io::Result<(File, File)> {
-    let (read, write) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
-    Ok((read.into(), write.into()))
-}
-
 /// A pipe whose write end is for a command, and so blocks as usual. The read end does not.
 pub fn output_pipe() -> io::Result<(File, File)> {
     let (read, write) = pipe()?;
@@ -79,11 +66,6 @@ pub fn output_pipe() -> io::Result<(File, File)> {
 /// Only for files that tenure opened: the flag is shared with everyone who has the same open file.
 pub fn set_blocking(fd: impl AsFd, blocking: bool) -> io::Result<()> {
     Ok(rustix::io::ioctl_fionbio(fd, !blocking)?)
-}
-
-/// Asks for a larger pipe, so that its writer and reader take turns less often.
-pub fn enlarge(pipe: impl AsFd, bytes: usize) {
-    let _ = rustix::pipe::fcntl_setpipe_size(pipe, bytes);
 }
 
 /// How many bytes are waiting in a pipe.
@@ -119,11 +101,6 @@ pub fn open_to_append(path: &Path) -> io::Result<File> {
 
 pub fn null() -> io::Result<File> {
     File::options().read(true).write(true).open("/dev/null")
-}
-
-/// Whether the other end of a Unix socket was opened by this user.
-pub fn is_own_peer(socket: impl AsFd) -> bool {
-    rustix::net::sockopt::socket_peercred(socket).is_ok_and(|peer| peer.uid.as_raw() == super::me::uid())
 }
 
 pub fn number(fd: impl AsFd) -> RawFd {

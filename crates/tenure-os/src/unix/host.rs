@@ -6,12 +6,11 @@ use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 
-use rustix::fs::MemfdFlags;
 use rustix::io::FdFlags;
 use tenure_proto::Exit;
 
-/// This very program, also after its file has been replaced or deleted.
-pub const OWN_PROGRAM: &str = "/proc/self/exe";
+use crate::os::own::number_of;
+pub use crate::os::own::{is_elevated, own_program, set_name};
 
 /// Lets the child of `command`, and no other, inherit a copy of `fd`. Gives its number there.
 ///
@@ -34,25 +33,14 @@ pub fn in_new_session(command: &mut Command) {
 
 /// `None` if it is not known.
 pub fn exit_status(exit: Exit) -> Option<ExitStatus> {
-    let raw = exit.code.map(|code| i32::from(code) << 8).or(exit.signal.map(|signal| signal.number()));
+    let raw = exit.code.map(|code| i32::from(code) << 8).or(exit.signal.map(number_of));
     raw.map(ExitStatus::from_raw)
 }
 
 /// A file with no name, positioned at its start. Unlike a pipe it never blocks, and has an end whoever else holds it.
 pub fn memory_file(contents: &[u8]) -> io::Result<File> {
-    let mut file = File::from(rustix::fs::memfd_create(c"tenure", MemfdFlags::CLOEXEC)?);
+    let mut file = crate::os::files::nameless()?;
     file.write_all(contents)?;
     file.rewind()?;
     Ok(file)
-}
-
-/// Sets the process name, and leaves the arguments as they are.
-pub fn set_name(name: &std::ffi::CStr) {
-    let _ = rustix::thread::set_name(name);
-}
-
-/// Whether executing this program gave it rights that its caller lacks: set-user-id, or file capabilities.
-pub fn is_elevated() -> bool {
-    // SAFETY: it only looks.
-    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
 }

@@ -1,13 +1,11 @@
 //! This process: who it is, and what it can turn itself into.
 
-use std::ffi::CStr;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 
-use tenure_proto::record::Machine;
 use tenure_proto::{Identity, Pid};
 
 use super::{check, procfs};
+pub use crate::os::own::{become_subreaper, check_proc, machine, rename, trim_code, trim_memory};
 
 pub fn pid() -> Pid {
     std::process::id()
@@ -34,34 +32,8 @@ pub fn group() -> Pid {
     unsafe { libc::getpgrp() as Pid }
 }
 
-/// Fails unless `/proc` speaks of this PID namespace. Pids read from another one's would name strangers.
-///
-/// Gives the size of this process's descriptor table, which is in the same file.
-pub fn check_proc() -> io::Result<u32> {
-    let status = procfs::read("/proc/self/status")?;
-    let field = |name| procfs::field(&status, name);
-    if field("NSpid:").or_else(|| field("Pid:")) == Some(&pid().to_string()) {
-        Ok(field("FDSize:").and_then(|size| size.parse().ok()).unwrap_or(1024))
-    } else {
-        Err(io::Error::other("it belongs to another PID namespace"))
-    }
-}
-
-pub fn machine() -> io::Result<Machine> {
-    let boot = procfs::read("/proc/sys/kernel/random/boot_id")?;
-    Ok(Machine {
-        boot: String::from_utf8_lossy(&boot).trim().to_owned(),
-        pid_namespace: std::fs::metadata("/proc/self/ns/pid")?.ino(),
-        init_ticks: procfs::stat(1).ok().map(|init| init.start_ticks),
-    })
-}
-
 pub fn identity() -> io::Result<Identity> {
     Ok(procfs::stat(pid())?.identity())
-}
-
-pub fn become_subreaper() -> io::Result<()> {
-    Ok(rustix::process::set_child_subreaper(Some(rustix::process::Pid::INIT))?)
 }
 
 pub fn leave_session() -> io::Result<()> {
@@ -70,21 +42,6 @@ pub fn leave_session() -> io::Result<()> {
 
 pub fn leave_directory() {
     let _ = rustix::process::chdir(c"/");
-}
-
-/// Sets the process name, and replaces the arguments with it so that a pattern aimed at the command misses.
-pub fn rename(name: &CStr) -> io::Result<Identity> {
-    rustix::thread::set_name(name)?;
-    let stat = procfs::stat(pid())?;
-    if let Some(room) = stat.arguments.len().checked_sub(1) {
-        let start = std::ptr::with_exposed_provenance_mut::<u8>(stat.arguments.start);
-        // SAFETY: the kernel says that these bytes are our arguments, which were copied before anyone forked.
-        unsafe {
-            start.write_bytes(0, room);
-            start.copy_from_nonoverlapping(name.as_ptr().cast(), name.count_bytes().min(room));
-        }
-    }
-    Ok(stat.identity())
 }
 
 /// Runs `work` with as many descriptors as the hard limit allows. Recovery holds one for each process.
@@ -101,12 +58,15 @@ pub fn with_many_descriptors<T>(work: impl FnOnce() -> T) -> T {
 pub fn fork() -> io::Result<Option<Pid>> {
     // SAFETY: tenure forks only in its own processes, which start no thread first, and never in a library's host.
     let child = check(unsafe { libc::fork() })?;
+    if child == 0 {
+        crate::os::own::after_fork();
+    }
     Ok((child != 0).then_some(child as Pid))
 }
 
 /// Runs `work` in a child that has only the standard descriptors, so `work` must own no other.
 pub fn fork_apart(stdout: Option<std::fs::File>, work: impl FnOnce() -> u8) -> io::Result<Pid> {
-    let open = procfs::numbered("/proc/self/fd")?;
+    let open = crate::os::files::all_open()?;
     let kept = stdout.as_ref().map(super::fd::number);
     let closed: Vec<i32> =
         open.into_iter().map(|number| number as i32).filter(|&number| number > 2 && Some(number) != kept).collect();
@@ -131,27 +91,6 @@ pub fn fork_without(descriptors: &[i32]) -> io::Result<Option<Pid>> {
 pub fn exit(code: u8) -> ! {
     // SAFETY: always allowed.
     unsafe { libc::_exit(code.into()) }
-}
-
-/// Returns freed memory to the system, before a long sleep.
-pub fn trim_memory() {
-    // SAFETY: always allowed.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        libc::malloc_trim(0)
-    };
-}
-
-/// Unmaps the code that was run so far, before a long sleep. What is needed again comes back from the page cache.
-pub fn trim_code() {
-    unsafe extern "C" {
-        static __executable_start: u8;
-        static etext: u8;
-    }
-    let (start, end) = (&raw const __executable_start, &raw const etext);
-    let length = (end.addr() - start.addr()) & !(rustix::param::page_size() - 1);
-    // SAFETY: the linker puts only read-only pages of the file between these two.
-    unsafe { libc::madvise(start.cast_mut().cast(), length, libc::MADV_DONTNEED) };
 }
 
 /// Whether this process could make the directory its own.

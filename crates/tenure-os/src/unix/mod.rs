@@ -1,34 +1,33 @@
 //! What POSIX gives both Linux and macOS. The rest is in `os`.
 
-mod bell;
 mod caught;
 pub mod children;
 mod dir;
 mod endpoint;
 pub mod fd;
 pub mod host;
+pub(crate) mod launch;
 pub mod me;
 mod poll;
+pub mod procfs;
 pub mod pty;
 mod sink;
-mod spawn;
 pub mod terminal;
 mod watch;
 
 use std::io;
 use std::time::{Duration, SystemTime};
 
-pub use bell::{Bell, Ear};
 pub use caught::Caught;
 pub use dir::{Dir, Open};
 pub use endpoint::Endpoint;
+pub use launch::{Failure, Gate, Launched, Stdio};
 pub use poll::{Poll, Ready};
 pub use sink::Sink;
-pub use spawn::{Failure, Gate, Launched, Program, Stdio};
 use tenure_proto::Moment;
-pub use watch::{Changes, PathWatch};
+pub use watch::PathWatch;
 
-use crate::os::{Process, SignalState, Signals, mark, procfs};
+use crate::os::Signals;
 
 /// Defines the program's entry point in a `#![no_main]` binary, from a function that returns the exit code.
 ///

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use tenure_proto::Moment;
 
-const CLOSED: i16 = libc::POLLHUP | libc::POLLRDHUP | libc::POLLERR;
+use crate::os::sleep::{HALF_CLOSED, poll};
+
+const CLOSED: i16 = libc::POLLHUP | HALF_CLOSED | libc::POLLERR;
 
 /// What to wake up for. With no deadline, the sleep costs nothing.
 #[derive(Default)]
@@ -38,7 +40,7 @@ impl Poll {
 
     /// Wakes when the other end of a pipe or socket has gone, or has stopped writing.
     pub fn closed(&mut self, fd: impl AsFd) -> &mut Self {
-        self.add(fd, libc::POLLRDHUP)
+        self.add(fd, HALF_CLOSED)
     }
 
     /// Wakes only when the other end has been closed altogether.
@@ -60,11 +62,7 @@ impl Poll {
     pub fn wait(&mut self) -> Ready {
         let mut fds = std::mem::take(&mut self.fds);
         let left = self.deadline.map(|deadline| super::now().until(deadline));
-        let left = left.map(|left| libc::timespec { tv_sec: left.as_secs() as _, tv_nsec: left.subsec_nanos() as _ });
-        let timeout = left.as_ref().map_or(std::ptr::null(), std::ptr::from_ref);
-        // SAFETY: the pointers are to live values, and the length is the vector's.
-        let polled = super::check(unsafe { libc::ppoll(fds.as_mut_ptr(), fds.len() as _, timeout, std::ptr::null()) });
-        let blind = polled.is_err_and(|error| error.kind() != io::ErrorKind::Interrupted);
+        let blind = poll(&mut fds, left).is_err_and(|error| error.kind() != io::ErrorKind::Interrupted);
         if blind {
             std::thread::sleep(Duration::from_millis(5));
         }

@@ -4,8 +4,6 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 
-use rustix::fs::{Mode, OFlags};
-use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, InputModes, LocalModes, OptionalActions, SpecialCodeIndex, Termios, Winsize};
 use tenure_proto::WindowSize;
 
@@ -21,14 +19,7 @@ pub struct Pty {
 impl Pty {
     /// Also gives the command's side. `like` is a terminal whose settings to start from.
     pub fn open(size: WindowSize, like: Option<&File>) -> io::Result<(Self, Stdio)> {
-        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-        let master = File::from(pty::openpt(flags)?);
-        pty::unlockpt(&master)?;
-        let by_name = |_| {
-            let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-            rustix::fs::open(pty::ptsname(&master, Vec::new())?, flags, Mode::empty())
-        };
-        let slave = File::from(pty::ioctl_tiocgptpeer(&master, flags).or_else(by_name)?);
+        let (master, slave) = crate::os::files::open_pty()?;
         super::fd::set_blocking(&master, false)?;
         let mut settings = termios::tcgetattr(like.unwrap_or(&master))?;
         settings.input_modes |= InputModes::IUTF8;

@@ -1,10 +1,9 @@
 //! Writing to somebody else's descriptor without blocking, and without changing the flags that they share.
 
 use std::fs::File;
-use std::io::{self, IoSlice, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 
-use rustix::io::{Errno, ReadWriteFlags};
 use tenure_proto::Moment;
 
 use super::Poll;
@@ -43,15 +42,13 @@ impl Sink {
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = match self.method {
             Method::Plain => self.file.write(bytes),
-            Method::NoWait => {
-                match rustix::io::pwritev2(&self.file, &[IoSlice::new(bytes)], u64::MAX, ReadWriteFlags::NOWAIT) {
-                    Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::PERM | Errno::INVAL) => {
-                        self.method = Method::Sips(libc::PIPE_BUF);
-                        return self.write(bytes);
-                    }
-                    written => written.map_err(io::Error::from),
+            Method::NoWait => match crate::os::files::write_no_wait(&self.file, bytes) {
+                Some(written) => written,
+                None => {
+                    self.method = Method::Sips(libc::PIPE_BUF);
+                    return self.write(bytes);
                 }
-            }
+            },
             Method::Sips(sip) if Poll::default().writable(&self.file).peek().has(&self.file) => {
                 self.file.write(&bytes[..bytes.len().min(sip)])
             }

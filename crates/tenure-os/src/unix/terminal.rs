@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd};
 
+use rustix::io::Errno;
+use rustix::process::getpriority_pgrp;
 use rustix::stdio;
 use rustix::termios::{self, OptionalActions, Termios};
 use tenure_proto::Pid;
@@ -44,15 +46,11 @@ impl Terminal {
     /// Whether the terminal is ours to change. Takes it back from a group that has died holding it.
     pub fn reclaim(&self) -> bool {
         let Some(group) = foreground(&self.file).filter(|_| self.was_foreground) else { return false };
-        // SAFETY: neither call signals anyone. TTOU is blocked, so the second is allowed from the background.
-        unsafe {
-            // Unlike `kill`, asking for a priority cannot do harm with a wrong number.
-            let is_empty = || {
-                let asked = check(libc::syscall(libc::SYS_getpriority, libc::PRIO_PGRP, group));
-                asked.is_err_and(|error| error.raw_os_error() == Some(libc::ESRCH))
-            };
-            group == me::group() || (is_empty() && libc::tcsetpgrp(self.file.as_raw_fd(), me::group() as i32) == 0)
-        }
+        // Unlike `kill`, asking for a priority cannot do harm with a wrong number.
+        let is_empty = || getpriority_pgrp(rustix::process::Pid::from_raw(group as i32)) == Err(Errno::SRCH);
+        // SAFETY: it signals nobody. TTOU is blocked, so it is allowed from the background.
+        group == me::group()
+            || (is_empty() && unsafe { libc::tcsetpgrp(self.file.as_raw_fd(), me::group() as i32) } == 0)
     }
 
     /// Puts the settings back. Returns whether they had been changed.

@@ -42,7 +42,7 @@ pub fn be_tenure() {
 /// The program that can be a front.
 pub fn command() -> Result<Command> {
     let own = |name| {
-        let mut command = Command::new(host::OWN_PROGRAM);
+        let mut command = Command::new(host::own_program());
         command.arg0(name);
         command
     };

@@ -1,36 +1,17 @@
 //! Reading `/proc`. Everything here goes by pid, so it is a hint until a pinned [`Process`](super::Process) confirms it.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
-use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tenure_proto::{Identity, Mark, Pid, Text};
+use tenure_proto::{Mark, Pid, Text};
+
+use crate::procfs::{Cwd, Stat};
 
 const PF_KTHREAD: u64 = 0x0020_0000;
-
-/// `/proc/PID/stat`. Reading it never waits for the process.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Stat {
-    pub pid: Pid,
-    pub name: Text,
-    pub state: u8,
-    pub parent: Pid,
-    pub session: Pid,
-    pub is_kernel_thread: bool,
-    pub cpu_ticks: u64,
-    pub threads: u64,
-    pub start_ticks: u64,
-    pub rss_pages: u64,
-    pub mark: Option<Mark>,
-    /// TERM is neither caught, ignored nor blocked.
-    pub dies_of_term: bool,
-    pub(crate) arguments: Range<usize>,
-}
 
 impl Stat {
     pub fn parse(line: &[u8]) -> Option<Self> {
@@ -57,32 +38,6 @@ impl Stat {
             dies_of_term: (32..=34).all(|mask| number(mask).is_some_and(|mask| mask & 1 << (libc::SIGTERM - 1) == 0)),
             arguments: number(48).unwrap_or(0) as usize..number(49).unwrap_or(0) as usize,
         })
-    }
-
-    /// For a process that `/proc` hides.
-    pub fn hidden(pid: Pid, parent: Pid, session: Pid) -> Self {
-        Self { pid, parent, session, name: "?".into(), state: b'?', threads: 1, ..Self::default() }
-    }
-
-    pub fn is_hidden(&self) -> bool {
-        self.state == b'?'
-    }
-
-    pub fn identity(&self) -> Identity {
-        Identity { pid: self.pid, start_ticks: self.start_ticks }
-    }
-
-    /// A process whose first thread has exited looks like a zombie, and is alive while it has others.
-    pub fn is_alive(&self) -> bool {
-        !matches!(self.state, b'Z' | b'X') || self.threads > 1
-    }
-
-    pub fn is_stopped(&self) -> bool {
-        matches!(self.state, b'T' | b't')
-    }
-
-    pub fn is_uninterruptible(&self) -> bool {
-        self.state == b'D'
     }
 
     pub fn cpu(&self) -> Duration {
@@ -160,93 +115,17 @@ pub fn stat(pid: Pid) -> io::Result<Stat> {
     Stat::parse(line).ok_or_else(|| io::ErrorKind::NotFound.into())
 }
 
-/// Whether an error from this module means that the process is no longer there.
-pub fn is_gone(error: &io::Error) -> bool {
-    error.kind() == io::ErrorKind::NotFound || error.raw_os_error() == Some(libc::ESRCH)
-}
-
 pub fn pids() -> io::Result<Vec<Pid>> {
     numbered("/proc")
 }
 
-pub type Table = BTreeMap<Pid, Stat>;
-
-/// Every process that can be seen, but kernel threads. Fails rather than leave one out for lack of descriptors.
-pub fn scan() -> io::Result<Table> {
-    let mut all = BTreeMap::new();
-    for pid in pids()? {
-        match stat(pid) {
-            Ok(stat) if !stat.is_kernel_thread => drop(all.insert(pid, stat)),
-            Err(error) if !is_gone(&error) && error.kind() != io::ErrorKind::PermissionDenied => return Err(error),
-            _ => {}
-        }
-    }
-    Ok(all)
-}
-
-/// A process, its parent, and so on, as far as a scan knows them.
-pub fn lineage<'a>(process: &'a Stat, table: &'a Table) -> impl Iterator<Item = &'a Stat> {
-    std::iter::successors(Some(process), |child| table.get(&child.parent)).take(table.len() + 1)
-}
-
-/// This process's parent, its parent, and so on.
-pub fn ancestors() -> Vec<Stat> {
-    let read = |pid| stat(pid).ok();
-    // The bound is for a loop, which pids that are reused while we climb could make.
-    std::iter::successors(super::me::parent().and_then(read), |child| read(child.parent)).take(1 << 16).collect()
-}
-
-/// Who is whose child.
-pub enum Family {
-    /// Ask the kernel each time.
-    Live,
-    /// One scan of all processes, on kernels that have no `children` files.
-    Scanned(BTreeMap<Pid, Vec<Pid>>),
-}
-
-impl Family {
-    /// The best that this kernel offers.
-    pub fn new() -> io::Result<Self> {
-        if super::children::List::open().is_ok() { Ok(Self::Live) } else { Ok(Self::of(scan()?.values())) }
-    }
-
-    pub fn of<'a>(processes: impl IntoIterator<Item = &'a Stat>) -> Self {
-        let mut children = BTreeMap::<Pid, Vec<Pid>>::new();
-        processes.into_iter().for_each(|stat| children.entry(stat.parent).or_default().push(stat.pid));
-        Self::Scanned(children)
-    }
-
-    pub fn children(&self, parent: &Stat) -> Vec<Pid> {
-        let pid = parent.pid;
-        let of_thread = |thread| {
-            let list = read(&format!("/proc/{pid}/task/{thread}/children")).unwrap_or_default();
-            numbers(&list).collect::<Vec<_>>()
-        };
-        match self {
-            Self::Scanned(children) => children.get(&pid).cloned().unwrap_or_default(),
-            Self::Live if parent.threads <= 1 => of_thread(pid),
-            Self::Live => threads(pid).into_iter().flat_map(of_thread).collect(),
-        }
-    }
-
-    /// The live descendants, each parent before its children.
-    pub fn descendants(&self, root: &Stat) -> Vec<Stat> {
-        let mut found = Vec::new();
-        let mut seen = std::collections::BTreeSet::from([root.pid]);
-        let below = |parent: &Stat| {
-            let parent_pid = parent.pid;
-            self.children(parent).into_iter().rev().map(move |child| (child, parent_pid))
-        };
-        let mut stack: Vec<_> = below(root).collect();
-        while let Some((pid, parent)) = stack.pop() {
-            let still_ours = |stat: &Stat| [parent, root.pid].contains(&stat.parent) && stat.is_alive();
-            if let Some(stat) = stat(pid).ok().filter(still_ours).filter(|_| seen.insert(pid)) {
-                stack.extend(below(&stat));
-                found.push(stat);
-            }
-        }
-        found
-    }
+pub fn children(parent: &Stat) -> Vec<Pid> {
+    let pid = parent.pid;
+    let of_thread = |thread| {
+        let list = read(&format!("/proc/{pid}/task/{thread}/children")).unwrap_or_default();
+        numbers(&list).collect::<Vec<_>>()
+    };
+    if parent.threads <= 1 { of_thread(pid) } else { threads(pid).into_iter().flat_map(of_thread).collect() }
 }
 
 /// The pid that was handed out last, where the kernel says.
@@ -264,14 +143,6 @@ pub fn argv(process: &Stat) -> Vec<Text> {
 /// The real user id.
 pub fn uid(pid: Pid) -> Option<u32> {
     numbers(field(&read(&format!("/proc/{pid}/status")).ok()?, "Uid:")?.as_bytes()).next()
-}
-
-/// A process's working directory.
-pub struct Cwd {
-    pub path: PathBuf,
-    pub deleted: bool,
-    /// The path leads to another directory here: the process has its own view of the file system.
-    pub foreign: bool,
 }
 
 pub fn cwd(process: &Stat) -> io::Result<Cwd> {

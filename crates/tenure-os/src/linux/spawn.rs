@@ -3,33 +3,19 @@
 //! Until `exec`, the leader shares the keeper's memory, which saves copying the page tables. So everything that it needs
 //! is prepared first and never freed, and it makes only raw system calls: the C library's `errno` is shared too.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::{AsRawFd, RawFd};
 use std::ptr::null;
 
 use syscalls::{Errno, Sysno, syscall};
 use tenure_proto::{Mark, Pid, Text};
 
 use super::{SignalState, check};
+use crate::unix::launch::{Gate, Stdio, candidates, environment, leak};
 
 const STACK_BYTES: usize = 32 << 10;
-const DEFAULT_PATH: &[u8] = b"/usr/local/bin:/usr/bin:/bin";
-
-unsafe extern "C" {
-    static environ: *const *const c_char;
-}
-
-/// Replacements for stdin, stdout and stderr. The leader inherits those that are `None`.
-#[derive(Debug, Default)]
-pub struct Stdio {
-    pub files: [Option<File>; 3],
-    /// Make stdin the controlling terminal. Needs a new session.
-    pub is_terminal: bool,
-}
-
 /// A command, ready to be executed any number of times, one after the other.
 pub struct Program {
     /// Where the program may be, in the order of `PATH`.
@@ -56,53 +42,6 @@ struct Start {
     verdict: RawFd,
 }
 
-/// Why the command never ran.
-#[derive(Debug)]
-pub enum Failure {
-    NotFound(io::Error),
-    NotExecutable(io::Error),
-    /// Its directory, session, terminal or mark could not be set up.
-    Setup(io::Error),
-}
-
-/// A leader that has not run anything yet. If this is dropped, or its holder dies, it never will.
-pub struct Gate {
-    pub pid: Pid,
-    key: File,
-    verdict: File,
-}
-
-/// Becomes readable when the leader has executed the command, failed to, or died.
-pub struct Launched(File);
-
-fn leak(bytes: &[u8]) -> io::Result<&'static CStr> {
-    Ok(Box::leak(CString::new(bytes)?.into_boxed_c_str()))
-}
-
-fn key(entry: &[u8]) -> &[u8] {
-    entry.split(|&byte| byte == b'=').next().unwrap_or_default()
-}
-
-/// The inherited entries as they are, less those that `changes` sets (`K=V`) or removes (`K`).
-fn environment(clear: bool, changes: &[Text]) -> io::Result<Vec<&'static CStr>> {
-    let mut last = std::collections::BTreeMap::new();
-    last.extend(changes.iter().map(|change| (key(change.as_bytes()), change.as_bytes())));
-    let mut entries = Vec::new();
-    // SAFETY: `environ` is null or a null-terminated array of strings, and tenure never changes it.
-    unsafe {
-        let mut next = environ;
-        while !clear && !next.is_null() && !(*next).is_null() {
-            entries.push(CStr::from_ptr(*next));
-            next = next.add(1);
-        }
-    }
-    entries.retain(|entry| !last.contains_key(key(entry.to_bytes())));
-    for change in last.into_values().filter(|change| change.contains(&b'=')) {
-        entries.push(leak(change)?);
-    }
-    Ok(entries)
-}
-
 impl Program {
     /// `argv` is not empty. The program is looked for in the `PATH` that the command gets, as `env` does.
     pub fn new(
@@ -115,16 +54,7 @@ impl Program {
     ) -> io::Result<&'static Self> {
         let env = environment(clear, changes)?;
         let name = argv[0].as_bytes();
-        let mut candidates = Vec::new();
-        if name.contains(&b'/') || name.is_empty() {
-            candidates.push(leak(name)?.as_ptr());
-        } else {
-            let path = env.iter().find_map(|entry| entry.to_bytes().strip_prefix(b"PATH=")).unwrap_or(DEFAULT_PATH);
-            for directory in path.split(|&byte| byte == b':') {
-                let directory = if directory.is_empty() { b"." } else { directory };
-                candidates.push(leak(&[directory, b"/", name].concat())?.as_ptr());
-            }
-        }
+        let candidates = candidates(name, &env)?;
         let mut arguments = vec![null(), null()];
         for argument in &argv[1..] {
             arguments.push(leak(argument.as_bytes())?.as_ptr());
@@ -241,33 +171,4 @@ unsafe fn execute(program: &Program) -> Errno {
         }
     }
     failure
-}
-
-impl Gate {
-    pub fn open(mut self) -> Launched {
-        // A leader that was killed meanwhile is reaped like any other.
-        let _ = self.key.write(&[0]);
-        Launched(self.verdict)
-    }
-}
-
-impl Launched {
-    /// `None` until it is known.
-    pub fn verdict(&mut self) -> Option<Result<(), Failure>> {
-        let mut verdict = [0; 2];
-        let length = self.0.read(&mut verdict).ok()?;
-        let error = io::Error::from_raw_os_error(verdict[1].into());
-        Some(match (length, verdict[0]) {
-            (0, _) => Ok(()),
-            (_, 127) => Err(Failure::NotFound(error)),
-            (_, 126) => Err(Failure::NotExecutable(error)),
-            _ => Err(Failure::Setup(error)),
-        })
-    }
-}
-
-impl AsFd for Launched {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
-    }
 }

@@ -1,0 +1,69 @@
+//! Noticing changes in the file system, by inotify where there is one and by looking again where there is not.
+
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+
+use crate::{Poll, Ready};
+
+/// Wakes a [`Poll`] when something may have changed.
+pub struct Changes {
+    /// `None` once a watch could not be set.
+    inotify: Option<OwnedFd>,
+    interval: Duration,
+}
+
+impl Changes {
+    fn new(interval: Duration) -> Self {
+        Self { inotify: inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok(), interval }
+    }
+
+    fn add(&mut self, path: &Path, events: WatchFlags) {
+        self.inotify.take_if(|fd| inotify::add_watch(&*fd, path, events | WatchFlags::MASK_ADD).is_err());
+    }
+
+    /// Writes to these files, or to the files in these directories.
+    pub fn to_contents(paths: &[PathBuf]) -> Self {
+        let mut changes = Self::new(Duration::from_millis(20));
+        paths.iter().for_each(|path| changes.add(path, WatchFlags::MODIFY | WatchFlags::ATTRIB));
+        changes
+    }
+
+    /// Whatever could take a path away, in any of its spellings.
+    pub(crate) fn to_places(spellings: &[&Path]) -> Self {
+        let mut changes = Self::new(Duration::from_millis(500));
+        for spelling in spellings {
+            for step in spelling.ancestors() {
+                // A directory that is in use does not report its own deletion, so its parent is watched. Those further
+                // up cannot be deleted first, only moved.
+                match step.parent() {
+                    Some(parent) if step == *spelling || step.is_symlink() => {
+                        changes.add(parent, WatchFlags::DELETE | WatchFlags::MOVED_FROM | WatchFlags::MOVED_TO);
+                    }
+                    Some(_) => changes.add(step, WatchFlags::MOVE_SELF),
+                    None => {}
+                }
+            }
+        }
+        changes
+    }
+
+    pub fn watch(&self, poll: &mut Poll) {
+        match &self.inotify {
+            Some(fd) => poll.readable(fd),
+            None => poll.until(crate::now() + self.interval),
+        };
+    }
+
+    /// Whether anything may have changed since the last call. Look after this, not before.
+    pub fn take(&self, ready: &Ready) -> bool {
+        let Some(fd) = &self.inotify else { return true };
+        ready.may_have(fd) && rustix::io::read(fd, &mut [0; 4096]).is_ok()
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.inotify.is_some()
+    }
+}

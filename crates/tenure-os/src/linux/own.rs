@@ -1,0 +1,106 @@
+//! This process, where Linux has its own way.
+
+use std::ffi::CStr;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+pub use libc::__errno_location as errno_location;
+use tenure_proto::record::Machine;
+use tenure_proto::{Identity, Signal};
+
+use super::facts;
+use super::me::pid;
+
+/// Has `wait` see children that were cloned with an unusual exit signal.
+pub const WAIT_FOR_ALL: i32 = libc::__WALL;
+pub const MAX_RSS_UNIT: u64 = 1024;
+
+pub fn number_of(signal: Signal) -> i32 {
+    signal.number()
+}
+
+pub fn signal_of(number: i32) -> Option<Signal> {
+    Signal::from_number(number)
+}
+
+/// A `signalfd` gives each side of a fork its own signals, so there is nothing to do.
+pub fn after_fork() {}
+
+/// This very program, also after its file has been replaced or deleted.
+pub fn own_program() -> PathBuf {
+    "/proc/self/exe".into()
+}
+
+/// Fails unless `/proc` speaks of this PID namespace. Pids read from another one's would name strangers.
+///
+/// Gives the size of this process's descriptor table, which is in the same file.
+pub fn check_proc() -> io::Result<u32> {
+    let status = facts::read("/proc/self/status")?;
+    let field = |name| facts::field(&status, name);
+    if field("NSpid:").or_else(|| field("Pid:")) == Some(&pid().to_string()) {
+        Ok(field("FDSize:").and_then(|size| size.parse().ok()).unwrap_or(1024))
+    } else {
+        Err(io::Error::other("it belongs to another PID namespace"))
+    }
+}
+
+pub fn machine() -> io::Result<Machine> {
+    let boot = facts::read("/proc/sys/kernel/random/boot_id")?;
+    Ok(Machine {
+        boot: String::from_utf8_lossy(&boot).trim().to_owned(),
+        pid_namespace: std::fs::metadata("/proc/self/ns/pid")?.ino(),
+        init_ticks: facts::stat(1).ok().map(|init| init.start_ticks),
+    })
+}
+
+pub fn become_subreaper() -> io::Result<()> {
+    Ok(rustix::process::set_child_subreaper(Some(rustix::process::Pid::INIT))?)
+}
+
+/// Sets the process name, and replaces the arguments with it so that a pattern aimed at the command misses.
+pub fn rename(name: &CStr) -> io::Result<Identity> {
+    rustix::thread::set_name(name)?;
+    let stat = facts::stat(pid())?;
+    if let Some(room) = stat.arguments.len().checked_sub(1) {
+        let start = std::ptr::with_exposed_provenance_mut::<u8>(stat.arguments.start);
+        // SAFETY: the kernel says that these bytes are our arguments, which were copied before anyone forked.
+        unsafe {
+            start.write_bytes(0, room);
+            start.copy_from_nonoverlapping(name.as_ptr().cast(), name.count_bytes().min(room));
+        }
+    }
+    Ok(stat.identity())
+}
+
+/// Returns freed memory to the system, before a long sleep.
+pub fn trim_memory() {
+    // SAFETY: always allowed.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
+/// Unmaps the code that was run so far, before a long sleep. What is needed again comes back from the page cache.
+pub fn trim_code() {
+    unsafe extern "C" {
+        static __executable_start: u8;
+        static etext: u8;
+    }
+    let (start, end) = (&raw const __executable_start, &raw const etext);
+    let length = (end.addr() - start.addr()) & !(rustix::param::page_size() - 1);
+    // SAFETY: the linker puts only read-only pages of the file between these two.
+    unsafe { libc::madvise(start.cast_mut().cast(), length, libc::MADV_DONTNEED) };
+}
+
+/// Sets the process name, and leaves the arguments as they are.
+pub fn set_name(name: &CStr) {
+    let _ = rustix::thread::set_name(name);
+}
+
+/// Whether executing this program gave it rights that its caller lacks: set-user-id, or file capabilities.
+pub fn is_elevated() -> bool {
+    // SAFETY: it only looks.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
