@@ -1,0 +1,182 @@
+"""Claude Code and Codex themselves, with a scripted model on loopback."""
+
+import json
+import signal
+from pathlib import Path
+
+import pytest
+
+from support import Actor, Box, Process, settle, until
+from support.isolation import BIN
+from support.model import Model
+from support.recipes import RECIPES, install, install_mcp_server, make_repository, mount_packages, paste, snippets
+
+pytestmark = [
+    pytest.mark.needs("node", "npx", "git", "jq"),
+    pytest.mark.time_limit(180),
+    pytest.mark.skipif(
+        not (RECIPES / "agents/node_modules").exists(), reason="needs `npm ci --prefix tests/recipes/agents` (700 MB)"
+    ),
+]
+
+ARGUMENTS = {
+    "claude": "-p go --permission-mode default --allowedTools Bash,EnterWorktree,ExitWorktree,mcp__everything",
+    "codex": "exec --skip-git-repo-check --sandbox danger-full-access go",
+}
+CODEX_CONFIG = """
+model = "scripted"
+model_provider = "scripted"
+check_for_update_on_startup = false
+analytics.enabled = false
+features.plugins = false
+model_providers.scripted = {{ name = "scripted", base_url = "{url}" }}
+"""
+DAEMON = f"{BIN}/actor daemon --detach"  # a login shell resets the PATH
+
+either_agent = pytest.mark.parametrize("agent", ["claude", "codex"])
+either_ending = pytest.mark.parametrize("ending", ["exits", "is killed"])
+
+
+@pytest.fixture
+def model(box: Box) -> Model:
+    model = Model()
+    programs = mount_packages(box, "agents", box.mkdir("/tmp/agents")) / ".bin"
+    box.env |= {
+        "PATH": f"{programs}:{box.env['PATH']}",
+        "ANTHROPIC_BASE_URL": model.url,
+        "ANTHROPIC_API_KEY": "none",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    }
+    box.mkdir(box.home / ".claude")
+    box.write(box.mkdir(box.home / ".codex") / "config.toml", CODEX_CONFIG.format(url=model.url))
+    return model
+
+
+def start(box: Box, model: Model, agent: str, line: str | None = None) -> Process:
+    process = paste(box, f"{line or agent} {ARGUMENTS[agent]}")
+    model.await_turn()
+    return process
+
+
+def shell(model: Model, agent: str, command: str) -> str:
+    return model.call("Bash", command=command) if agent == "claude" else model.call("exec_command", cmd=command)
+
+
+def end(model: Model, process: Process, ending: str = "exits") -> None:
+    if ending == "exits":
+        model.finish()
+    else:
+        process.signal(signal.SIGKILL)
+    assert process.wait().code == (0 if ending == "exits" else -signal.SIGKILL)
+
+
+def add_mcp_server(box: Box) -> None:
+    for_claude, for_codex = snippets("An MCP server")
+    box.write(".mcp.json", for_claude)
+    with (box.home / ".codex/config.toml").open("a") as config:
+        config.write(f"{for_codex}env_vars = ['TENURE_HOME']\nrequired = true\n")
+
+
+def use_mcp_server(model: Model, agent: str) -> None:
+    if agent == "claude":  # it may take its first turn before the server is up
+        until(lambda: "Echo: hello" in model.call("mcp__everything__echo", message="hello"), "the server's answer")
+    else:
+        assert "Resource 1" in model.call(
+            "read_mcp_resource", server="everything", uri="demo://resource/dynamic/text/1"
+        )
+
+
+def add_shell_prefix(box: Box) -> None:
+    script, settings = snippets("Claude Code's shell prefix")
+    install(box, "claude-shell", script)
+    box.write(box.home / ".claude/settings.json", settings)
+
+
+@either_agent
+def test_an_mcp_server_is_used_and_ended(box: Box, model: Model, agent: str) -> None:
+    install_mcp_server(box)
+    add_mcp_server(box)
+    process = start(box, model, agent)
+    use_mcp_server(model, agent)
+    end(model, process)
+    box.await_empty()
+    assert {job["report"]["outcome"] for job in box.jobs("--all").values()} == {"empty"}
+
+
+@either_agent
+def test_an_mcp_server_keeps_its_grace(box: Box, model: Model, agent: str) -> None:
+    install_mcp_server(box)
+    add_mcp_server(box)
+    install(box, "npx", "actor browser --detach --deaf >/dev/null; exec node_modules/.bin/mcp-server-everything")
+    for config in (box.dir / ".mcp.json", box.home / ".codex/config.toml"):
+        config.write_text(config.read_text().replace("1500ms", "10m"))
+    process = start(box, model, agent)
+    use_mcp_server(model, agent)
+    end(model, process)
+    browser = Actor("browser")
+    browser.await_event("TERM")
+    settle()
+    assert (browser.alive, browser.signals) == (True, ["TERM"])
+
+
+@either_agent
+def test_without_tenure_a_daemon_outlives_the_agent(box: Box, model: Model, agent: str) -> None:
+    process = start(box, model, agent)
+    shell(model, agent, DAEMON)
+    end(model, process)
+    settle()
+    assert Actor("daemon").untouched
+
+
+@either_agent
+@either_ending
+def test_a_whole_agent(box: Box, model: Model, agent: str, ending: str) -> None:
+    (line,) = [line for line in snippets("A whole agent")[0].splitlines() if agent in line]
+    front = start(box, model, agent, line)
+    shell(model, agent, DAEMON)
+    assert Actor("daemon").untouched
+    end(model, front, ending)
+    box.await_empty()
+    assert Actor("daemon").signals == ["TERM"]
+
+
+@either_ending
+def test_the_shell_prefix_holds_commands_hooks_and_servers(box: Box, model: Model, ending: str) -> None:
+    add_shell_prefix(box)
+    install_mcp_server(box)
+    server = {"command": "sh", "args": ["-c", "actor browser --detach; exec node_modules/.bin/mcp-server-everything"]}
+    box.write(".mcp.json", json.dumps({"mcpServers": {"everything": server}}))
+    hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": "actor hooked --detach"}]}]}
+    box.write(box.mkdir(".claude") / "settings.json", json.dumps({"hooks": hooks}))
+    box.mkdir("it's here")
+    claude = start(box, model, "claude")
+
+    assert shell(model, "claude", f"""{DAEMON}; cd "it's here"; echo started""") == "started"
+    assert shell(model, "claude", "pwd") == f"{box.dir}/it's here"
+    assert "Exit code 7" in shell(model, "claude", "exit 7")
+    use_mcp_server(model, "claude")
+    actors = [Actor(name) for name in ("daemon", "hooked", "browser")]
+    assert all(actor.untouched for actor in actors)
+    assert len({actor.keeper for actor in actors}) == 3
+
+    end(model, claude, ending)
+    box.await_empty()
+    assert [actor.signals for actor in actors] == [["TERM"]] * 3
+
+
+@pytest.mark.parametrize("prefix", [False, True])
+def test_worktree_hooks(box: Box, model: Model, prefix: bool) -> None:
+    make_repository(box)
+    box.write(box.mkdir(".claude") / "settings.json", snippets("Worktree managers")[2])
+    if prefix:
+        add_shell_prefix(box)
+    box.start("actor neighbour")
+    start(box, model, "claude")
+    tree = Path(".claude/worktrees/feature").absolute()
+
+    assert str(tree) in model.call("EnterWorktree", name="feature")
+    shell(model, "claude", DAEMON if prefix else "tenure start actor daemon")
+    daemon = Actor("daemon")
+    assert "removed" in model.call("ExitWorktree", action="remove", discard_changes=True)
+    assert (tree.exists(), daemon.alive, daemon.signals) == (False, False, ["TERM"])
+    assert Actor("neighbour").untouched

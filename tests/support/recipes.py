@@ -1,0 +1,60 @@
+"""The snippets of `docs/recipes.md`, and the programs that they name."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from support.box import Box, Process
+from support.isolation import MS_BIND, mount
+
+ROOT = Path(__file__).resolve().parents[2]
+RECIPES = ROOT / "tests/recipes"
+
+LEAKY = "actor daemon --detach; exec actor leader"
+"""A workload with a member that only descent can find."""
+
+
+def snippets(heading: str) -> list[str]:
+    """The code blocks under a heading, in order."""
+    _, section = (ROOT / "docs/recipes.md").read_text().split(f"\n## {heading}\n")
+    return re.findall(r"^```\w+\n(.*?)^```$", section.split("\n## ")[0], re.DOTALL | re.MULTILINE)
+
+
+def install(box: Box, name: str, script: str) -> None:
+    """Puts a shell script on the PATH."""
+    directory = box.home / "bin"
+    if not directory.exists():
+        box.mkdir(directory)
+        box.env["PATH"] = f"{directory}:{box.env['PATH']}"
+    box.write(directory / name, script if script.startswith("#!") else f"#!/bin/sh\n{script}\n", 0o755)
+
+
+def paste(box: Box, line: str, **options: Any) -> Process:
+    """Starts a one-command snippet. The process is that command's own."""
+    return box.spawn("sh -c", f"exec {line}", **options)
+
+
+def mount_packages(box: Box, project: str, parent: Path) -> Path:
+    """The checkout may be closed to the test's user."""
+    source = RECIPES / project / "node_modules"
+    assert source.exists(), f"run `npm ci` in {source.parent}"
+    target = box.mkdir(parent / "node_modules")
+    mount(str(source), target, flags=MS_BIND)
+    return target
+
+
+def install_mcp_server(box: Box) -> None:
+    """npx finds it in the working directory, and asks no registry."""
+    mount_packages(box, "server", box.dir)
+    box.write(box.home / ".npmrc", "offline=true\nupdate-notifier=false\n")
+
+
+def mcp_command() -> list[str]:
+    (server,) = json.loads(snippets("An MCP server")[0])["mcpServers"].values()
+    return [server["command"], *server["args"]]
+
+
+def make_repository(box: Box) -> None:
+    box.run("git init --quiet")
+    box.run("git -c user.name=test -c user.email=test@localhost commit --quiet --allow-empty -m first")
