@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from . import ending, footprint, launch, node, output, python, serve, services, workspaces
+from . import ending, footprint, launch, node, output, python, serve, services, top, workspaces
 from .lab import Lab
 from .programs import WRAPPERS
 from .table import Row
@@ -26,6 +26,7 @@ MEASUREMENTS = {
     "bystanders": Measurement(ending.bystanders, "ending a small job on a crowded machine", WRAPPERS),
     "stop": Measurement(workspaces.stop, "stopping a workspace"),
     "ls": Measurement(workspaces.ls, "listing jobs", ("ps",)),
+    "top": Measurement(top.idle, "tenure top on 200 idle jobs"),
     "relay": Measurement(output.relay, "output through the relay of --leftovers keep"),
     "log": Measurement(output.log, "a background job that floods its log"),
     "ready": Measurement(services.ready, "from a server's listen until start --ready port returns"),

@@ -30,6 +30,11 @@ def peak_rss(pid: int) -> int:
     return KIB * _field(Path(f"/proc/{pid}/status"), "VmHWM")
 
 
+def cpu_seconds(pid: int) -> float:
+    """Of the first thread, to the nanosecond."""
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+
+
 def context_switches(pids: Iterable[int]) -> int:
     """A thread that wakes has to leave the CPU again, so this goes up with every wake-up."""
     return sum(

@@ -24,6 +24,10 @@ def times(value: float) -> str:
     return f"{value:.2f}x"
 
 
+def percent(value: float) -> str:
+    return f"{value:.2%}"
+
+
 def count(value: float) -> str:
     return f"{value:,.0f}"
 

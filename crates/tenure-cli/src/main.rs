@@ -5,6 +5,8 @@ mod commands;
 mod output;
 mod progress;
 mod show;
+#[cfg(feature = "top")]
+mod top;
 
 use std::ffi::OsString;
 
@@ -40,6 +42,9 @@ enum Command {
     Start(start::Args),
     /// List jobs and their processes
     Ls(ls::Args),
+    /// Watch jobs live, and stop or restart them
+    #[cfg(feature = "top")]
+    Top(commands::top::Args),
     /// End jobs, and prove that they are gone
     Stop(stop::Args),
     /// Wait for a job to end, to exit or to be ready
@@ -73,6 +78,9 @@ enum Command {
     Worktree(worktree::Command),
     /// Offer all this to other programs, over JSON-RPC
     Serve(serve::Args),
+    /// Offer one workspace's jobs to an agent, over MCP
+    #[cfg(feature = "mcp")]
+    Mcp(commands::mcp::Args),
     /// Recover crashed jobs, and forget old ones
     Gc(gc::Args),
     /// Try what this machine guarantees
@@ -94,6 +102,8 @@ impl Command {
             Self::Init(args) => args.init(),
             Self::Start(args) => args.run(),
             Self::Ls(args) => args.run(),
+            #[cfg(feature = "top")]
+            Self::Top(args) => args.run(),
             Self::Stop(args) => args.run(),
             Self::Wait(args) => args.run(),
             Self::Logs(args) => args.run(),
@@ -110,6 +120,8 @@ impl Command {
             Self::Replace(args) => args.run(),
             Self::Worktree(command) => command.run(),
             Self::Serve(args) => args.run(),
+            #[cfg(feature = "mcp")]
+            Self::Mcp(args) => args.run(),
             Self::Gc(args) => args.run(),
             Self::Doctor(args) => args.run(),
             Self::Completions(args) => args.run(),

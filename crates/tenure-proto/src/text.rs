@@ -35,6 +35,13 @@ impl Text {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
+
+    /// The controls, and the characters that break lines or reorder them.
+    #[doc(hidden)]
+    pub fn can_drive_terminal(character: char) -> bool {
+        let is_mark = matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}');
+        character.is_control() || is_mark || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    }
 }
 
 macro_rules! from {
@@ -58,8 +65,7 @@ impl fmt::Display for Text {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         for chunk in self.as_bytes().utf8_chunks() {
             for character in chunk.valid().chars() {
-                let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-                if character.is_control() || reorders {
+                if Self::can_drive_terminal(character) {
                     write!(out, "{}", character.escape_default())?;
                 } else {
                     out.write_char(character)?;

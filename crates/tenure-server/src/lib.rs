@@ -1,4 +1,6 @@
 //! The servers. Each is a module behind a feature, and thin over the library.
 
+#[cfg(feature = "mcp")]
+pub mod mcp;
 #[cfg(feature = "rpc")]
 pub mod rpc;

@@ -1,6 +1,6 @@
 //! A job's log as plain text, for `log:` checks and for saying why a start failed.
 
-use anstream::adapter::StripBytes;
+use anstream::adapter::{StripBytes, strip_str};
 use tenure_os::now;
 use tenure_proto::answer::Output;
 use tenure_proto::record::Stream;
@@ -23,6 +23,16 @@ impl Plain {
             chunk.data = Text::from_bytes(bytes);
         }
     }
+}
+
+/// Both streams as one text, no longer in characters than it was in bytes. Its only controls are tabs, newlines, and
+/// carriage returns that do not end a line.
+pub fn readable(output: &Output) -> String {
+    let bytes: Vec<u8> = output.chunks.iter().flat_map(|chunk| chunk.data.as_bytes()).copied().collect();
+    let is_unsafe = |character| !matches!(character, '\t' | '\r') && Text::can_drive_terminal(character);
+    // Line by line, so that a sequence which never ends cannot hide all that follows.
+    let plain = |line: &str| strip_str(line).to_string().trim_matches('\r').replace(is_unsafe, "\u{fffd}");
+    String::from_utf8_lossy(&bytes).split('\n').map(plain).collect::<Vec<_>>().join("\n")
 }
 
 /// Looks for a pattern in what a job writes from some point on.

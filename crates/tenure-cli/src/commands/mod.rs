@@ -6,6 +6,8 @@ pub mod gc;
 pub mod logs;
 pub mod ls;
 pub mod man;
+#[cfg(feature = "mcp")]
+pub mod mcp;
 pub mod pause;
 pub mod probe;
 pub mod replace;
@@ -18,6 +20,8 @@ pub mod signal;
 pub mod start;
 pub mod stop;
 pub mod sweep;
+#[cfg(feature = "top")]
+pub mod top;
 pub mod wait;
 pub mod worktree;
 

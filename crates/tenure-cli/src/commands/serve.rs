@@ -19,10 +19,15 @@ impl Args {
             Some(path) => rpc::serve_socket(path.as_path())?,
             None => rpc::serve_stdio()?,
         };
-        if have_ended {
-            Ok(0)
-        } else {
-            Err(Error::new(Code::NotStopped, "a job was not proved to have ended; see `tenure ls`"))
-        }
+        served(have_ended)
+    }
+}
+
+/// A server's exit code, from whether the jobs that it owned were proved to have ended.
+pub fn served(have_ended: bool) -> Result<u8> {
+    if have_ended {
+        Ok(0)
+    } else {
+        Err(Error::new(Code::NotStopped, "a job was not proved to have ended; see `tenure ls`"))
     }
 }

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tenure::ops::Barriers;
-use tenure_os::Poll;
 use tenure_proto::{Code, Context, Error, JobId, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::{JoinSet, spawn_blocking};
@@ -63,6 +62,8 @@ pub struct Connection {
     pub barrier_places: Arc<Semaphore>,
     pub last_barrier: Cell<u64>,
     pub writers: Writers,
+    /// Whether the client is told when the jobs that it started exit and end.
+    notifies: bool,
     /// The jobs whose notifications are still to come.
     pub followed: RefCell<HashSet<JobId>>,
     tasks: RefCell<JoinSet<()>>,
@@ -82,11 +83,56 @@ pub async fn turn(turns: &Arc<Semaphore>) -> OwnedSemaphorePermit {
 }
 
 impl Connection {
+    pub fn open(server: Rc<Server>, output: Arc<File>, notifies: bool) -> Result<Rc<Self>> {
+        Ok(Rc::new(Self {
+            server,
+            outbox: Outbox::new(output).system("cannot start a thread")?,
+            owned: Owned::new()?,
+            phase: watch::Sender::new(Phase::Open),
+            barriers: RefCell::default(),
+            barrier_places: Arc::new(Semaphore::new(workspaces::MAX_BARRIERS)),
+            last_barrier: Cell::default(),
+            writers: Writers::default(),
+            notifies,
+            followed: RefCell::default(),
+            tasks: RefCell::default(),
+        }))
+    }
+
+    /// Closes once the requests have all been taken, the client has gone or a signal has come. Gives whether every owned
+    /// job was proved to have ended.
+    pub async fn close_after(&self, take_all: impl Future<Output = ()>) -> bool {
+        tokio::select! {
+            () = take_all => {}
+            () = self.outbox.broken() => {}
+            () = self.is_signalled() => {}
+        }
+        // Requests that have been taken get to begin, so that what they do does not depend on when the input ended.
+        tokio::task::yield_now().await;
+
+        self.phase.send_replace(Phase::Closing);
+        let is_clean = self.owned.end_all().await;
+        self.phase.send_replace(Phase::Emptied);
+        // A task may spawn another.
+        while let Some(tasks) = Some(self.tasks.take()).filter(|tasks| !tasks.is_empty()) {
+            tasks.join_all().await;
+        }
+        self.barriers.take();
+        self.outbox.flush().await;
+        is_clean
+    }
+
     /// The connection does not close before `task` is done.
     pub fn spawn(&self, task: impl Future<Output = ()> + 'static) {
         let mut tasks = self.tasks.borrow_mut();
         while tasks.try_join_next().is_some() {}
         tasks.spawn_local(task);
+    }
+
+    pub fn notify(&self, method: &str, params: &impl serde::Serialize) {
+        if self.notifies {
+            self.outbox.post(wire::notification(method, params), None);
+        }
     }
 
     pub fn phase(&self) -> Phase {
@@ -166,12 +212,10 @@ struct Intake {
 impl Intake {
     /// `None` if the client has hung up without reading.
     async fn refuse(&self, connection: &Connection, id: &Id, failure: Failure) -> Option<()> {
-        // The end of the input may lie behind lines that cannot be taken.
-        let has_hung_up = || Poll::default().closed(&*self.input).peek().is_closed(&*self.input);
         let place = loop {
             match timeout(PATIENCE, turn(&self.refusals)).await {
                 Ok(place) => break place,
-                Err(_) if has_hung_up() => return None,
+                Err(_) if link::has_hung_up(&self.input) => return None,
                 Err(_) => {}
             }
         };
@@ -215,18 +259,7 @@ impl Intake {
 /// Gives whether every owned job was proved to have ended.
 pub async fn serve(server: Rc<Server>, input: Arc<File>, output: Arc<File>) -> Result<bool> {
     let room = |count| Arc::new(Semaphore::new(count));
-    let connection = Rc::new(Connection {
-        server,
-        outbox: Outbox::new(output).system("cannot start a thread")?,
-        owned: Owned::new()?,
-        phase: watch::Sender::new(Phase::Open),
-        barriers: RefCell::default(),
-        barrier_places: room(workspaces::MAX_BARRIERS),
-        last_barrier: Cell::default(),
-        writers: Writers::default(),
-        followed: RefCell::default(),
-        tasks: RefCell::default(),
-    });
+    let connection = Connection::open(server, output, true)?;
     let mut lines = link::read_lines(input.clone()).system("cannot start a thread")?;
     let mut intake = Intake {
         input,
@@ -240,22 +273,5 @@ pub async fn serve(server: Rc<Server>, input: Arc<File>, output: Arc<File>) -> R
             && intake.take(&connection, line).await.is_some()
         {}
     };
-    tokio::select! {
-        () = take_all => {}
-        () = connection.outbox.broken() => {}
-        () = connection.is_signalled() => {}
-    }
-    // Requests that have been taken get to begin, so that what they do does not depend on when the input ended.
-    tokio::task::yield_now().await;
-
-    connection.phase.send_replace(Phase::Closing);
-    let is_clean = connection.owned.end_all().await;
-    connection.phase.send_replace(Phase::Emptied);
-    // A task may spawn another.
-    while let Some(tasks) = Some(connection.tasks.take()).filter(|tasks| !tasks.is_empty()) {
-        tasks.join_all().await;
-    }
-    connection.barriers.take();
-    connection.outbox.flush().await;
-    Ok(is_clean)
+    Ok(connection.close_after(take_all).await)
 }

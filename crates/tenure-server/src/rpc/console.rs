@@ -25,7 +25,7 @@ const SCREEN_SHIFT: Duration = Duration::from_secs(1);
 pub struct Writers(RefCell<HashMap<JobId, Weak<Mutex<()>>>>);
 
 impl Writers {
-    fn queue(&self, job: &JobId) -> Arc<Mutex<()>> {
+    pub fn queue(&self, job: &JobId) -> Arc<Mutex<()>> {
         let mut queues = self.0.borrow_mut();
         queues.get(job).and_then(Weak::upgrade).unwrap_or_else(|| {
             queues.retain(|_, queue| queue.strong_count() > 0);

@@ -50,6 +50,11 @@ impl Write for Blocking {
     }
 }
 
+/// The end of the input may lie behind lines that cannot be taken.
+pub fn has_hung_up(input: &File) -> bool {
+    Poll::default().closed(input).peek().is_closed(input)
+}
+
 pub enum Line {
     Whole(Vec<u8>),
     TooLong,

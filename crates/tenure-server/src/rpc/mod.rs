@@ -3,22 +3,22 @@
 //! One thread runs every request as a task. Operations that block go to a bounded pool, and each connection has a thread
 //! for reading and one for writing. A job that idles, or a wait for one, costs no thread and no descriptor.
 
-mod connection;
-mod console;
-mod jobs;
+pub(crate) mod connection;
+pub(crate) mod console;
+pub(crate) mod jobs;
 mod keys;
-mod link;
-mod messages;
+pub(crate) mod link;
+pub(crate) mod messages;
 mod methods;
 mod owned;
 mod processes;
 #[cfg(feature = "schema")]
 mod schema;
-mod start;
+pub(crate) mod start;
 mod vigil;
-mod wait;
+pub(crate) mod wait;
 mod watch;
-mod wire;
+pub(crate) mod wire;
 mod workspaces;
 
 use std::fs::File;
@@ -41,7 +41,7 @@ use tokio::task::{JoinSet, LocalSet};
 const MAX_CONNECTIONS: usize = 128;
 
 /// What connections share.
-struct Server {
+pub(crate) struct Server {
     watcher: watch::Watcher,
     keys: keys::Keys,
     is_signalled: Sender<bool>,
@@ -57,10 +57,14 @@ struct Server {
 
 /// Serves one client on stdin and stdout. Gives whether every job that it owned was proved to have ended.
 pub fn serve_stdio() -> Result<bool> {
+    let (input, output) = stdio()?;
+    run(async |server| connection::serve(server, input, output).await)
+}
+
+pub(crate) fn stdio() -> Result<(Arc<File>, Arc<File>)> {
     let open =
         |number, name| fd::copy_inherited(number).map(Arc::new).context(Code::Usage, || format!("cannot use {name}"));
-    let (input, output) = (open(0, "stdin")?, open(1, "stdout")?);
-    run(async |server| connection::serve(server, input, output).await)
+    Ok((open(0, "stdin")?, open(1, "stdout")?))
 }
 
 /// Serves clients until a signal comes. Gives whether the jobs that they owned then were proved to have ended.
@@ -113,7 +117,7 @@ async fn serve_stream(server: Rc<Server>, stream: std::os::unix::net::UnixStream
     is_clean
 }
 
-fn run(serve: impl AsyncFnOnce(Rc<Server>) -> Result<bool>) -> Result<bool> {
+pub(crate) fn run(serve: impl AsyncFnOnce(Rc<Server>) -> Result<bool>) -> Result<bool> {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().system("cannot start the server")?;
     let result = LocalSet::new().block_on(&runtime, async {

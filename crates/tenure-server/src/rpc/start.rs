@@ -17,7 +17,6 @@ use super::keys::{Claim, Ticket};
 use super::messages::{JobEnded, JobExited, JobStarted, StartParams};
 use super::vigil::{Vigil, look};
 use super::watch::Topic;
-use super::wire;
 
 /// How often a retry looks whether the first start is over.
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
@@ -92,6 +91,10 @@ async fn launch(
 
 pub async fn start(connection: &Rc<Connection>, StartParams { spec, key }: StartParams) -> Result<JobStarted> {
     let spec = read_spec({ spec }.get())?;
+    start_spec(connection, spec, key).await
+}
+
+pub async fn start_spec(connection: &Rc<Connection>, spec: Spec, key: Option<String>) -> Result<JobStarted> {
     let restarts = spec.service.restart() != Restart::No;
     let started = match admit(connection, &spec, key.as_deref()).await? {
         Admission::Repeat(started) => started,
@@ -143,13 +146,11 @@ async fn follow(connection: &Connection, record: &Record, may_restart: bool) -> 
         let report = look(record, &Awaited::End)?.and_then(|waited| waited.report);
         if !has_exited && let Some(leader) = report.as_ref().map_or_else(early_exit, |report| report.leader) {
             has_exited = true;
-            connection
-                .outbox
-                .post(wire::notification(JobExited::METHOD, &JobExited { job: job.clone(), leader }), None);
+            connection.notify(JobExited::METHOD, &JobExited { job: job.clone(), leader });
         }
         if let Some(report) = report {
             connection.owned.settle(&report);
-            connection.outbox.post(wire::notification(JobEnded::METHOD, &JobEnded { job: job.clone(), report }), None);
+            connection.notify(JobEnded::METHOD, &JobEnded { job: job.clone(), report });
             return Ok(());
         }
         vigil.next().await?;

@@ -22,7 +22,7 @@ pub use list::{describe, list};
 pub use logs::Follower;
 pub use pause::{pause, resume};
 pub use process::{find, probe_job, probe_process, replace, stop_process};
-pub use registry::find_job;
+pub use registry::{Registry, find_job};
 pub use request::signal;
 pub use service::{attempt, restart, start_here, wait_for};
 pub use stop::{Barriers, Preview, Target, gc, preview, stop, stop_records};

@@ -1,0 +1,64 @@
+//! The end of the selected job's log.
+
+use tenure::ops::{Follower, Record};
+use tenure_proto::answer::Output;
+use tenure_proto::{JobId, Text};
+
+const KEPT_BYTES: usize = 64 << 10;
+const TAB_STOP: usize = 8;
+
+pub struct Log {
+    record: Record,
+    follower: Follower,
+    kept: Output,
+    /// Safe to print.
+    pub lines: Vec<String>,
+}
+
+fn length(output: &Output) -> usize {
+    output.chunks.iter().map(|chunk| chunk.data.as_bytes().len()).sum()
+}
+
+/// What a progress bar last drew, with its tabs as spaces.
+fn last_drawn(line: &str) -> String {
+    let mut drawn = String::new();
+    for (index, part) in line.rsplit('\r').next().unwrap_or_default().split('\t').take(200).enumerate() {
+        if index > 0 {
+            drawn += &" ".repeat(TAB_STOP - console::measure_text_width(&drawn) % TAB_STOP);
+        }
+        drawn.extend(part.chars().take(1000));
+    }
+    drawn
+}
+
+impl Log {
+    pub fn new(record: &Record) -> Self {
+        let start = Follower::new(record.clone(), 0).end().saturating_sub(KEPT_BYTES as u64);
+        let mut follower = Follower::new(record.clone(), start);
+        let mut log = Self { record: record.clone(), kept: follower.read(KEPT_BYTES), follower, lines: Vec::new() };
+        log.split();
+        log
+    }
+
+    pub fn job(&self) -> &JobId {
+        self.record.job()
+    }
+
+    pub fn refresh(&mut self) {
+        let fresh = self.follower.read(KEPT_BYTES);
+        if fresh.dropped_bytes > 0 || length(&fresh) > KEPT_BYTES / 2 {
+            // The job writes faster than anyone reads, so what lies between is skipped.
+            *self = Self::new(&self.record);
+        } else if !fresh.chunks.is_empty() {
+            self.kept.chunks.extend(fresh.chunks);
+            let bytes: Vec<u8> = self.kept.chunks.iter().flat_map(|chunk| chunk.data.as_bytes()).copied().collect();
+            self.kept.chunks.truncate(1);
+            self.kept.chunks[0].data = Text::from_bytes(&bytes[bytes.len().saturating_sub(KEPT_BYTES)..]);
+            self.split();
+        }
+    }
+
+    fn split(&mut self) {
+        self.lines = tenure_service::log::readable(&self.kept).lines().map(last_drawn).collect();
+    }
+}

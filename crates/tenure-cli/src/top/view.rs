@@ -1,0 +1,208 @@
+//! The screen as lines. Text from outside reaches here only through `Text`'s `Display` or `Log`, which make it safe.
+
+use std::path::Path;
+
+use console::Alignment::{self, Left, Right};
+use ratatui::style::Stylize;
+use ratatui::text::{Line, Span};
+use tenure::ops::Record;
+use tenure_os::now;
+use tenure_proto::record::State;
+use tenure_proto::{Text, Workspace};
+
+use super::actions::{Action, News};
+use super::board::{Board, Question};
+use super::trees::{self, Process, Tree, Usage};
+use crate::show;
+
+/// JOB, NAME, STATE, PID, AGE, CPU, MEM and PORTS.
+type Cells = [Span<'static>; 8];
+
+const HEADINGS: &str = "JOB NAME STATE PID AGE CPU MEM PORTS";
+const ALIGNMENTS: [Alignment; 8] = [Left, Left, Left, Right, Right, Right, Right, Left];
+/// The least keeps columns from moving as their numbers change.
+const WIDTHS: [(usize, usize); 8] = [(8, 32), (4, 20), (7, 14), (3, 10), (4, 6), (4, 7), (4, 7), (5, 17)];
+/// The narrowest screen that has the column.
+const NEEDS: [usize; 8] = [0, 0, 0, 90, 76, 48, 56, 64];
+
+enum Row {
+    Workspace(String),
+    Cells { cells: Box<Cells>, command: Vec<Span<'static>>, is_selected: bool },
+}
+
+fn fit(text: &str, width: usize, alignment: Alignment) -> String {
+    let fits = console::measure_text_width(text) <= width;
+    console::pad_str(text, width, alignment, (!fits).then_some("…")).into_owned()
+}
+
+fn place(workspace: &Workspace) -> String {
+    let home = std::env::home_dir().filter(|home| home.parent().is_some());
+    match workspace.directory().zip(home).and_then(|(directory, home)| directory.strip_prefix(home).ok()) {
+        Some(below) => Text::from(Path::new("~").join(below)).to_string(),
+        None => workspace.to_string(),
+    }
+}
+
+/// A long name must not push the id off the screen.
+fn label(record: &Record) -> String {
+    let name = record.header.name.as_ref().map(|name| Text::from(fit(&name.to_string(), 20, Left).trim_end()));
+    show::label(name.as_ref(), record.job())
+}
+
+fn usage_cells(usage: &Usage) -> [Span<'static>; 3] {
+    let cpu = match usage.cpu {
+        None => Span::default(),
+        Some(percent @ 80.0..) => format!("{percent:.0}%").yellow(),
+        Some(percent @ 0.5..) => format!("{percent:.0}%").into(),
+        Some(_) => "0%".dim(),
+    };
+    let ports: Vec<String> = usage.ports.iter().take(10).map(u16::to_string).collect();
+    [cpu, show::size(usage.rss_bytes).into(), ports.join(",").cyan()]
+}
+
+/// Whole seconds, since that is how often the screen changes.
+fn age(millis: u64) -> Span<'static> {
+    if millis < 10_000 { format!("{}s", millis / 1000) } else { show::duration(millis) }.into()
+}
+
+fn job_row(record: &Record, tree: Option<&Tree>, is_selected: bool) -> Row {
+    let (header, status) = (&record.header, &record.status);
+    let state = tree.map_or(record.state(), |tree| tree.state);
+    let word = if status.generation > 1 { format!("{state} #{}", status.generation) } else { state.to_string() };
+    let word = match state {
+        State::Running | State::Kept => word.green(),
+        State::Crashed => word.red(),
+        State::Ended => word.dim(),
+        _ => word.yellow(),
+    };
+    let tree = tree.filter(|tree| tree.count > 0);
+    let [cpu, memory, mut ports] = tree.map(|tree| usage_cells(&tree.total)).unwrap_or_default();
+    // Its own port, until a member is seen to listen.
+    if let Some(port) = header.port.filter(|_| ports.content.is_empty()) {
+        ports = format!("({port})").dim();
+    }
+    let pid = tree.filter(|tree| tree.count == 1).map(|tree| tree.processes[0].pid.to_string()).unwrap_or_default();
+    let name = header.name.as_ref().map(Text::to_string).unwrap_or_default();
+    let lived = status.report.as_ref().map(|report| report.usage.wall_ms);
+    let age = age(lived.unwrap_or_else(|| tenure_os::wall_ms().saturating_sub(header.created_ms)));
+    let cells = Box::new([header.job.to_string().into(), name.bold(), word, pid.into(), age, cpu, memory, ports]);
+    let ended = status.report.iter().map(|report| format!("({}; {}) ", report.cause, report.exit()).dim());
+    Row::Cells {
+        cells,
+        command: ended.chain([trees::command(&header.argv, &"?".into()).into()]).collect(),
+        is_selected,
+    }
+}
+
+fn tree_rows(tree: &Tree) -> Vec<Row> {
+    let since = tree.described_at.until(now()).as_millis() as u64;
+    let row = |process: &Process| {
+        let ([job, name, state], [cpu, memory, ports]) = (Default::default(), usage_cells(&process.usage));
+        let cells = [job, name, state, process.pid.to_string().into(), age(process.age_ms + since), cpu, memory, ports];
+        let command = vec![format!("  {}", process.branch).dim(), process.command.clone().into()];
+        Row::Cells { cells: Box::new(cells), command, is_selected: false }
+    };
+    let more = (tree.count > tree.processes.len()).then(|| Row::Cells {
+        cells: Box::default(),
+        command: vec![format!("  and {} more", tree.count - tree.processes.len()).dim()],
+        is_selected: false,
+    });
+    tree.processes.iter().map(row).chain(more).take(tree.rows()).collect()
+}
+
+fn rows(board: &Board) -> Vec<Row> {
+    let mut rows = Vec::new();
+    for index in board.in_sight.clone() {
+        let record = &board.jobs.records[index];
+        let tree = board.trees.get(record.job());
+        if board.has_heading(index, board.in_sight.start) {
+            rows.push(Row::Workspace(place(&record.header.workspace)));
+        }
+        rows.push(job_row(record, tree, board.selected.as_ref() == Some(record.job())));
+        rows.extend(tree.filter(|_| board.shows_trees).map(tree_rows).unwrap_or_default());
+    }
+    rows.truncate(board.heights.list);
+    rows
+}
+
+/// The headings, and then the rows.
+fn table(rows: Vec<Row>, columns: usize) -> Vec<Line<'static>> {
+    let widths: [usize; 8] = std::array::from_fn(|column| {
+        let width = |row: &Row| if let Row::Cells { cells, .. } = row { cells[column].width() } else { 0 };
+        rows.iter().map(width).max().unwrap_or_default().clamp(WIDTHS[column].0, WIDTHS[column].1)
+    });
+    let mut words = HEADINGS.split(' ');
+    let cells = Box::new(std::array::from_fn(|_| words.next().unwrap_or_default().dim()));
+    let headings = Row::Cells { cells, command: vec!["COMMAND".dim()], is_selected: false };
+    let line = |row| match row {
+        Row::Workspace(name) => Line::from(name.bold().blue()),
+        Row::Cells { cells, command, is_selected } => {
+            let cell = |(column, cell): (usize, Span<'static>)| {
+                let padded = || fit(&cell.content, widths[column], ALIGNMENTS[column]) + "  ";
+                (columns >= NEEDS[column]).then(|| Span::styled(padded(), cell.style))
+            };
+            let spans = [Span::from(if is_selected { "> " } else { "  " })].into_iter();
+            let spans = spans.chain(cells.into_iter().enumerate().filter_map(cell)).chain(command);
+            // Reversed colours would be a patchwork.
+            if is_selected { spans.map(|span| span.content).collect::<Line>().reversed() } else { spans.collect() }
+        }
+    };
+    [headings].into_iter().chain(rows).map(line).collect()
+}
+
+fn title(board: &Board) -> Line<'static> {
+    let live: Vec<&Record> = board.jobs.records.iter().filter(|record| record.state() != State::Ended).collect();
+    let workspaces = live.chunk_by(|one, other| one.header.workspace == other.header.workspace).count();
+    let within = board.jobs.workspace.as_ref().map_or_else(|| show::count(workspaces, "workspace"), place);
+    let mut line =
+        Line::from(vec!["tenure".bold(), format!("  {} in {within}", show::count(live.len(), "job")).into()]);
+    if board.in_sight.len() < board.jobs.records.len() {
+        line.push_span(format!("  showing {} to {}", board.in_sight.start + 1, board.in_sight.end).dim());
+    }
+    line.extend(board.jobs.warning.iter().map(|warning| format!("  {warning}").red()));
+    line
+}
+
+fn log(board: &Board, columns: usize) -> Vec<Line<'static>> {
+    let Some((record, log)) = board.record().zip(board.log.as_ref()) else { return Vec::new() };
+    let title = Line::from(vec!["── ".dim(), label(record).bold(), format!(" {}", "─".repeat(columns)).dim()]);
+    if log.lines.is_empty() {
+        let why = if record.can("restart") { "No output yet." } else { "No log: `tenure run` writes to its caller." };
+        return vec![title, why.dim().into()];
+    }
+    let last = &log.lines[log.lines.len().saturating_sub(board.heights.log.saturating_sub(1))..];
+    [title].into_iter().chain(last.iter().cloned().map(Line::from)).collect()
+}
+
+fn footer(board: &Board) -> Line<'static> {
+    match (&board.question, &board.news) {
+        (Some(Question { action, record, .. }), _) => {
+            let verb = if *action == Action::Stop { "Stop" } else { "Restart" };
+            let warning = if board.jobs.enclosing.contains(record.job()) { " This top runs inside it." } else { "" };
+            let question = format!("{verb} {}?{warning} y/n", label(record)).bold().yellow();
+            Line::from(vec![question, format!("  in {}", place(&record.header.workspace)).dim()])
+        }
+        (None, Some((News::Good(news), _))) => news.clone().into(),
+        (None, Some((News::Bad(news), _))) => news.clone().red().into(),
+        (None, None) => {
+            let help = "q quit,↑↓ select,s stop,r restart,t trees,l log".split(',').filter_map(|it| it.split_once(' '));
+            help.flat_map(|(key, does)| [key.bold(), format!(" {does}   ").dim()]).collect()
+        }
+    }
+}
+
+/// One for each row of the screen.
+pub fn lines(board: &Board, columns: u16, screen_rows: u16) -> Vec<Line<'static>> {
+    let (heights, columns) = (board.heights, usize::from(columns));
+    let mut lines = table(rows(board), columns);
+    lines.insert(0, title(board));
+    if board.jobs.records.is_empty() {
+        lines.push("  No jobs. `tenure start -- COMMAND` starts one.".dim().into());
+    }
+    lines.drain(..2 - heights.head);
+    lines.resize(heights.head + heights.list, Line::default());
+    lines.extend(log(board, columns));
+    lines.resize(usize::from(screen_rows).saturating_sub(1), Line::default());
+    lines.push(footer(board));
+    lines
+}
