@@ -4,9 +4,9 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use tenure_os::procfs::Stat;
+use tenure_os::procfs::{self, Stat};
 use tenure_os::{Process, now};
-use tenure_proto::{Mark, Moment, Named, Outcome, Pid, Reason, Report, Signal, Survivor};
+use tenure_proto::{Identity, Mark, Moment, Named, Outcome, Pid, Reason, Report, Signal, Survivor};
 
 use crate::ladder::{Action, Ladder, Rung, Sighting, Step};
 
@@ -22,10 +22,25 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn sighting<'a>(&'a self, parent_is_spared: bool, children: &'a [Pid]) -> Sighting<'a> {
+    /// Without its children.
+    pub fn sighting(&self, parent_is_spared: bool) -> Sighting<'_> {
         let name = (!self.stat.is_hidden()).then_some(&self.stat.name);
-        Sighting { who: self.stat.identity(), name, session: self.stat.session, parent_is_spared, children }
+        let who = match self.process.inode() {
+            Ok(Some(inode)) => Identity { pid: self.stat.pid, start_ticks: inode },
+            _ => identify(self.stat.pid, || Some(self.stat.start_ticks)),
+        };
+        Sighting { who, name, session: self.stat.session, parent_is_spared, children: &[] }
     }
+}
+
+/// The ladder's name for a process. Two with one pid can start in one tick, so a pidfd's inode is better where there is one.
+fn identify(pid: Pid, start_ticks: impl FnOnce() -> Option<u64>) -> Identity {
+    let number = match Process::pin(pid).and_then(|process| process.inode()) {
+        Ok(inode) => inode.or_else(start_ticks),
+        Err(error) if error.kind() == io::ErrorKind::Unsupported => start_ticks(),
+        Err(_) => None,
+    };
+    Identity { pid, start_ticks: number.unwrap_or(0) }
 }
 
 /// The processes that a ladder is for.
@@ -82,12 +97,13 @@ pub fn round(
     while let Some((pid, parent)) = stack.pop() {
         let member = ground.claim(pid, parent.as_ref().map(|parent| &parent.member));
         let Some(member) = member.filter(|member| member.stat.is_alive()) else { continue };
+        let seen = member.sighting(parent.is_some_and(|parent| parent.is_spared));
         // Read at the last moment: whoever is born after the signal passes for cleanup work.
-        let is_defenceless =
-            is_wide && member.stat.dies_of_term && ladder.owes_plain_term(now(), member.stat.identity());
+        let is_defenceless = is_wide && member.stat.dies_of_term && ladder.owes_plain_term(now(), seen.who);
         let children = if is_defenceless { Vec::new() } else { ground.children(&member.stat) };
-        let mut verdict =
-            ladder.meet(now(), &member.sighting(parent.is_some_and(|parent| parent.is_spared), &children));
+        let name = |pid| identify(pid, || Some(procfs::stat(pid).ok()?.start_ticks));
+        let children: Vec<Identity> = children.into_iter().map(name).collect();
+        let mut verdict = ladder.meet(now(), &Sighting { children: &children, ..seen });
         let mut failure = None;
         if let Some(step) = &mut verdict.step {
             step.is_defenceless = is_defenceless;

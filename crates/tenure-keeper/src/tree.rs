@@ -73,7 +73,7 @@ impl Tree {
             let Some(child) = self.claim(pid, None).filter(|child| child.stat.is_alive()) else { return false };
             if !role::is(&child.stat.name, role::DRAIN) {
                 any = true;
-                if !ladder.spares(&child.sighting(false, &[])) {
+                if !ladder.spares(&child.sighting(false)) {
                     return false;
                 }
             }

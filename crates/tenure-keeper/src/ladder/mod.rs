@@ -39,13 +39,13 @@ pub struct Schedule {
 /// A live member, as it is just before it might be signalled.
 #[derive(Debug, Clone, Copy)]
 pub struct Sighting<'a> {
-    /// `start_ticks` is 0 if `/proc` would not say.
+    /// `start_ticks` may be any number that tells it from others with its pid. It is 0 if there is no telling.
     pub who: Identity,
     /// `None` if `/proc` would not say.
     pub name: Option<&'a Text>,
     pub session: Pid,
     pub parent_is_spared: bool,
-    pub children: &'a [Pid],
+    pub children: &'a [Identity],
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,7 +71,7 @@ pub struct Step {
     pub name: Text,
     pub action: Action,
     /// The children that it had before its first signal. Later ones may be cleanup work.
-    pub elders: Vec<Pid>,
+    pub elders: Vec<Identity>,
     /// It had no handler, so it does no cleanup work, and its children were not listed.
     pub is_defenceless: bool,
 }
@@ -107,10 +107,11 @@ pub struct Ladder {
     leader_lives: bool,
     ledger: BTreeMap<Identity, Entry>,
     /// Members that are owed a TERM whoever their parent is.
-    elders: BTreeSet<Pid>,
+    elders: BTreeSet<Identity>,
     /// Cleanup work, and the parent whose life shields it.
-    shielded: BTreeMap<Pid, Pid>,
-    /// Sessions that a spared process leads. Everyone in one descends from it, orphaned or not.
+    shielded: BTreeMap<Identity, Identity>,
+    /// Sessions that a spared process leads. Everyone in one descends from it, orphaned or not. A session is over once
+    /// another process has its number as a pid.
     spared_sessions: BTreeSet<Pid>,
     has_spared: bool,
 }
@@ -209,12 +210,10 @@ impl Ladder {
         if !self.may_spare() || self.live_leader() == Some(seen.who.pid) {
             return false;
         }
-        // A later process with the dead leader's pid does not lead the leader's session.
-        let leader = self.leader.filter(|&leader| leader != seen.who.pid);
         seen.parent_is_spared
             || matches!(self.last(seen.who), Some(Action::Spare { .. }))
-            || self.spared_sessions.contains(&seen.session)
-            || self.sieve.matches(seen.name.unwrap_or(&Text::default()), seen.session, leader)
+            || (seen.session != seen.who.pid && self.spared_sessions.contains(&seen.session))
+            || self.sieve.matches(seen.name.unwrap_or(&Text::default()), seen.who.pid, seen.session, self.leader)
     }
 
     /// Whether all that is due to this member now is its first TERM.
@@ -240,7 +239,7 @@ impl Ladder {
                 is_defenceless: false,
             }
         };
-        let all = || seen.children.to_vec();
+        let all = || seen.children.iter().map(|child| child.pid).collect();
 
         match rung {
             Rung::Idle => Verdict::default(),
@@ -282,12 +281,11 @@ impl Ladder {
 
     /// The children of a signalled process that are not its cleanup work.
     fn unshielded(&mut self, parent: &Sighting<'_>) -> Vec<Pid> {
-        let mut visit = parent.children.to_vec();
+        let who = self.key(parent.who);
         // A child that we first saw under another parent is an orphan, which a subreaper among the members adopted.
-        visit.retain(|&child| {
-            self.elders.contains(&child) || *self.shielded.entry(child).or_insert(parent.who.pid) != parent.who.pid
-        });
-        visit
+        let is_owed =
+            |&&child: &&Identity| self.elders.contains(&child) || *self.shielded.entry(child).or_insert(who) != who;
+        parent.children.iter().filter(is_owed).map(|child| child.pid).collect()
     }
 
     /// A nested keeper gets a deadline a little before ours, so that it has time to report. Once for each deadline.
@@ -327,6 +325,7 @@ impl Ladder {
         };
         let entry = self.ledger.entry(step.who).or_insert_with(fresh);
         entry.last = step.action;
+        self.spared_sessions.remove(&step.who.pid);
         if let Action::Spare { leads_session } = step.action {
             entry.delivered = None;
             self.has_spared = true;

@@ -28,8 +28,9 @@ impl Sieve {
     }
 
     /// Whether a member other than the leader matches. A session that the leader leads has the leader's pid.
-    pub fn matches(&self, name: &Text, session: Pid, leader: Option<Pid>) -> bool {
-        let detached = self.sessions && Some(session) != self.home && Some(session) != leader;
+    pub fn matches(&self, name: &Text, pid: Pid, session: Pid, leader: Option<Pid>) -> bool {
+        // A session that it leads is its own, whichever session had that number before.
+        let detached = self.sessions && (session == pid || ![self.home, leader].contains(&Some(session)));
         let named = || self.names.iter().any(|glob| glob.matches(&name.as_os_str().to_string_lossy()));
         !role::is_tenure(name) && (detached || named())
     }

@@ -133,8 +133,9 @@ impl World {
     fn round(&mut self, now: u64) {
         let mut stack: Vec<(Pid, bool)> = self.children(KEEPER).into_iter().map(|pid| (pid, false)).collect();
         while let Some((pid, parent_is_spared)) = stack.pop() {
-            let (process, children) = (&self.processes[&pid], &self.children(pid));
-            let who = Identity { pid, start_ticks: 1 };
+            let name = |pid| Identity { pid, start_ticks: 1 };
+            let (process, who) = (&self.processes[&pid], name(pid));
+            let children: &Vec<_> = &self.children(pid).into_iter().map(name).collect();
             let seen =
                 Sighting { who, name: Some(&process.name), session: process.session, parent_is_spared, children };
             let verdict = self.ladder.meet(at(now), &seen);
@@ -275,7 +276,8 @@ proptest! {
 
 fn meet(ladder: &mut Ladder, now: u64, name: Option<&str>, start_ticks: u64) -> Verdict {
     let (name, who) = (name.map(Text::from), Identity { pid: 20, start_ticks });
-    let seen = Sighting { who, name: name.as_ref(), session: HOME, parent_is_spared: false, children: &[21] };
+    let children = &[Identity { pid: 21, start_ticks: 1 }];
+    let seen = Sighting { who, name: name.as_ref(), session: HOME, parent_is_spared: false, children };
     let verdict = ladder.meet(at(now), &seen);
     verdict.step.iter().for_each(|step| ladder.record(step));
     verdict
@@ -320,4 +322,29 @@ fn a_process_whose_name_is_hidden_might_be_the_one_to_spare() {
     let mut ladder = stopping(Policy { spare: vec![Spare::Name("ssh-agent".to_owned())], ..Policy::default() });
     assert_eq!(meet(&mut ladder, 6000, None, 0), Verdict::default());
     assert_eq!(action(meet(&mut stopping(Policy::default()), 6000, None, 0)), Some(Action::Kill));
+}
+
+fn meet_in_session(ladder: &mut Ladder, (pid, start_ticks): (Pid, u64), name: &str, session: Pid) -> Option<Action> {
+    let (name, who) = (Text::from(name), Identity { pid, start_ticks });
+    let verdict =
+        ladder.meet(at(0), &Sighting { who, name: Some(&name), session, parent_is_spared: false, children: &[] });
+    verdict.step.iter().for_each(|step| ladder.record(step));
+    action(verdict)
+}
+
+#[test]
+fn a_new_session_with_the_number_of_a_spared_one_is_not_spared() {
+    let mut ladder = stopping(Policy { spare: vec![Spare::Name("tmux".to_owned())], ..Policy::default() });
+    assert_eq!(meet_in_session(&mut ladder, (20, 1), "tmux", 20), Some(Action::Spare { leads_session: true }));
+    assert_eq!(meet_in_session(&mut ladder, (21, 1), "pane", 20), Some(Action::Spare { leads_session: false }));
+    assert_eq!(meet_in_session(&mut ladder, (20, 2), "daemon", 20), Some(Action::Ask(Signal::TERM)));
+    assert_eq!(meet_in_session(&mut ladder, (22, 2), "worker", 20), Some(Action::Ask(Signal::TERM)));
+}
+
+#[test]
+fn a_new_session_with_the_number_of_the_callers_is_spared() {
+    let mut ladder = stopping(Policy { spare: vec![Spare::Sessions], ..Policy::default() });
+    assert_eq!(meet_in_session(&mut ladder, (20, 1), "worker", HOME), Some(Action::Ask(Signal::TERM)));
+    assert_eq!(meet_in_session(&mut ladder, (HOME, 2), "daemon", HOME), Some(Action::Spare { leads_session: true }));
+    assert_eq!(meet_in_session(&mut ladder, (21, 2), "worker", HOME), Some(Action::Spare { leads_session: false }));
 }

@@ -95,8 +95,9 @@ impl Sweeper {
             if let Some(depth) = depth {
                 let (sieve, leader) =
                     (Sieve::new(&record.header.policy.spare, record.header.session), record.status.leader);
-                let matches =
-                    |above: &&Stat| Some(above.pid) != leader && sieve.matches(&above.name, above.session, leader);
+                let matches = |above: &&Stat| {
+                    Some(above.pid) != leader && sieve.matches(&above.name, above.pid, above.session, leader)
+                };
                 jobs.push((depth, record, is_local && lineage[..depth].iter().any(matches)));
             }
         }
