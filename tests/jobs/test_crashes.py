@@ -179,3 +179,14 @@ def test_a_keeper_held_up_past_its_deadlines_still_waits_for_its_kill(box: Box) 
     front.signal(signal.SIGCONT)
     assert front.wait().code == -signal.SIGKILL
     assert box.report()["outcome"] == "empty"
+
+
+def test_stop_continues_a_stopped_keeper_that_has_no_guard_and_awaits_its_hook(box: Box) -> None:
+    front = box.launch("run --grace 10m --on-end 'exec actor hook' actor leader")
+    keeper = Actor("leader").keeper
+    front.signal(signal.SIGKILL)
+    hook = Actor("hook")
+    stop(keeper)
+    hook.quit()
+    assert box.json("stop --all")["outcome"] == "empty"
+    box.await_empty()
