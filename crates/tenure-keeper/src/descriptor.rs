@@ -4,15 +4,18 @@ use std::fs::File;
 use std::io::{self, Read};
 
 use tenure_os::{Poll, fd};
-use tenure_proto::{Code, Context, MAX_SPEC_BYTES, Result, Spec, Text};
+use tenure_proto::{Code, Context, MAX_SPEC_BYTES, Owner, Result, Spec, Text};
 
 use crate::outlets::Outlets;
 
 /// `None` for a path. `dash` is the descriptor that `-` means.
-pub(crate) fn number(place: &Text, dash: i32) -> Option<io::Result<i32>> {
+pub fn number(place: &Text, dash: i32) -> Option<io::Result<i32>> {
     // Opened anew, these would have an offset of their own, and what the caller writes next would overwrite ours.
     let digits = match place.as_bytes() {
         b"-" => return Some(Ok(dash)),
+        _ if let Some(Ok(Owner::Fd(handle @ ..0))) = place.as_os_str().to_str().map(str::parse) => {
+            return Some(Ok(handle));
+        }
         b"/dev/stdout" => b"1",
         b"/dev/stderr" => b"2",
         place => place.strip_prefix(b"fd:").or(place.strip_prefix(b"/dev/fd/"))?,

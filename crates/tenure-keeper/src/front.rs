@@ -82,13 +82,18 @@ impl Front {
     pub fn launch(prepared: Prepared) -> Result<Self> {
         let is_foreground = prepared.job.mode == Mode::Foreground;
         let terminal = if is_foreground { Terminal::controlling() } else { None };
-        let Launched { child, link, relay, mut job, is_guard } = launch(prepared)?;
-        if is_foreground || job.mode == Mode::Service {
-            job.release_inherited(is_foreground);
-        }
-        let passes_flush = job.mode == Mode::Service || job.spec.service.pty;
-        // Dropping the rest of the job matters: its lock and FIFO are the guard's and the keeper's alone.
-        let duty = Some(if is_guard { Duty::Guard(Box::new(job)) } else { Duty::FrontOnly(job.signals) });
+        let passes_flush = prepared.job.mode == Mode::Service || prepared.job.spec.service.pty;
+        let (child, link, relay, duty) = if tenure_os::portable::FORKS {
+            let Launched { child, link, relay, mut job, is_guard } = launch(prepared)?;
+            if is_foreground || job.mode == Mode::Service {
+                job.release_inherited(is_foreground);
+            }
+            // Dropping the rest of the job matters: its lock and FIFO are the guard's and the keeper's alone.
+            (child, link, relay, Some(if is_guard { Duty::Guard(Box::new(job)) } else { Duty::FrontOnly(job.signals) }))
+        } else {
+            let (keeper, link, relay, signals) = crate::threaded::launch(prepared)?;
+            (keeper, link, relay, Some(Duty::FrontOnly(signals)))
+        };
         let (leader, flush, unhandled, ending) = Default::default();
         Ok(Self { child: Some(child), link, relay, duty, terminal, leader, flush, passes_flush, unhandled, ending })
     }

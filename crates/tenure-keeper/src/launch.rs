@@ -68,6 +68,9 @@ pub fn launch(Prepared { mut job, mut start, relay, fronts_own }: Prepared) -> R
 
 /// `tenure init`.
 pub fn init(mut spec: Spec) -> Ending {
+    if let Err(error) = tenure_os::portable::needs_unix("init") {
+        return error.into();
+    }
     if me::pid() != 1 {
         if spec.owner.is_empty() {
             spec.owner.push(Owner::None);

@@ -27,6 +27,7 @@ mod pump;
 pub mod recovery;
 pub mod role;
 mod round;
+mod threaded;
 mod ties;
 mod tree;
 

@@ -158,6 +158,12 @@ impl Link {
     pub fn down(self) -> Downlink {
         Downlink { orders: self.orders, news: self.news, ear: self.up.bell.into_ear() }
     }
+
+    /// For two threads of one process.
+    pub fn both(self) -> io::Result<(Uplink, Downlink)> {
+        let ear = tenure_os::portable::ear(&self.up.bell)?;
+        Ok((self.up, Downlink { orders: self.orders, news: self.news, ear }))
+    }
 }
 
 impl Uplink {

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use tenure_os::{Poll, Sink, fd, now};
+use tenure_os::{Poll, Sink, fd, now, portable};
 use tenure_proto::{Code, Context, Error, Event, Report, Result, Text, Versioned};
 
 use crate::channel::Outbox;
@@ -49,7 +49,7 @@ impl Outlets {
 
     /// Empties the files that were opened by path. Until then, a start that fails has cost no earlier report.
     pub fn clear(&mut self) {
-        self.stale.drain(..).for_each(|file| drop(file.set_len(0)));
+        self.stale.drain(..).for_each(|file| drop(portable::cut(&file, 0)));
     }
 
     pub fn is_empty(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use tenure_os::{Program, Signals, Stdio, fd, mark, me, now, random};
+use tenure_os::{Program, Signals, Stdio, fd, mark, me, now, portable, random};
 use tenure_proto::record::{Header, Machine};
 use tenure_proto::{Code, Context, Error, IfRunning, JobId, Mark, Owner, Result, Service, Signal, Spec, Text, VERSION};
 use tenure_store::{Recorder, Store, workspace};
@@ -127,6 +127,7 @@ impl Prepared {
     fn assemble(spec: Spec, options: Options, outlets: &mut Outlets, recorder: &mut Option<Recorder>) -> Result<Self> {
         let mode = options.mode;
         spec.validate()?;
+        portable::check_spec(&spec, mode.is_background())?;
         let for_run = Service { pty: options.stdio.is_terminal, size: spec.service.size, ..Service::default() };
         if !mode.is_background() && spec.service != for_run {
             return Err(Error::usage("checks, restarts, a port and an open stdin are for `start`; `init` has no pty"));
@@ -182,7 +183,8 @@ impl Prepared {
 
 fn starting_directory(spec: &Spec) -> Result<PathBuf> {
     let Some(chosen) = &spec.cwd else { return workspace::current_directory() };
-    let found = chosen.as_path().canonicalize().and_then(|path| me::may_enter(&path).map(|()| path));
+    let found =
+        chosen.as_path().canonicalize().and_then(|path| me::may_enter(&path).map(|()| portable::spelling(path)));
     found.context(Code::BadPath, || format!("cannot start in the directory {chosen}"))
 }
 

@@ -2,9 +2,9 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
 use std::time::Duration;
 
+use tenure_os::portable::AsFd;
 use tenure_os::{Poll, Ready, Sink, Stdio, fd, now};
 use tenure_proto::record::Stream;
 use tenure_proto::{JobId, Moment, Spec};

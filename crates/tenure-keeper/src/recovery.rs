@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use tenure_os::me;
+use tenure_os::portable::FORKS;
 use tenure_os::procfs::{self, Table};
 use tenure_proto::record::{Machine, State, Status};
 use tenure_proto::{Cause, Context, JobId, Leader, Mark, Outcome, Reason, Report, Result};
@@ -42,8 +43,12 @@ pub fn is_recoverable(record: &Record, here: &Machine) -> bool {
     record.header.machine == *here && record.header.mark.is_some()
 }
 
-/// Whether an outer keeper has proved that nothing is left of this job.
+/// Whether a crashed job is over: the kernel ended it with its keeper, or an outer keeper has proved that nothing is left.
 pub fn was_outlived(record: &Record) -> bool {
+    !FORKS || was_proved_empty(record)
+}
+
+fn was_proved_empty(record: &Record) -> bool {
     let outer = |inner: &Record| inner.store.get(inner.header.parent_job.as_ref()?)?.ok();
     let is_proof = |outer: Record| outer.final_report().is_some_and(|report| report.outcome == Outcome::Empty);
     // A hook starts after its job's proof.
@@ -54,7 +59,12 @@ pub fn was_outlived(record: &Record) -> bool {
 /// The report of a job that [`was_outlived`].
 pub fn outlived_report(record: &Record) -> Option<Report> {
     let mut report = was_outlived(record).then(|| blank_report(record))?;
-    report.outcome = Outcome::Empty;
+    if FORKS || was_proved_empty(record) {
+        report.outcome = Outcome::Empty;
+    } else {
+        // Nobody saw the members go.
+        report.reason = Some(Reason::Recovered);
+    }
     Some(report)
 }
 

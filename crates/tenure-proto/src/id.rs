@@ -94,7 +94,8 @@ impl Workspace {
     /// `None` if the value is written as a directory.
     pub fn named(value: &Text) -> Option<Self> {
         let bytes = value.as_bytes();
-        (bytes != b"." && bytes != b".." && !bytes.contains(&b'/')).then(|| Self(value.clone()))
+        let has_separator = bytes.iter().any(|&byte| std::path::is_separator(byte.into()));
+        (bytes != b"." && bytes != b".." && !has_separator).then(|| Self(value.clone()))
     }
 
     pub fn at(canonical: PathBuf) -> Self {

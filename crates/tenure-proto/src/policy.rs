@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::platform::IS_WINDOWS;
 use crate::{Pid, Signal, Span};
 
 /// What happens to the other members when the leader exits.
@@ -23,6 +24,7 @@ pub enum Leftovers {
 pub enum Owner {
     Parent,
     Pid(Pid),
+    /// On Windows, a negative number is the handle of that magnitude.
     Fd(i32),
     None,
 }
@@ -36,6 +38,8 @@ impl FromStr for Owner {
             None if text == "none" => Ok(Self::None),
             Some(("pid", Ok(pid @ 1..))) => Ok(Self::Pid(pid.unsigned_abs())),
             Some(("fd", Ok(fd @ 0..))) => Ok(Self::Fd(fd)),
+            Some(("handle", Ok(handle @ 1..))) if IS_WINDOWS => Ok(Self::Fd(-handle)),
+            _ if IS_WINDOWS => Err("expected parent, pid:N, handle:N, fd:N or none"),
             _ => Err("expected parent, pid:N, fd:N or none"),
         }
     }
@@ -46,6 +50,7 @@ impl fmt::Display for Owner {
         match self {
             Self::Parent => out.write_str("parent"),
             Self::Pid(pid) => write!(out, "pid:{pid}"),
+            Self::Fd(handle @ ..0) => write!(out, "handle:{}", handle.unsigned_abs()),
             Self::Fd(fd) => write!(out, "fd:{fd}"),
             Self::None => out.write_str("none"),
         }

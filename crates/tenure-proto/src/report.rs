@@ -84,6 +84,7 @@ pub enum Reason {
 #[non_exhaustive]
 pub enum Containment {
     Subreaper,
+    JobObject,
     #[serde(other)]
     Unknown,
 }
@@ -209,7 +210,7 @@ impl Report {
             leader: None,
             outcome: Outcome::Unverified,
             reason: None,
-            containment: Containment::Subreaper,
+            containment: if crate::platform::IS_WINDOWS { Containment::JobObject } else { Containment::Subreaper },
             truncated: false,
             ended: Vec::new(),
             ended_total: 0,

@@ -129,7 +129,7 @@ impl From<std::ffi::OsString> for Hook {
 impl Hook {
     pub fn argv(&self) -> Vec<Text> {
         match self {
-            Self::Shell(string) => vec!["/bin/sh".into(), "-c".into(), string.clone()],
+            Self::Shell(string) => crate::SHELL.into_iter().map(Text::from).chain([string.clone()]).collect(),
             Self::Argv(argv) => argv.clone(),
         }
     }

@@ -1,6 +1,5 @@
 use std::ffi::{OsStr, OsString};
 use std::fmt::{self, Write};
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -8,32 +7,34 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, de};
 use serde_json::Value;
 
+use crate::platform::Bytes;
+
 /// Bytes that are usually text: an argument, a path, a process name.
 ///
 /// In JSON it is a string, or `{"base64": "..."}` when it is not UTF-8. `Display` escapes whatever could drive a
 /// terminal.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Text(OsString);
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Text(Bytes);
 
 impl Text {
     pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Self {
-        Self(OsString::from_vec(bytes.into()))
+        Self(Bytes::new(bytes.into()))
     }
 
     pub fn as_bytes(&self) -> &[u8] {
-        self.0.as_encoded_bytes()
+        self.0.get()
     }
 
     pub fn as_os_str(&self) -> &OsStr {
-        &self.0
+        self.0.as_os_str()
     }
 
     pub fn as_path(&self) -> &Path {
-        Path::new(&self.0)
+        Path::new(self)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.as_bytes().is_empty()
     }
 
     /// The controls, and the characters that break lines or reorder them.
@@ -48,7 +49,7 @@ macro_rules! from {
     ($($type:ty),*) => {$(
         impl From<$type> for Text {
             fn from(value: $type) -> Self {
-                Self(value.into())
+                Self(Bytes::from_native(value.into()))
             }
         }
     )*};
@@ -57,7 +58,13 @@ from!(OsString, &OsStr, String, &str, PathBuf, &Path);
 
 impl AsRef<OsStr> for Text {
     fn as_ref(&self) -> &OsStr {
-        &self.0
+        self.0.as_os_str()
+    }
+}
+
+impl fmt::Debug for Text {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_tuple("Text").field(&self.as_os_str()).finish()
     }
 }
 
@@ -79,7 +86,7 @@ impl fmt::Display for Text {
 
 impl Serialize for Text {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if let Some(text) = self.0.to_str() {
+        if let Ok(text) = str::from_utf8(self.as_bytes()) {
             return serializer.serialize_str(text);
         }
         let mut map = serializer.serialize_map(Some(1))?;

@@ -1,13 +1,12 @@
 //! One attempt at a check, in a process of its own. Whatever it does, the service goes on, and can end it.
 
-use std::io::Write;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tenure_keeper::channel::Inbox;
 use tenure_keeper::{Mode, Options, front};
 use tenure_os::procfs::{Family, Stat};
-use tenure_os::{Poll, Process, Ready, SignalState, fd, me, now, procfs};
+use tenure_os::{Poll, Process, Ready, SignalState, fd, me, now, portable, procfs};
 use tenure_proto::record::Header;
 use tenure_proto::{Cause, Check, Moment, Pid, Signal, Span, Spec, json_line};
 use tenure_store::Store;
@@ -104,13 +103,14 @@ impl Checker {
     pub fn start(subject: &Subject, store: &Store, check: &Check, timeout: Duration) -> std::io::Result<Self> {
         let keeper = subject.keeper(store);
         let (read, write) = fd::output_pipe()?;
-        let pid = me::fork_apart(Some(write), || {
+        let (subject, check) = (subject.clone(), check.clone());
+        let pid = me::fork_apart(Some(write), move || {
             subject.signals.restore();
-            let finding = match check {
+            let finding = match &check {
                 Check::Cmd(command) => subject.run(command, timeout),
-                _ => subject.ask_network(check, keeper.as_ref(), timeout),
+                _ => subject.ask_network(&check, keeper.as_ref(), timeout),
             };
-            u8::from(std::io::stdout().write_all(&json_line(&finding)).is_err())
+            u8::from(portable::answer(&json_line(&finding)).is_err())
         })?;
         Ok(Self { pid, finding: Inbox::new(read), deadline: now() + timeout + SLACK })
     }

@@ -39,6 +39,7 @@ pub fn run_on_pty(spec: Spec, options: Options) -> Ending {
 }
 
 fn attend(spec: Spec, options: Options) -> Result<Ending> {
+    tenure_os::portable::check_spec(&spec, false)?;
     if spec.keeps() {
         return Err(Error::usage(
             "the terminal of `run --pty` ends with it, so nothing can be kept; use `start --pty`",

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use tenure_keeper::channel::channel;
+use tenure_keeper::channel::{Inbox, channel};
 use tenure_keeper::{Mode, Options, Prepared, front};
-use tenure_os::{Poll, me};
+use tenure_os::{Poll, me, portable};
 use tenure_proto::answer::Started;
 use tenure_proto::{Code, Context, Error, Port, Result, Spec};
 use tenure_store::Store;
@@ -31,23 +31,36 @@ pub fn start(mut spec: Spec) -> Result<Started> {
     if mode == Mode::Background {
         return front::start(prepared).map(|()| started);
     }
+    if !portable::FORKS {
+        let (starter, verdict) = match channel().system("cannot make a pipe") {
+            Ok(ends) => ends,
+            Err(error) => return Err(prepared.abandon(error)),
+        };
+        let service = portable::thread(false, move || supervisor::run(prepared, spec, None, starter));
+        return service.system("cannot start the service").and_then(|_| await_verdict(verdict, started));
+    }
 
     let fork = || {
         let console = device.map(|device| Console::new(device, &prepared, &spec)).transpose()?;
         let verdict = channel().system("cannot make a pipe")?;
         Ok((me::fork().system("cannot start the service process")?, console, verdict))
     };
-    let mut verdict = match fork() {
+    let verdict = match fork() {
         Err(error) => return Err(prepared.abandon(error)),
         Ok((None, console, (verdict, unused))) => {
             drop(unused);
-            supervisor::run(prepared, spec, console, verdict)
+            supervisor::run(prepared, spec, console, verdict);
+            me::exit(0)
         }
         Ok((Some(_), _, (_, verdict))) => verdict,
     };
     // Ctrl-C ends this process from here on, and the service then ends a job that nobody was told of.
     prepared.entry_signals().restore();
     drop(prepared);
+    await_verdict(verdict, started)
+}
+
+fn await_verdict(mut verdict: Inbox<Result<()>>, started: Started) -> Result<Started> {
     loop {
         let mut poll = Poll::default();
         verdict.watch(&mut poll);

@@ -31,7 +31,7 @@ struct Supervisor {
     log_from: u64,
 }
 
-pub fn run(prepared: Prepared, spec: Spec, console: Option<Console>, mut starter: Outbox<Result<()>>) -> ! {
+pub fn run(prepared: Prepared, spec: Spec, console: Option<Console>, mut starter: Outbox<Result<()>>) {
     let store = prepared.store().expect("a background job has a record").clone();
     let subject = Subject { spec, header: prepared.header().clone(), signals: prepared.entry_signals() };
     // Guard and keeper are forks of this process, and must not keep the terminal or the starter's pipe open.
@@ -52,7 +52,6 @@ pub fn run(prepared: Prepared, spec: Spec, console: Option<Console>, mut starter
         }
         Err(error) => answer(&mut starter, Err(error)),
     }
-    me::exit(0)
 }
 
 fn answer(starter: &mut Outbox<Result<()>>, verdict: Result<()>) {

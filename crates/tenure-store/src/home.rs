@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenure_os::{Dir, Open, me};
+use tenure_os::{Dir, Open, portable};
 use tenure_proto::{Code, Context, Error, Result, Text};
 
 #[derive(Clone)]
@@ -18,13 +18,11 @@ pub struct Store {
 /// Where the state may be, best first. `XDG_RUNTIME_DIR` and `TMPDIR` play no part: MCP clients strip them, and their
 /// jobs must still be seen from the user's shell.
 fn candidates() -> Vec<PathBuf> {
-    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    if let Some(chosen) = variable("TENURE_HOME") {
+    if let Some(chosen) = std::env::var_os("TENURE_HOME").filter(|value| !value.is_empty()).map(PathBuf::from) {
         // Without its trailing slash, which would make the kernel follow a symlink.
         return vec![std::path::absolute(&chosen).unwrap_or(chosen).components().collect()];
     }
-    let fallback = variable("HOME").filter(|home| home.is_absolute()).map(|home| home.join(".local/state/tenure"));
-    [PathBuf::from(format!("/tmp/tenure-{}", me::uid()))].into_iter().chain(fallback).collect()
+    portable::state_directories()
 }
 
 impl Store {
@@ -85,7 +83,7 @@ impl Store {
         let draft = format!("{directory}/.{name}");
         let mut file = self.within(directory, |dir| dir.open(&draft, Open::New))?;
         let published = (|| {
-            file.try_lock()?;
+            portable::try_lock(&file)?;
             file.write_all(contents)?;
             self.dir.rename(&draft, &format!("{directory}/{name}"))
         })();
@@ -119,7 +117,7 @@ impl Store {
 
 /// Whether the file's publisher, or a process that it shared the file with, is alive. True when in doubt.
 pub(crate) fn is_held(file: &File) -> bool {
-    file.try_lock_shared().and_then(|()| file.unlock().map_err(TryLockError::Error)).is_err()
+    portable::is_locked(file)
 }
 
 fn unusable(path: &Path, cause: &io::Error) -> Error {

@@ -10,9 +10,9 @@
 //! ```
 
 use std::fs::File;
-use std::io::{self, BufReader, IoSlice, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 
-use tenure_os::Open;
+use tenure_os::{Open, portable};
 use tenure_proto::answer::{Chunk, Output};
 use tenure_proto::record::Stream;
 use tenure_proto::{JobId, Text};
@@ -119,8 +119,8 @@ impl LogWriter {
         };
         let bytes = &bytes[..bytes.len().min(self.segment_bytes - *length - HEADER_BYTES).min(MAX_FRAME_BYTES)];
         let header = Frame { offset, length: bytes.len(), stream }.encode();
-        if file.write_vectored(&[IoSlice::new(&header), IoSlice::new(bytes)]).ok() != Some(HEADER_BYTES + bytes.len()) {
-            file.set_len(*length as u64)?;
+        if portable::write_pair(file, &header, bytes).ok() != Some(HEADER_BYTES + bytes.len()) {
+            portable::cut(file, *length as u64)?;
             return Err(io::ErrorKind::StorageFull.into());
         }
         *length += HEADER_BYTES + bytes.len();

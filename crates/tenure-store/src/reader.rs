@@ -3,8 +3,8 @@
 use std::fmt;
 use std::fs::File;
 use std::io::{self, BufRead, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd};
 
+use tenure_os::portable::{AsFd, BorrowedFd};
 use tenure_os::{Changes, Open};
 use tenure_proto::record::{Answer, Header, Request, State, Status};
 use tenure_proto::{Code, Error, JobId, Outcome, Report, Result, Text, VERSION, json_line};

@@ -2,18 +2,22 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use tenure_os::portable::spelling;
 use tenure_proto::{Code, Context, Error, Result, Spec, Text, Workspace};
 
 /// The working directory, also when it has been deleted.
 pub fn current_directory() -> Result<PathBuf> {
     let former = |_| Ok(tenure_os::procfs::cwd(&tenure_os::procfs::stat(tenure_os::me::pid())?)?.path);
-    std::env::current_dir().or_else(former).context(Code::BadPath, || "cannot find the working directory".to_owned())
+    std::env::current_dir()
+        .or_else(former)
+        .map(spelling)
+        .context(Code::BadPath, || "cannot find the working directory".to_owned())
 }
 
 /// The one spelling of a path, which need not exist: what is missing is taken as it is written.
 pub fn canonical(path: &Path) -> Result<PathBuf> {
     let start = if path.is_absolute() { PathBuf::new() } else { current_directory()? };
-    Ok(resolve(start, path, &mut 40))
+    Ok(spelling(resolve(start, path, &mut 40)))
 }
 
 /// A link is followed even if its target has gone, so a workspace keeps its name after it is deleted.

@@ -2,9 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsFd, BorrowedFd};
 
 use tenure_os::Open;
+use tenure_os::portable::{AsFd, BorrowedFd, cut};
 use tenure_proto::record::{Header, Request, Status};
 use tenure_proto::{JobId, Result, json_line};
 
@@ -62,7 +62,7 @@ impl Store {
 
 /// All of the line or none of it.
 fn append(mut file: &File, length: u64, line: &[u8]) -> io::Result<()> {
-    file.write_all(line).inspect_err(|_| drop(file.set_len(length)))
+    file.write_all(line).inspect_err(|_| drop(cut(file, length)))
 }
 
 impl Recorder {
@@ -88,7 +88,7 @@ impl Recorder {
             report.spared.truncate(1);
             report.survivors.truncate(1);
         }
-        let _ = self.file.set_len(self.header_bytes);
+        let _ = cut(&self.file, self.header_bytes);
         let fits = |line: &Vec<u8>| append(&self.file, self.header_bytes, line).is_ok();
         let written = [status, &brief].into_iter().map(json_line).find(fits);
         self.length = self.header_bytes + written.map_or(0, |line| line.len() as u64);

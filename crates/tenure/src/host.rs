@@ -5,7 +5,7 @@ use std::sync::PoisonError;
 
 use clap::Parser;
 use tenure_keeper::{Options, descriptor, front};
-use tenure_os::{Signals, host, me, procfs};
+use tenure_os::{Signals, host, me, portable, procfs};
 use tenure_proto::{Context, Error, Result, Spec, Text, Versioned, json_line};
 
 use crate::ops::helper::{self, CHOSEN, OWN, Own, SUMMONS};
@@ -27,7 +27,7 @@ use crate::ops::helper::{self, CHOSEN, OWN, Own, SUMMONS};
 /// cannot be its own helper, since anyone could then have it run any command.
 pub fn helper_main() {
     let usable = check();
-    if std::env::args_os().next().is_none_or(|name| name != SUMMONS) {
+    if portable::arguments().next().is_none_or(|name| name != SUMMONS) {
         let _ = OWN.set(Own::Host(usable));
         return;
     }
@@ -48,7 +48,7 @@ fn check() -> Result<()> {
         return Err(Error::usage("a program with raised privileges cannot be its own helper; use tenure::set_helper"));
     }
     // A helper forks, and takes its signals through a descriptor. Neither is sound beside other threads.
-    if procfs::stat(me::pid()).is_ok_and(|stat| stat.threads > 1) {
+    if portable::FORKS && procfs::stat(me::pid()).is_ok_and(|stat| stat.threads > 1) {
         return Err(Error::usage("tenure::helper_main() must be called before any thread or runtime starts"));
     }
     Ok(())
@@ -98,7 +98,7 @@ fn serve() -> Result<u8> {
         complain(&panic.to_string());
         std::process::abort()
     }));
-    match Call::try_parse().map_err(|error| Error::usage(error.kind().to_string()))? {
+    match Call::try_parse_from(portable::arguments()).map_err(|error| Error::usage(error.kind().to_string()))? {
         Call::Run { cleanup, quiet, job } => {
             let spec = job.spec()?;
             let run = if spec.service.pty { tenure_service::run_on_pty } else { front::run };

@@ -2,9 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter};
-use std::os::fd::OwnedFd;
 use std::process::{self, ChildStderr, ChildStdin, ChildStdout};
 use std::sync::Arc;
+
+use tenure_os::portable::OwnedFd;
 
 /// As [`std::process::Stdio`]. Unlike that, it can be cloned, and so a [`Command`](crate::Command) can be.
 #[derive(Debug, Clone)]

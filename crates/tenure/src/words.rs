@@ -14,6 +14,7 @@
 #[doc(inline)]
 pub use tenure_proto::Cause;
 /// `Subreaper` is Linux's: every process of the job descends from one of tenure's, which can prove that none is left.
+/// `JobObject` is that of Windows, whose kernel keeps the list.
 ///
 #[doc(inline)]
 pub use tenure_proto::Containment;

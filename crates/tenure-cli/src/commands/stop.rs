@@ -1,8 +1,8 @@
-use std::os::fd::AsFd;
 use std::process::Stdio;
 
 use tenure::ops::{self, Target};
 use tenure_os::me::with_many_descriptors;
+use tenure_os::portable::AsFd;
 use tenure_proto::record::Scope;
 use tenure_proto::{Context, Error, Outcome, Result, Span, Text, Token};
 
@@ -103,7 +103,7 @@ impl Args {
             _ => None,
         };
         let mut command = ops::helper::cleanup(workspace.as_ref(), self.then_timeout)?;
-        command.args(["--", "/bin/sh", "-c"]).arg(string).stdin(Stdio::inherit());
+        command.arg("--").args(tenure_proto::SHELL).arg(string).stdin(Stdio::inherit());
         if self.out.json {
             command.stdout(std::io::stderr().as_fd().try_clone_to_owned().system("cannot run --then")?);
         }

@@ -135,7 +135,7 @@ impl Keeper {
         if drains && (me::rename(role::DRAIN), me::fork()).1.ok().flatten().is_none() {
             self.drain();
         }
-        if !self.is_awaited {
+        if !self.is_awaited && tenure_os::portable::FORKS {
             // The front is waiting, and the kernel frees all this faster than we can.
             me::exit(0);
         }

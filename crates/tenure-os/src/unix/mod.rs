@@ -1,5 +1,7 @@
 //! What POSIX gives both Linux and macOS. The rest is in `os`.
 
+#[cfg(feature = "tokio")]
+pub mod asynchronous;
 mod caught;
 pub mod children;
 mod dir;
@@ -9,6 +11,7 @@ pub mod host;
 pub(crate) mod launch;
 pub mod me;
 mod poll;
+pub mod portable;
 pub mod procfs;
 pub mod pty;
 mod sink;

@@ -5,8 +5,7 @@
 use std::cell::Cell;
 use std::fs::{self, File, TryLockError};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Read};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -66,8 +65,7 @@ impl Keys {
 fn claim(directory: &Path, key: &str, digest: u64) -> io::Result<Claim> {
     let name: String = key.bytes().map(|byte| format!("{byte:02x}")).collect();
     fs::create_dir_all(directory)?;
-    let mut file =
-        File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(directory.join(name))?;
+    let mut file = tenure_os::portable::open_private(&directory.join(name))?;
     match file.try_lock() {
         Err(TryLockError::WouldBlock) => return Ok(Claim::Taken),
         locked => locked?,
@@ -93,7 +91,8 @@ fn claim(directory: &Path, key: &str, digest: u64) -> io::Result<Claim> {
 
 impl Ticket {
     fn write(&self, result: Option<Result<JobStarted>>) -> io::Result<()> {
-        self.file.write_all_at(&json_line(&Entry { digest: self.digest, result }), 0)
+        (&self.file).rewind()?;
+        (&self.file).write_all(&json_line(&Entry { digest: self.digest, result }))
     }
 
     /// A key that cannot be written stays used, which is the safe side.

@@ -22,8 +22,7 @@ pub(crate) mod wire;
 mod workspaces;
 
 use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::OwnedFd;
+use std::io::Write;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -31,10 +30,11 @@ use std::time::Duration;
 
 #[cfg(feature = "schema")]
 pub use schema::schema;
-use tenure_os::{Caught, Endpoint, fd, me};
+use tenure_os::asynchronous::Listener;
+use tenure_os::portable::{OwnedFd, UnixStream, needs_unix};
+use tenure_os::{Caught, Endpoint, fd};
 use tenure_proto::{Code, Context, Error, Result, Signal, Text};
 use tenure_store::Store;
-use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{Semaphore, watch::Sender};
 use tokio::task::{JoinSet, LocalSet};
 
@@ -69,20 +69,21 @@ pub(crate) fn stdio() -> Result<(Arc<File>, Arc<File>)> {
 
 /// Serves clients until a signal comes. Gives whether the jobs that they owned then were proved to have ended.
 pub fn serve_socket(path: &Path) -> Result<bool> {
+    needs_unix("serve --socket")?;
     run(async |server| {
         let what = || format!("cannot listen on {}", Text::from(path));
         // Or two servers could both find the socket stale, and the second remove the first one's.
         let turn = Store::for_writing().and_then(|store| store.turn("listening", Duration::from_secs(10)));
         let (endpoint, listener) = Endpoint::listen(path).context(Code::BadPath, what)?;
         drop(turn);
-        let listener = UnixListener::from_std(listener).context(Code::System, what)?;
+        let listener = Listener::new(listener).context(Code::System, what)?;
         let (mut connections, mut signalled) = (JoinSet::new(), server.is_signalled.subscribe());
         loop {
             tokio::select! {
                 biased;
                 _ = signalled.wait_for(|&is_signalled| is_signalled) => break,
                 Some(_) = connections.join_next() => {}
-                accepted = listener.accept() => match accepted.and_then(|(stream, _)| admit(stream, connections.len())) {
+                accepted = listener.accept() => match accepted.map(|stream| admit(stream, connections.len())) {
                     Ok(Some(stream)) => _ = connections.spawn_local(serve_stream(server.clone(), stream)),
                     Ok(None) => {}
                     // Out of descriptors, most likely. The client stays in the queue.
@@ -96,20 +97,19 @@ pub fn serve_socket(path: &Path) -> Result<bool> {
 }
 
 /// `None` for a client that was turned away.
-fn admit(stream: UnixStream, connections: usize) -> io::Result<Option<std::os::unix::net::UnixStream>> {
-    if stream.peer_cred()?.uid() != me::uid() {
-        return Ok(None);
+fn admit(mut stream: UnixStream, connections: usize) -> Option<UnixStream> {
+    if !fd::is_own_peer(&stream) {
+        return None;
     }
-    let mut stream = stream.into_std()?;
     if connections >= MAX_CONNECTIONS {
         let error = Error::new(Code::Busy, format!("the server has {MAX_CONNECTIONS} connections already"));
         let _ = stream.write(&wire::failure(&wire::Id::Null, &error.into()));
-        return Ok(None);
+        return None;
     }
-    Ok(Some(stream))
+    Some(stream)
 }
 
-async fn serve_stream(server: Rc<Server>, stream: std::os::unix::net::UnixStream) -> bool {
+async fn serve_stream(server: Rc<Server>, stream: UnixStream) -> bool {
     let Ok(file) = stream.try_clone().map(|copy| Arc::new(File::from(OwnedFd::from(copy)))) else { return true };
     let is_clean = connection::serve(server, file.clone(), file).await.unwrap_or(true);
     // This also ends the connection's two threads, wherever they are waiting.

@@ -2,10 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use tenure_keeper::channel::{Inbox, Outbox};
+use tenure_os::portable::UnixStream;
 use tenure_os::pty::Raw;
 use tenure_os::{Poll, Signals, Sink, fd, now, terminal};
 use tenure_proto::answer::Screen;

@@ -2,8 +2,8 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::os::fd::{AsFd, BorrowedFd};
 
+use tenure_os::portable::{AsFd, BorrowedFd};
 use tenure_os::pty::Pty;
 use tenure_os::{Stdio, fd};
 use tenure_proto::{Code, Context, Result, Service};

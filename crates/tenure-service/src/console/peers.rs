@@ -4,11 +4,11 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::time::Duration;
 
 use tenure_keeper::channel::{Inbox, Outbox};
+use tenure_os::portable::UnixListener;
 use tenure_os::{Poll, Ready, fd, now};
 use tenure_proto::{Code, Error, Exit, Text};
 

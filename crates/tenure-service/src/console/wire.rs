@@ -2,12 +2,11 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
 
 use serde::{Deserialize, Serialize};
 use tenure_keeper::channel::{Inbox, Outbox};
 use tenure_os::Sink;
+use tenure_os::portable::{OwnedFd, UnixStream};
 use tenure_proto::answer::Screen;
 use tenure_proto::{Error, Exit, Key, Text, WindowSize};
 

@@ -2,9 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, OwnedFd};
 
 use tenure_os::fd;
+use tenure_os::portable::{AsFd, OwnedFd, without_blocking};
 use tenure_proto::{Context, Outcome, Result};
 
 use super::{Hold, Nap, Watched};
@@ -33,7 +33,7 @@ impl Stream {
     fn read(&mut self, limit: usize, is_last: bool) -> io::Result<()> {
         let Some(pipe) = &self.pipe else { return Ok(()) };
         let wanted = if is_last { fd::waiting(pipe) } else { BATCH_BYTES };
-        let read = pipe.take(wanted as u64).read_to_end(&mut self.bytes);
+        let read = without_blocking(pipe).take(wanted as u64).read_to_end(&mut self.bytes);
         self.is_cut |= self.bytes.len() > limit;
         self.bytes.truncate(limit);
         match read {

@@ -2,11 +2,11 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::os::fd::AsFd;
 use std::process::{Child, ExitStatus};
 use std::time::Duration;
 
 use tenure_os::Process;
+use tenure_os::portable::{AsFd, without_blocking};
 use tenure_proto::{Error, Event, Exit, JobId, Pid, Report, Signal};
 
 use super::{Nap, Watched};
@@ -92,8 +92,8 @@ impl Front {
     pub fn advance(&mut self) -> &mut Self {
         // The helper first, so that the events include its last.
         self.helper.has_exited();
-        let Some(events) = &mut self.events else { return self };
-        let read = events.read_to_end(&mut self.partial);
+        let Some(events) = &self.events else { return self };
+        let read = without_blocking(events).read_to_end(&mut self.partial);
         self.events.take_if(|_| !read.is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock));
         let whole = self.partial.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
         let lines: Vec<u8> = self.partial.drain(..whole).collect();

@@ -1,10 +1,10 @@
 //! A job whose start has not been answered yet. Dropping one of these ends the job, whoever was to own it.
 
 use std::io::{self, PipeReader, PipeWriter};
-use std::os::fd::AsFd;
 use std::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use std::time::Duration;
 
+use tenure_os::portable::AsFd;
 use tenure_os::{fd, host, now};
 use tenure_proto::{Code, Context, Error, JobId, Moment, Result, Service, Spec, Stdin};
 

@@ -9,7 +9,6 @@ mod launch;
 mod nap;
 
 use std::io::PipeWriter;
-use std::os::fd::AsFd;
 use std::process::ExitStatus;
 use std::time::Duration;
 
@@ -17,6 +16,7 @@ pub use capture::Capture;
 use front::Front;
 pub use launch::{Spawning, Starting};
 pub use nap::{Nap, Watched, block, block_for};
+use tenure_os::portable::AsFd;
 use tenure_os::{host, me};
 use tenure_proto::record::State;
 use tenure_proto::{Code, Context, Error, Exit, JobId, Outcome, Pid, Report, Result};

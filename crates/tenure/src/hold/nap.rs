@@ -1,9 +1,9 @@
 //! Sleeping between two looks.
 
 use std::mem::ManuallyDrop;
-use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
+use tenure_os::portable::BorrowedFd;
 use tenure_os::{Poll, now};
 use tenure_proto::{Moment, Result};
 

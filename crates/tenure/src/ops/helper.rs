@@ -4,13 +4,12 @@ use std::ffi::OsString;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read, Seek};
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{OnceLock, PoisonError, RwLock};
 
 use tenure_keeper::role;
+use tenure_os::portable::{AsFd, BorrowedFd, call_by};
 use tenure_os::{host, me};
 use tenure_proto::answer::Started;
 use tenure_proto::{Code, Context, Error, MAX_SPEC_BYTES, Owner, Result, Span, Spec, Text, json_line};
@@ -43,7 +42,7 @@ pub fn be_tenure() {
 pub fn command() -> Result<Command> {
     let own = |name| {
         let mut command = Command::new(host::own_program());
-        command.arg0(name);
+        call_by(&mut command, name);
         command
     };
     let chosen = CHOSEN.read().unwrap_or_else(PoisonError::into_inner).clone().map(OsString::from);

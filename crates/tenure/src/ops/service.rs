@@ -19,6 +19,10 @@ const ATTEMPT: Duration = Duration::from_secs(30);
 
 /// `tenure start`, in this process. It forks and takes over signals: a host uses [`helper::start`](super::helper::start).
 pub fn start_here(spec: &Spec) -> Result<Started> {
+    let number = |place: &Text| tenure_keeper::descriptor::number(place, 1)?.ok();
+    if let Some(started) = tenure_os::portable::start_elsewhere(spec, number) {
+        return started;
+    }
     let mut taken = None;
     // Another start may win the name between our stop and our start, but not for ever.
     for _ in 0..8 {

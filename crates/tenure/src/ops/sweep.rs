@@ -131,6 +131,7 @@ impl Sweeper {
 
 /// With `only_deleted`, only those whose directory is gone.
 pub fn strays(directory: &Text, only_deleted: bool) -> Result<Swept> {
+    tenure_os::portable::needs_unix("sweep")?;
     Sweeper::new(directory, only_deleted)?.sweep()
 }
 
@@ -148,6 +149,7 @@ pub(super) fn check_not_home(top: &Path) -> Result<()> {
 
 /// Climbs the ladder for the strays, and for any that they leave in their place.
 pub fn end_strays(directory: &Text, only_deleted: bool, grace: Option<Duration>) -> Result<Swept> {
+    tenure_os::portable::needs_unix("sweep")?;
     let sweeper = Sweeper::new(directory, only_deleted)?;
     check_not_home(&sweeper.top)?;
     let unreadable = sweeper.sweep()?.unreadable;

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use tenure_os::portable::needs_unix;
 use tenure_proto::answer::{Removed, Swept};
 use tenure_proto::{Code, Context, Error, Outcome, Result, Span, Text};
 use tenure_store::workspace;
@@ -143,6 +144,12 @@ pub fn remove_worktree(
         }
     };
 
+    let blindness = needs_unix("looking for occupants").err();
+    if occupants == Occupants::End {
+        needs_unix("--occupants end")?;
+    }
+    let strays = || if blindness.is_some() { Ok(Swept::default()) } else { super::strays(&name, false) };
+
     // Everything that can be known beforehand, so that a refusal costs nobody their server.
     let main = git.check(force)?;
     if occupants == Occupants::End {
@@ -154,9 +161,9 @@ pub fn remove_worktree(
             format!("this command runs inside its job {job}, and cannot end that; run it from outside"),
         ));
     }
-    check_occupants(super::strays(&name, false)?)?;
+    check_occupants(strays()?)?;
 
-    let (stopped, _barriers) = super::stop(&Target::Under(name.clone()), grace, progress)?;
+    let (mut stopped, _barriers) = super::stop(&Target::Under(name.clone()), grace, progress)?;
     if !stopped.success() {
         let failed = stopped
             .jobs
@@ -169,9 +176,9 @@ pub fn remove_worktree(
             format!("its jobs were not proved to have ended ({})", causes.join("; ")),
         ));
     }
-    let swept =
-        if occupants == Occupants::End { super::end_strays(&name, false, grace) } else { super::strays(&name, false) };
+    let swept = if occupants == Occupants::End { super::end_strays(&name, false, grace) } else { strays() };
     let occupants = check_occupants(swept?)?;
+    stopped.warnings.extend(blindness.map(|why| format!("did not look for other processes in {name}: {why}")));
 
     let forces = std::iter::repeat_n("--force", force.min(2).into());
     let words = ["worktree", "remove"].into_iter().chain(forces).chain(["--"]).map(OsStr::new);

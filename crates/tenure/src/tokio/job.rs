@@ -2,6 +2,7 @@ use std::fmt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use tenure_os::asynchronous::into_fds;
 use tenure_proto::Context;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
@@ -67,11 +68,9 @@ impl Job {
 
     /// As [`crate::Job::wait_with_output`].
     pub async fn wait_with_output(self) -> Result<Output> {
-        const FAILURE: &str = "cannot read the command's output";
         let Self { stdin, stdout, stderr, hold } = self;
         drop(stdin);
-        let stdout = stdout.map(ChildStdout::into_owned_fd).transpose().system(FAILURE)?;
-        let stderr = stderr.map(ChildStderr::into_owned_fd).transpose().system(FAILURE)?;
+        let [stdout, stderr] = into_fds(stdout, stderr).system("cannot read the command's output")?;
         watch(&mut Capture::new(hold, stdout, stderr)?, Capture::look).await
     }
 

@@ -32,15 +32,12 @@ mod job;
 mod service;
 mod workspace;
 
-use std::future::poll_fn;
-use std::task::Poll;
 use std::time::Duration;
 
 pub use command::Command;
 pub use job::Job;
+use tenure_os::asynchronous::any_readable;
 use tenure_proto::{Code, Context, Error};
-use tokio::io::Interest;
-use tokio::net::unix::pipe::Receiver;
 pub use workspace::Workspace;
 
 use crate::hold::{Nap, Watched};
@@ -101,20 +98,6 @@ async fn watch<S: Watched, T>(state: &mut S, look: fn(&mut S) -> tenure_proto::R
 }
 
 async fn take(nap: Nap<'_>) -> Result<()> {
-    // Registered afresh for each nap, so there is no old readiness to clear. They are never read, so need not be pipes.
-    let fds = nap.fds.iter().map(|fd| Receiver::from_owned_fd_unchecked(fd.try_clone_to_owned()?));
-    let fds = fds.collect::<std::io::Result<Vec<_>>>().system("cannot watch the job")?;
-    // A FIFO's writer sees its end as an error.
-    let interest = Interest::READABLE | Interest::ERROR;
-    let mut waits: Vec<_> = fds.iter().map(|fd| Box::pin(fd.ready(interest))).collect();
-    let any = poll_fn(|context| match waits.iter_mut().find_map(|wait| ready(wait.as_mut().poll(context))) {
-        Some(woken) => Poll::Ready(woken.map(drop)),
-        None => Poll::Pending,
-    });
-    let woken = tokio::time::timeout(nap.at_most.unwrap_or(Duration::MAX), any).await;
+    let woken = tokio::time::timeout(nap.at_most.unwrap_or(Duration::MAX), any_readable(&nap.fds)).await;
     Ok(woken.unwrap_or(Ok(())).system("cannot watch the job")?)
-}
-
-fn ready<T>(poll: Poll<T>) -> Option<T> {
-    if let Poll::Ready(value) = poll { Some(value) } else { None }
 }

@@ -17,6 +17,7 @@ use super::view::Proc;
 
 /// The processes for which every selector holds. Signals nothing.
 pub fn find(selectors: &Selectors) -> Result<Found> {
+    tenure_os::portable::needs_unix("find")?;
     selectors.validate()?;
     let here = here()?;
     let query = query(selectors)?;

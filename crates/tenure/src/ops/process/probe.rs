@@ -28,6 +28,7 @@ pub fn probe_job(job: &Record, probe: &Probe) -> Result<Probed> {
 
 /// Runs a check once, against one process. A listener must be its own, and not a child's.
 pub fn probe_process(token: &Token, probe: &Probe) -> Result<Probed> {
+    tenure_os::portable::needs_unix("probe --process")?;
     probe_on_port(token, probe, None)
 }
 

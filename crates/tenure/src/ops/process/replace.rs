@@ -43,6 +43,7 @@ fn failed(stage: Stage, why: Option<Why>, detail: impl Into<String>) -> Halt {
 
 /// Only one runs at a time for each state directory, since different selectors can mean the same process.
 pub fn replace(selectors: &Selectors, how: &Replace) -> Result<Replaced> {
+    tenure_os::portable::needs_unix("replace")?;
     selectors.validate()?;
     let timeout = how.timeout.unwrap_or(TIMEOUT);
     validate(&probe(how, timeout), false)?;

@@ -12,6 +12,7 @@ use super::target::{Target, here};
 
 /// TERM, and KILL after `grace`, for the token's process and no other: not even its children.
 pub fn stop_process(token: &Token, grace: Option<Duration>) -> Result<ProcessStopped> {
+    tenure_os::portable::needs_unix("stop --process")?;
     let pid = token.who.pid;
     let untouched = |outcome, Setback { why, detail }| {
         let detail = format!("{detail}; nothing was signalled");

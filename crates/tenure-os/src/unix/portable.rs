@@ -1,0 +1,101 @@
+//! What is plain on Unix, and has a name here because Windows does it in another way or not at all.
+
+use std::ffi::OsString;
+use std::fs::{File, TryLockError};
+use std::io::{self, IoSlice, Read, Write};
+pub use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::OpenOptionsExt;
+pub use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tenure_proto::answer::Started;
+use tenure_proto::{Pid, Result, Spec, Text};
+
+/// Whether guard, keeper and service are forks. If not, they are threads, and the kernel ends a job whose keeper dies.
+pub const FORKS: bool = true;
+
+/// Refuses `what` on Windows.
+pub fn needs_unix(_what: &str) -> Result<()> {
+    Ok(())
+}
+
+/// Refuses a job that this platform cannot hold as it asks.
+pub fn check_spec(_spec: &Spec, _is_background: bool) -> Result<()> {
+    Ok(())
+}
+
+/// What stands in for a fork, unless [`FORKS`].
+pub fn thread(_may_break_away: bool, _work: impl FnOnce() + 'static) -> io::Result<Pid> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// The other half of a bell, for another [`thread`].
+pub fn ear(_bell: &crate::Bell) -> io::Result<crate::Ear> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// `None` if this process can start a background job itself. `number` gives the descriptor that a place names.
+pub fn start_elsewhere(_spec: &Spec, _number: impl Fn(&Text) -> Option<i32>) -> Option<Result<Started>> {
+    None
+}
+
+/// KILLs all members at once, where the kernel can.
+pub fn kill_all() {}
+
+/// Writes to the file that [`fork_apart`](crate::me::fork_apart) gave this work.
+pub fn answer(bytes: &[u8]) -> io::Result<()> {
+    io::stdout().write_all(bytes)
+}
+
+/// Has the program find `name` first among its [`arguments`].
+pub fn call_by(command: &mut Command, name: &str) {
+    command.arg0(name);
+}
+
+pub fn arguments() -> impl Iterator<Item = OsString> {
+    std::env::args_os()
+}
+
+/// Where the state directory may be if the user has not said, best first.
+pub fn state_directories() -> Vec<PathBuf> {
+    let home = std::env::var_os("HOME").map(PathBuf::from).filter(|home| home.is_absolute());
+    let fallback = home.map(|home| home.join(".local/state/tenure"));
+    [PathBuf::from(format!("/tmp/tenure-{}", crate::me::uid()))].into_iter().chain(fallback).collect()
+}
+
+/// The one spelling of an absolute path that has no links in it.
+pub fn spelling(path: PathBuf) -> PathBuf {
+    path
+}
+
+/// Opens a file of this user's alone to read and write, making it if need be.
+pub fn open_private(path: &Path) -> io::Result<File> {
+    File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
+}
+
+/// An exclusive lock that does not keep others from reading the file.
+pub fn try_lock(file: &File) -> Result<(), TryLockError> {
+    file.try_lock()
+}
+
+/// Whether another opener of the file has [locked](try_lock) it. True when in doubt.
+pub fn is_locked(file: &File) -> bool {
+    file.try_lock_shared().and_then(|()| file.unlock().map_err(TryLockError::Error)).is_err()
+}
+
+/// Shortens a file that is being appended to.
+pub fn cut(file: &File, length: u64) -> io::Result<()> {
+    file.set_len(length)
+}
+
+/// Both in one write.
+pub fn write_pair(mut file: &File, first: &[u8], second: &[u8]) -> io::Result<usize> {
+    file.write_vectored(&[IoSlice::new(first), IoSlice::new(second)])
+}
+
+/// Reads a pipe of [`fd::pipe`](crate::fd::pipe), or one that was set not to block.
+pub fn without_blocking(pipe: &File) -> impl Read {
+    pipe
+}
