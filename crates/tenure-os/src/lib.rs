@@ -6,11 +6,14 @@
 //! - Every descriptor that tenure opens is close-on-exec, so one that is not belongs to the caller.
 #![allow(unsafe_code)]
 
-#[cfg(not(target_os = "linux"))]
-compile_error!("tenure runs only on Linux");
+#[cfg(not(any(target_os = "linux", windows)))]
+compile_error!("tenure runs only on Linux and Windows");
 
 #[cfg(target_os = "linux")]
 #[path = "linux/mod.rs"]
+mod os;
+#[cfg(windows)]
+#[path = "windows/mod.rs"]
 mod os;
 #[cfg(unix)]
 mod unix;

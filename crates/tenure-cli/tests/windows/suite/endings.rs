@@ -1,0 +1,153 @@
+//! Everything that a command starts ends with it, and nothing else is touched.
+
+use std::os::windows::io::AsRawHandle;
+use std::os::windows::process::CommandExt;
+use std::process::Stdio;
+
+use serde_json::json;
+use tenure_os::host::Handover;
+
+use super::scene::{Running, Scene, await_exit, is_wine, text};
+
+super::tests![
+    a_detached_grandchild_ends_and_a_bystander_does_not,
+    a_killed_front_takes_its_job_along_and_the_record_says_so,
+    a_killed_parent_ends_the_job,
+    a_killed_owner_ends_the_job,
+    a_closed_handle_ends_the_job,
+    a_dead_owner_is_refused,
+    a_timeout_ends_the_job,
+    silence_ends_the_job,
+    a_held_pipe_closes,
+    the_polite_step_reaches_the_leader_and_nobody_beside_it,
+    only_spare_permits_breaking_away,
+    a_nested_job_ends_with_the_outer_one,
+    the_hook_runs_after_the_end,
+];
+
+fn a_detached_grandchild_ends_and_a_bystander_does_not(scene: &Scene) {
+    let mut front = scene.spawn("run --grace 200ms --report report -- PART leave orphan");
+    let (orphan, _bystander) = (scene.meet("orphan"), scene.part("sleep bystander"));
+    let bystander = scene.meet("bystander");
+    scene.touch("go");
+    assert_eq!(front.code(), 7);
+    let report = scene.report();
+    assert_eq!([&report["cause"], &report["outcome"], &report["containment"]], ["exit", "empty", "job_object"]);
+    let ended = report["ended"].as_array().unwrap().iter().find(|ended| ended["pid"] == orphan.pid());
+    assert_eq!(ended.unwrap_or_else(|| panic!("{report}"))["signal"], "KILL");
+    await_exit(&orphan);
+    assert!(!bystander.has_exited());
+}
+
+fn a_killed_front_takes_its_job_along_and_the_record_says_so(scene: &Scene) {
+    let front = scene.spawn("run --name victim -- PART tree orphan");
+    let orphan = scene.meet("orphan");
+    drop(front);
+    await_exit(&orphan);
+    let report = scene.ask("wait victim --json");
+    assert_eq!([&report["cause"], &report["outcome"], &report["reason"]], ["crash", "unverified", "recovered"]);
+    assert_eq!(scene.ask("ls --json")["jobs"], json!([]));
+    scene.succeed("stop --all");
+}
+
+fn ends_with_its_owner(scene: &Scene, owner: impl Sized) {
+    let orphan = scene.meet("orphan");
+    drop(owner);
+    let report = scene.report();
+    assert_eq!([&report["cause"], &report["outcome"]], ["owner", "empty"]);
+    await_exit(&orphan);
+}
+
+fn a_killed_parent_ends_the_job(scene: &Scene) {
+    ends_with_its_owner(scene, scene.part("tenure run --grace 0 --report report -- PART tree orphan"));
+}
+
+fn a_killed_owner_ends_the_job(scene: &Scene) {
+    let owner = scene.part("sleep owner");
+    scene.succeed(&format!("start --owner pid:{} --grace 0 --report report -- PART tree orphan", owner.0.id()));
+    ends_with_its_owner(scene, owner);
+}
+
+fn a_closed_handle_ends_the_job(scene: &Scene) {
+    let ((read, write), mut handover) = (std::io::pipe().unwrap(), Handover::default());
+    let handle = -handover.add(&read).unwrap();
+    let mut start =
+        scene.tenure(&format!("start --owner handle:{handle} --grace 0 --report report -- PART tree orphan"));
+    assert_eq!(Running(handover.spawn(start.stdout(Stdio::null())).unwrap()).code(), 0);
+    ends_with_its_owner(scene, write);
+
+    let refused = scene.run(&format!("run --owner handle:{} -- PART mark ran", read.as_raw_handle().addr() + 40_000));
+    assert!(text(&refused.stderr).contains("it was not inherited"), "{refused:?}");
+}
+
+fn a_dead_owner_is_refused(scene: &Scene) {
+    let mut owner = scene.part("exit 0");
+    owner.code();
+    let refused = scene.run(&format!("run --owner pid:{} -- PART mark ran", owner.0.id()));
+    assert!(text(&refused.stderr).contains("the owner is dead"), "{refused:?}");
+    assert!(!scene.path("ran").exists());
+}
+
+fn a_timeout_ends_the_job(scene: &Scene) {
+    assert_eq!(scene.spawn("run --timeout 1s --grace 0 --report report -- PART tree orphan").code(), 124);
+    let report = scene.report();
+    assert_eq!([&report["cause"], &report["outcome"], &report["leader"]["signal"]], ["timeout", "empty", "KILL"]);
+}
+
+fn silence_ends_the_job(scene: &Scene) {
+    let output = scene.run("run --idle-timeout 1s --grace 0 --report report -- PART sleep quiet");
+    assert_eq!((output.status.code(), &scene.report()["cause"]), (Some(124), &json!("idle")), "{output:?}");
+}
+
+fn a_held_pipe_closes(scene: &Scene) {
+    scene.touch("go");
+    // `output` returns only when the orphan, which has written to the pipe, has let go of it.
+    let output = scene.run("run --grace 0 -- PART leave orphan");
+    assert_eq!((output.status.code(), text(&output.stdout).trim()), (Some(7), "orphan is up"));
+}
+
+fn the_polite_step_reaches_the_leader_and_nobody_beside_it(scene: &Scene) {
+    const CREATE_NO_WINDOW: u32 = 0x0800_0000;
+    // The caller has a console, shares it with the job, and would die of the event.
+    let mut caller = scene.command(
+        &super::scene::me(),
+        "--part tenure run --name asked --grace 80s --report report -- PART polite leader",
+    );
+    let mut caller = Running(caller.creation_flags(CREATE_NO_WINDOW).spawn().unwrap());
+    scene.meet("leader");
+    scene.succeed("signal asked TERM");
+    let code = caller.code();
+    let report = scene.report();
+    assert_eq!((&report["cause"], &report["leader"]["code"]), (&json!("exit"), &json!(code)), "{report}");
+    assert!(code == 3 || is_wine("that a handler gets CTRL_BREAK"), "{report}");
+}
+
+fn only_spare_permits_breaking_away(scene: &Scene) {
+    const ERROR_ACCESS_DENIED: i32 = 5;
+    assert_eq!(scene.spawn("run -- PART escape held").code(), ERROR_ACCESS_DENIED);
+    // The outer job is there to clear up.
+    let outer = scene.spawn(
+        "run --leftovers wait --grace 0 -- PART tenure run --spare sessions --report report -- PART escape free",
+    );
+    let free = scene.meet("free");
+    scene.touch("go");
+    assert_eq!(scene.report()["outcome"], "empty");
+    assert!(!free.has_exited());
+    drop(outer);
+    await_exit(&free);
+}
+
+fn a_nested_job_ends_with_the_outer_one(scene: &Scene) {
+    let outer = scene.succeed("start --leftovers wait --grace 0 -- PART tenure start -- PART sleep inner");
+    let inner = scene.meet("inner");
+    let jobs = scene.ask("ls --json");
+    assert_eq!(jobs["jobs"][1]["parent_job"], outer.as_str(), "{jobs}");
+    scene.succeed(&format!("stop {outer}"));
+    await_exit(&inner);
+}
+
+fn the_hook_runs_after_the_end(scene: &Scene) {
+    let output = scene.tenure("run --on-end").arg("echo done>hooked").args(["-c", "exit 4"]).output().unwrap();
+    assert_eq!((output.status.code(), text(&output.stderr)), (Some(4), String::new()));
+    assert_eq!(std::fs::read_to_string(scene.path("hooked")).unwrap().trim(), "done");
+}

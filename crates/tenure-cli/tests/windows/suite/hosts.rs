@@ -1,0 +1,99 @@
+//! Programs that use tenure: through `serve`, and through the Rust library.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tenure::{Cause, Command, Outcome, Workspace};
+
+use super::scene::{Running, Scene, TENURE, await_exit, me};
+
+super::tests![
+    a_server_runs_jobs_and_ends_them_with_its_input,
+    a_killed_server_ends_its_jobs,
+    the_library_is_its_own_helper,
+    the_library_uses_the_binary,
+    a_killed_host_ends_its_jobs,
+];
+
+struct Client {
+    server: Running,
+    answers: std::io::Lines<BufReader<std::process::ChildStdout>>,
+}
+
+impl Client {
+    fn new(scene: &Scene, words: &str) -> Self {
+        let mut server = Running(scene.tenure(words).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        Self { answers: BufReader::new(server.0.stdout.take().unwrap()).lines(), server }
+    }
+
+    fn call(&mut self, method: &str, params: Value) -> Value {
+        let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
+        writeln!(self.server.0.stdin.as_ref().unwrap(), "{request}").unwrap();
+        let mut messages = self.answers.by_ref().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+        let mut answer = messages.find(|message| message["id"] == 1).unwrap();
+        assert!(answer["error"].is_null(), "{answer}");
+        answer["result"].take()
+    }
+
+    fn start(&mut self, part: &str, word: &str) -> Value {
+        self.call("job/start", json!({"spec": {"argv": [me(), "--part", part, word], "grace": 0}, "key": part}))["job"]
+            .take()
+    }
+}
+
+fn a_server_runs_jobs_and_ends_them_with_its_input(scene: &Scene) {
+    let mut client = Client::new(scene, "serve --stdio");
+    let job = client.start("arguments", "hello");
+    assert_eq!(client.start("arguments", "hello"), job);
+    assert_eq!(client.call("job/wait", json!({"job": job}))["report"]["outcome"], "empty");
+    assert_eq!(client.call("job/read", json!({"job": job}))["chunks"][0]["data"], "[\"hello\"]\n");
+    client.start("tree", "orphan");
+    let orphan = scene.meet("orphan");
+    client.server.0.stdin = None;
+    assert_eq!(client.server.code(), 0);
+    await_exit(&orphan);
+}
+
+fn a_killed_server_ends_its_jobs(scene: &Scene) {
+    let mut client = Client::new(scene, "serve --stdio");
+    let job = client.start("tree", "orphan");
+    let orphan = scene.meet("orphan");
+    drop(client);
+    await_exit(&orphan);
+    assert_eq!(scene.ask(&format!("wait --json {}", job.as_str().unwrap()))["cause"], "owner");
+}
+
+/// A part, since the state directory is the whole process's.
+pub fn use_the_library() {
+    let part = |words: &[&str]| Command::new(me()).arg("--part").args(words).grace(Duration::ZERO).clone();
+    let output = part(&["bytes", "300000"]).output().unwrap();
+    assert!(output.stdout == super::parts::pattern(300_000) && output.report.success());
+
+    let late = part(&["tree", "late"]).timeout(Duration::from_millis(500)).output().unwrap().report;
+    assert_eq!((late.cause, late.outcome), (Cause::Timeout, Outcome::Empty));
+
+    let workspace = Workspace::new();
+    let mut spawned = workspace.spawn(part(&["sleep", "spawned"]).stdout(tenure::Stdio::null())).unwrap();
+    let mut started = workspace.command(me());
+    let _started =
+        started.args(["--part", "sleep", "started"]).grace(Duration::ZERO).ready("log:is up").start().unwrap();
+    assert_eq!(workspace.stop().unwrap().reports().len(), 2);
+    assert_eq!(spawned.finish().unwrap().cause, Cause::Stop);
+}
+
+fn the_library_is_its_own_helper(scene: &Scene) {
+    assert_eq!(scene.part("library").code(), 0);
+}
+
+fn the_library_uses_the_binary(scene: &Scene) {
+    assert_eq!(Running(scene.command(&me(), "--part library").env("TENURE_BIN", TENURE).spawn().unwrap()).code(), 0);
+}
+
+fn a_killed_host_ends_its_jobs(scene: &Scene) {
+    let host = scene.part("host orphan");
+    let orphan = scene.meet("orphan");
+    drop(host);
+    await_exit(&orphan);
+}

@@ -1,0 +1,304 @@
+//! What Windows has no counterpart of, so that shared code compiles.
+//!
+//! A function here either has nothing to do on Windows, or is behind [`needs_unix`](super::portable::needs_unix) or
+//! [`check_spec`](super::portable::check_spec) and fails. A type here has no values.
+
+use std::io;
+use std::os::windows::io::{BorrowedHandle, OwnedHandle};
+use std::path::{Path, PathBuf};
+
+use tenure_proto::{Pid, Signal};
+
+use super::Signals;
+use super::handle::AsFd;
+use super::procfs::Stat;
+
+fn unsupported<T>() -> io::Result<T> {
+    Err(io::Error::new(io::ErrorKind::Unsupported, "it is not supported on Windows"))
+}
+
+/// A type that has no values, and the methods that can therefore never be called.
+macro_rules! never {
+    ($type:ident { $(fn $method:ident($($argument:ty),*) $(-> $result:ty)?;)* }) => {
+        pub enum $type {}
+
+        impl $type {
+            $(pub fn $method(&self $(, _: $argument)*) $(-> $result)? {
+                match *self {}
+            })*
+        }
+
+        impl AsFd for $type {
+            fn as_fd(&self) -> BorrowedHandle<'_> {
+                match *self {}
+            }
+        }
+    };
+}
+
+never!(UnixStream {
+    fn set_nonblocking(bool) -> io::Result<()>;
+    fn try_clone() -> io::Result<Self>;
+    fn shutdown(std::net::Shutdown) -> io::Result<()>;
+});
+never!(UnixListener {
+    fn set_nonblocking(bool) -> io::Result<()>;
+    fn accept() -> io::Result<(UnixStream, ())>;
+});
+never!(Endpoint {});
+never!(Notices {
+    fn add(&Path) -> io::Result<()>;
+    fn take(impl FnMut(Option<&str>));
+});
+never!(ProcEntry {
+    fn stat() -> io::Result<Stat>;
+    fn command_line(Option<&Stat>) -> io::Result<Vec<u8>>;
+    fn uid() -> io::Result<u32>;
+    fn exe(&Stat) -> io::Result<PathBuf>;
+    fn sockets(&Stat) -> io::Result<Vec<u64>>;
+});
+
+impl UnixStream {
+    pub fn connect(_: impl AsRef<Path>) -> io::Result<Self> {
+        unsupported()
+    }
+}
+
+impl io::Write for UnixStream {
+    fn write(&mut self, _: &[u8]) -> io::Result<usize> {
+        match *self {}
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        match *self {}
+    }
+}
+
+impl From<UnixStream> for OwnedHandle {
+    fn from(stream: UnixStream) -> Self {
+        match stream {}
+    }
+}
+
+impl UnixListener {
+    pub fn bind(_: &Path) -> io::Result<Self> {
+        unsupported()
+    }
+}
+
+#[cfg(feature = "tokio")]
+pub struct Listener(UnixListener);
+
+#[cfg(feature = "tokio")]
+impl Listener {
+    pub fn new(listener: UnixListener) -> io::Result<Self> {
+        Ok(Self(listener))
+    }
+
+    pub async fn accept(&self) -> io::Result<UnixStream> {
+        match self.0 {}
+    }
+}
+
+impl Endpoint {
+    pub fn is_possible() -> bool {
+        false
+    }
+
+    pub fn listen(_: &Path) -> io::Result<(Self, UnixListener)> {
+        unsupported()
+    }
+}
+
+impl Notices {
+    pub fn new() -> io::Result<Self> {
+        unsupported()
+    }
+}
+
+impl ProcEntry {
+    pub fn open(_: Pid) -> io::Result<Self> {
+        unsupported()
+    }
+}
+
+pub fn hides_processes() -> bool {
+    true
+}
+
+pub fn is_own_peer(_: impl AsFd) -> bool {
+    false
+}
+
+impl Signals {
+    pub fn suspend(&self, _: Signal, _: impl FnOnce() -> bool) {}
+
+    pub fn die_of(_: Signal) {}
+
+    pub fn ignore_sigpipe() {}
+
+    pub fn restore_sigpipe() {}
+}
+
+impl Stat {
+    pub fn is_stopped(&self) -> bool {
+        false
+    }
+
+    pub fn is_uninterruptible(&self) -> bool {
+        false
+    }
+}
+
+pub mod mark {
+    use tenure_proto::Mark;
+
+    pub fn own() -> Option<Mark> {
+        None
+    }
+
+    pub fn is_possible() -> bool {
+        false
+    }
+
+    pub fn replace(_: &crate::Process, _: Mark, _: Option<Mark>) {}
+}
+
+pub mod pty {
+    use std::fs::File;
+
+    use tenure_proto::WindowSize;
+
+    use super::*;
+
+    never!(Pty {
+        fn reset();
+        fn resize(WindowSize);
+        fn edits_lines() -> bool;
+        fn end_of_file(Option<u8>) -> Vec<u8>;
+        fn read(&mut [u8]) -> Option<usize>;
+        fn write(&[u8]) -> usize;
+    });
+    never!(Raw {});
+
+    impl Pty {
+        pub fn open(_: WindowSize, _: Option<&File>) -> io::Result<(Self, crate::Stdio)> {
+            unsupported()
+        }
+    }
+
+    impl Raw {
+        pub fn enter(_: &File) -> Option<Self> {
+            None
+        }
+    }
+}
+
+pub mod terminal {
+    use super::*;
+
+    pub const RESET_MODES: &[u8] = b"";
+
+    never!(Terminal {
+        fn is_hung_up() -> bool;
+        fn reclaim() -> bool;
+        fn restore() -> bool;
+        fn write(&[u8]);
+    });
+
+    impl Terminal {
+        pub fn controlling() -> Option<Self> {
+            None
+        }
+    }
+}
+
+pub mod host {
+    pub fn set_name(_: &std::ffi::CStr) {}
+
+    /// A program has no rights that its caller could not give it.
+    pub fn is_elevated() -> bool {
+        false
+    }
+}
+
+pub mod me {
+    use super::*;
+
+    pub fn uid() -> u32 {
+        0
+    }
+
+    pub fn session() -> Pid {
+        0
+    }
+
+    pub fn group() -> Pid {
+        0
+    }
+
+    pub fn check_proc() -> io::Result<u32> {
+        Ok(0)
+    }
+
+    /// The Job Object is made with the leader.
+    pub fn become_subreaper() -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn leave_session() -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn with_many_descriptors<T>(work: impl FnOnce() -> T) -> T {
+        work()
+    }
+
+    pub fn fork() -> io::Result<Option<Pid>> {
+        unsupported()
+    }
+
+    pub fn fork_without(_: &[i32]) -> io::Result<Option<Pid>> {
+        unsupported()
+    }
+
+    pub fn trim_memory() {}
+
+    pub fn trim_code() {}
+}
+
+pub mod procfs {
+    use super::*;
+    use crate::procfs::Table;
+
+    pub struct Cwd {
+        pub path: PathBuf,
+        pub deleted: bool,
+        pub foreign: bool,
+    }
+
+    pub fn cwd(_: &Stat) -> io::Result<Cwd> {
+        unsupported()
+    }
+
+    pub fn cwd_text(_: &Stat) -> io::Result<PathBuf> {
+        unsupported()
+    }
+
+    /// A parent's pid may be a stranger's by now, so the line ends at once.
+    pub fn lineage<'a>(process: &'a Stat, _: &'a Table) -> impl Iterator<Item = &'a Stat> {
+        std::iter::once(process)
+    }
+
+    pub fn uid(_: Pid) -> Option<u32> {
+        None
+    }
+
+    pub fn newest_pid() -> Option<Pid> {
+        None
+    }
+
+    pub fn next_tick() -> u64 {
+        0
+    }
+}

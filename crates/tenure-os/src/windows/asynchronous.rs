@@ -1,0 +1,29 @@
+//! The parts of tokio that differ by platform.
+
+use std::io;
+use std::os::windows::io::BorrowedHandle;
+
+#[cfg(feature = "tokio-process")]
+use tokio::process::{ChildStderr, ChildStdout};
+
+pub use super::absent::Listener;
+use super::{Poll, now, poll};
+
+/// Returns when one of these is readable, or its other end has gone.
+pub async fn any_readable(fds: &[BorrowedHandle<'_>]) -> io::Result<()> {
+    let began = now();
+    while !fds.iter().any(|fd| Poll::default().readable(fd).peek().has(fd)) {
+        tokio::time::sleep(poll::tick(began.until(now()))).await;
+    }
+    Ok(())
+}
+
+/// Takes a child's output pipes back from the runtime.
+#[cfg(feature = "tokio-process")]
+pub fn into_fds(
+    stdout: Option<ChildStdout>,
+    stderr: Option<ChildStderr>,
+) -> io::Result<[Option<super::portable::OwnedFd>; 2]> {
+    let stdout = stdout.map(ChildStdout::into_owned_handle).transpose()?;
+    Ok([stdout, stderr.map(ChildStderr::into_owned_handle).transpose()?])
+}

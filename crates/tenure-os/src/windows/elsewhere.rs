@@ -1,0 +1,121 @@
+//! `start`, which must return while its keeper stays. It runs this program again, on a hidden console of its own, and
+//! passes on the answer. That second process does what `start` does on Unix, and lasts as long as its threads.
+
+use std::ffi::OsStr;
+use std::io::{self, Read};
+use std::os::windows::io::OwnedHandle;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{LazyLock, Once};
+
+use tenure_proto::answer::Started;
+use tenure_proto::{Code, Context, Error, Owner, Result, Spec, Text, json_line};
+use windows_sys::Win32::Foundation::CloseHandle;
+use windows_sys::Win32::System::Console::{STD_OUTPUT_HANDLE, SetStdHandle};
+use windows_sys::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, INFINITE};
+
+use super::command_line::{Invocation, join};
+use super::create::{Setting, create, own_startup};
+use super::handle::{duplicate, is_signalled, raw, wide};
+use super::{Process, fd, host, me, portable, task};
+
+/// How the second process knows what it is. A variable would be inherited by the command.
+const TITLE: &str = "tenure-keeper";
+
+static HAS_ANSWERED: AtomicBool = AtomicBool::new(false);
+
+/// Whether this is the second process.
+pub fn is_here() -> bool {
+    static IS_HERE: LazyLock<bool> = LazyLock::new(|| {
+        let title = own_startup().lpTitle;
+        // SAFETY: both end in a NUL, and the comparison stops at the first difference.
+        !title.is_null() && wide(TITLE).into_iter().enumerate().all(|(at, unit)| unsafe { *title.add(at) } == unit)
+    });
+    *IS_HERE
+}
+
+/// `None` in the second process. `number` gives the descriptor that a place names.
+pub fn start_elsewhere(spec: &Spec, number: impl Fn(&Text) -> Option<i32>) -> Option<Result<Started>> {
+    if is_here() {
+        static WATCHING: Once = Once::new();
+        WATCHING.call_once(|| drop(std::thread::Builder::new().spawn(watch_starter)));
+        return None;
+    }
+    Some(spec.validate().and_then(|()| portable::check_spec(spec, true)).and_then(|()| delegate(spec.clone(), &number)))
+}
+
+/// A job that nobody was told of is ended.
+fn watch_starter() {
+    if let Some(starter) = me::parent().and_then(|starter| Process::pin(starter).ok()) {
+        starter.pidfd().iter().for_each(|starter| _ = is_signalled(starter, INFINITE));
+    }
+    // Its threads may be yet to start.
+    while !HAS_ANSWERED.load(Ordering::SeqCst) {
+        task::stop_all();
+        std::thread::sleep(std::time::Duration::from_millis(100));
+    }
+}
+
+/// In the second process: lets the first one go, which waits for the end of our stdout, and stays for the job.
+pub fn stay() {
+    HAS_ANSWERED.store(true, Ordering::SeqCst);
+    me::leave_directory();
+    if let Some(stdout) = fd::inherited(1) {
+        // SAFETY: nothing owns a standard handle, and nothing can find this one any more.
+        unsafe {
+            SetStdHandle(STD_OUTPUT_HANDLE, std::ptr::null_mut());
+            CloseHandle(stdout);
+        }
+    }
+    task::await_all();
+}
+
+fn delegate(mut spec: Spec, number: &dyn Fn(&Text) -> Option<i32>) -> Result<Started> {
+    let mut handles: Vec<OwnedHandle> = Vec::new();
+    let mut pass = |file: io::Result<std::fs::File>| {
+        handles.push(duplicate(raw(&file?), true)?);
+        io::Result::Ok(fd::number(&handles[handles.len() - 1]))
+    };
+    // Held, so that its pid is still the parent's when the second process opens it.
+    let parent = me::parent().and_then(|parent| Process::pin(parent).ok());
+    for owner in &mut spec.owner {
+        *owner = match *owner {
+            Owner::Parent => parent.as_ref().map_or(Owner::None, |parent| Owner::Pid(parent.pid())),
+            Owner::Fd(lease @ (..=0 | 3..)) => Owner::Fd(
+                pass(fd::copy_inherited(lease)).context(Code::BadOwner, || format!("cannot use --owner {owner}"))?,
+            ),
+            other => other,
+        };
+    }
+    if spec.owner.iter().any(|owner| *owner != Owner::None) {
+        spec.owner.retain(|owner| *owner != Owner::None);
+    }
+    for place in spec.report.iter_mut().chain(&mut spec.events) {
+        if let Some(outlet) = number(place) {
+            let passed = pass(fd::copy_inherited(outlet)).context(Code::BadPath, || format!("cannot open {place}"))?;
+            *place = Owner::Fd(passed).to_string().into();
+        }
+    }
+    let answer = || {
+        let (input, (mut answers, output)) = (host::memory_file(&json_line(&spec.fields()))?, fd::pipe()?);
+        let name = portable::arguments().next().unwrap_or_default();
+        let line = join([&*name].into_iter().chain(["start", "--json", "--spec", "-"].map(OsStr::new)));
+        let setting = Setting {
+            stdio: [Some(raw(&input)), Some(raw(&output)), None],
+            handles: &handles,
+            title: Some(TITLE),
+            flags: CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP,
+            ..Setting::default()
+        };
+        create(&Invocation { program: std::env::current_exe()?, line }, &setting)?;
+        drop(output);
+        let mut answer = Vec::new();
+        answers.read_to_end(&mut answer).map(|_| answer)
+    };
+    let answer = answer().system("cannot start the keeper")?;
+    let mut answer: serde_json::Value = serde_json::from_slice(&answer).unwrap_or_default();
+    let killed = |_| Error::new(Code::Crashed, "the keeper was killed while the job was starting");
+    match answer.get_mut("error") {
+        Some(error) => Err(serde_json::from_value(error.take()).map_err(killed)?),
+        None => serde_json::from_value(answer).map_err(killed),
+    }
+}

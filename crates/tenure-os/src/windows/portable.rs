@@ -1,0 +1,137 @@
+//! Windows' way with what is plain on Unix, and what it refuses.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::windows::ffi::OsStringExt;
+pub use std::os::windows::io::{BorrowedHandle as BorrowedFd, OwnedHandle as OwnedFd};
+use std::path::{Component, Path, PathBuf, Prefix};
+use std::process::Command;
+
+use tenure_proto::{Code, Error, Pid, Result, Signal, Spare, Spec};
+use windows_sys::Win32::UI::Shell::GetUserProfileDirectoryW;
+
+pub use super::absent::{UnixListener, UnixStream};
+pub use super::dir::{is_locked, try_lock};
+pub use super::elsewhere::start_elsewhere;
+pub use super::handle::AsFd;
+use super::handle::check;
+use super::task::{self, OWN};
+use super::{Bell, Ear, acl, children, fd};
+
+/// Guard, keeper and service are threads, and the kernel ends a job whose keeper dies.
+pub const FORKS: bool = false;
+
+/// `std` cannot set a command's first word, so the name comes in the second.
+const CALLED_BY: &str = "--called-by=";
+
+pub fn needs_unix(what: &str) -> Result<()> {
+    Err(Error::new(Code::Unsupported, format!("{what} is not supported on Windows")))
+}
+
+/// Refuses a job that cannot be held as it asks.
+pub fn check_spec(spec: &Spec, is_background: bool) -> Result<()> {
+    let asks = [
+        (spec.service.pty, "--pty"),
+        (spec.service.takes_input(), "--stdin pipe"),
+        (spec.keeps() && !is_background, "--leftovers keep, other than with `start`,"),
+        (spec.spare.iter().any(|rule| *rule != Spare::Sessions), "--spare by name"),
+        (
+            !matches!(spec.stop_signal, None | Some(Signal::TERM | Signal::INT | Signal::KILL)),
+            "a --stop-signal other than TERM, INT and KILL",
+        ),
+    ];
+    asks.into_iter().find(|(is_asked, _)| *is_asked).map_or(Ok(()), |(_, what)| needs_unix(what))
+}
+
+/// What stands in for a fork. The flag is for the members of the job that it holds.
+pub fn thread(may_break_away: bool, work: impl FnOnce() + Send + 'static) -> io::Result<Pid> {
+    task::start(None, may_break_away, || {
+        work();
+        0
+    })
+}
+
+/// The other half of a bell, for another [`thread`].
+pub fn ear(bell: &Bell) -> io::Result<Ear> {
+    Ok(bell.ear())
+}
+
+/// KILLs all members at once, so that none can outrun a round.
+pub fn kill_all() {
+    children::job().iter().for_each(|job| job.kill_all());
+}
+
+/// Writes to the file that [`fork_apart`](crate::me::fork_apart) gave this work.
+pub fn answer(bytes: &[u8]) -> io::Result<()> {
+    OWN.with_borrow(|own| own.stdout.as_ref().ok_or(io::ErrorKind::NotFound)?.write_all(bytes))
+}
+
+/// Has the program find `name` first among its [`arguments`]. The `tenure` binary does not look.
+pub fn call_by(command: &mut Command, name: &str) {
+    if name != "tenure" {
+        command.arg(format!("{CALLED_BY}{name}"));
+    }
+}
+
+pub fn arguments() -> impl Iterator<Item = OsString> {
+    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    if let Some(name) = arguments.get(1).and_then(|word| word.to_str()?.strip_prefix(CALLED_BY).map(OsString::from)) {
+        arguments.splice(..2, [name]);
+    }
+    arguments.into_iter()
+}
+
+/// In the user's profile, which is asked of the system: MCP clients strip variables.
+pub fn state_directories() -> Vec<PathBuf> {
+    let mut path = [0; 1024];
+    let mut length = path.len() as u32;
+    // SAFETY: the length is the buffer's.
+    let asked =
+        acl::with_token(|token| check(unsafe { GetUserProfileDirectoryW(token, path.as_mut_ptr(), &mut length) }));
+    let profile = asked.ok().and_then(|()| path.split(|&unit| unit == 0).next()).map(OsString::from_wide);
+    vec![profile.map_or_else(std::env::temp_dir, |profile| Path::new(&profile).join(r"AppData\Local")).join("tenure")]
+}
+
+/// The one spelling of an absolute path: the case and the long names that the disk has, as far as the path exists.
+pub fn spelling(path: PathBuf) -> PathBuf {
+    let resolve = |known: &Path| Some((known.canonicalize().ok()?, path.strip_prefix(known).ok()?));
+    let Some((known, missing)) = path.ancestors().find_map(resolve) else { return path };
+    // Few programs can work in a directory that begins with `\\?\`.
+    let plain = |part: Component<'_>| match part {
+        Component::Prefix(prefix) if let Prefix::VerbatimDisk(drive) = prefix.kind() => {
+            format!("{}:", char::from(drive)).into()
+        }
+        Component::Prefix(prefix) if let Prefix::VerbatimUNC(server, share) = prefix.kind() => {
+            [r"\".as_ref(), server, share].join(std::ffi::OsStr::new(r"\"))
+        }
+        _ => part.as_os_str().to_owned(),
+    };
+    known.components().chain(missing.components()).map(plain).collect()
+}
+
+/// Opens a file to read and write, making it if need be. It is as private as its directory.
+pub fn open_private(path: &Path) -> io::Result<File> {
+    File::options().create(true).truncate(false).read(true).write(true).open(path)
+}
+
+/// Shortens a file that is being added to.
+pub fn cut(mut file: &File, length: u64) -> io::Result<()> {
+    file.set_len(length).and_then(|()| file.seek(SeekFrom::Start(length))).map(drop)
+}
+
+/// Both in one write.
+pub fn write_pair(mut file: &File, first: &[u8], second: &[u8]) -> io::Result<usize> {
+    file.write(&[first, second].concat())
+}
+
+/// Reads what a pipe has, and never waits for more.
+pub fn without_blocking(pipe: &File) -> impl Read {
+    struct Pipe<'a>(&'a File);
+    impl Read for Pipe<'_> {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            fd::read_pipe(self.0, buffer)
+        }
+    }
+    Pipe(pipe)
+}

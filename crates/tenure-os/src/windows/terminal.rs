@@ -1,0 +1,15 @@
+//! The caller's console.
+
+use windows_sys::Win32::System::Console::{CONSOLE_SCREEN_BUFFER_INFO, GetConsoleScreenBufferInfo};
+
+pub use super::absent::terminal::*;
+use super::handle::{AsFd, check, raw};
+
+/// Columns and rows, if this is a console.
+pub fn size(fd: impl AsFd) -> Option<(u16, u16)> {
+    let mut info = CONSOLE_SCREEN_BUFFER_INFO::default();
+    // SAFETY: it only fills the structure in.
+    check(unsafe { GetConsoleScreenBufferInfo(raw(&fd), &mut info) }).ok()?;
+    let window = info.srWindow;
+    Some((window.Right.abs_diff(window.Left) + 1, window.Bottom.abs_diff(window.Top) + 1))
+}
