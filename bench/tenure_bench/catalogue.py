@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from . import ending, footprint, launch, node, output, python, serve, services, top, workspaces
+from . import ending, footprint, launch, node, output, python, serve, services, ssh, top, workspaces
 from .lab import Lab
 from .programs import WRAPPERS
 from .table import Row
@@ -36,4 +36,6 @@ MEASUREMENTS = {
     "serve-bytes": Measurement(serve.transfer, "input and output through the RPC server"),
     "serve-jobs": Measurement(serve.many, "many jobs on one connection, each with an open wait"),
     "serve-exit": Measurement(serve.shutdown, "from TERM until the RPC server exits, with a wait open on each job"),
+    "sshd": Measurement(ssh.commands, "commands on an open SSH connection", ("ssh", "sshd")),
+    "sshd-channels": Measurement(ssh.channels, "200 SSH channels at once, each with a daemon", ("ssh", "sshd")),
 }

@@ -10,6 +10,8 @@ PACKAGES = {
     "node": "nodejs",
     "pgrep": "procps",
     "ps": "procps",
+    "ssh": "openssh-client",
+    "sshd": "openssh-server",
     "timeout": "coreutils",
     "tini": "tini",
     "tmux": "tmux",

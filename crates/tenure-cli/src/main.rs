@@ -81,6 +81,9 @@ enum Command {
     /// Offer one workspace's jobs to an agent, over MCP
     #[cfg(feature = "mcp")]
     Mcp(commands::mcp::Args),
+    /// Be an SSH server in which no command can leak or hang
+    #[cfg(feature = "sshd")]
+    Sshd(commands::sshd::Args),
     /// Recover crashed jobs, and forget old ones
     Gc(gc::Args),
     /// Try what this machine guarantees
@@ -122,6 +125,8 @@ impl Command {
             Self::Serve(args) => args.run(),
             #[cfg(feature = "mcp")]
             Self::Mcp(args) => args.run(),
+            #[cfg(feature = "sshd")]
+            Self::Sshd(args) => args.run(),
             Self::Gc(args) => args.run(),
             Self::Doctor(args) => args.run(),
             Self::Completions(args) => args.run(),

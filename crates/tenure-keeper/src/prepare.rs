@@ -56,6 +56,8 @@ pub struct Options {
     /// The state directory, where it is not the usual one.
     pub home: Option<PathBuf>,
     pub stdio: Stdio,
+    /// The caller's stdin becomes the command's controlling terminal. The caller carries its bytes.
+    pub takes_terminal: bool,
 }
 
 /// What only the keeper needs.
@@ -150,6 +152,7 @@ impl Prepared {
         owners.chain(outlets).for_each(descriptor::withhold);
 
         let mut stdio = options.stdio;
+        stdio.is_terminal |= options.takes_terminal;
         let (relay, pump) = pumps(&spec, mode, &mut stdio).system("cannot make the command's pipes")?;
         // By the time of a restart, the keeper has left the directory.
         let directory = (spec.cwd.is_some() || (mode.is_background() && header.directory.as_path().is_dir()))

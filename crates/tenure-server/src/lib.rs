@@ -4,3 +4,5 @@
 pub mod mcp;
 #[cfg(feature = "rpc")]
 pub mod rpc;
+#[cfg(feature = "sshd")]
+pub mod sshd;

@@ -90,6 +90,18 @@ impl Store {
         published.inspect_err(|_| drop(self.dir.remove(&draft))).map(|()| file)
     }
 
+    /// The path of a private file, and whether this call made it. Of several at once, one does.
+    pub fn write_once(&self, directory: &str, name: &str, make: fn() -> Result<Vec<u8>>) -> Result<(PathBuf, bool)> {
+        let _turn = self.turn(directory, Duration::from_secs(10))?;
+        let is_new = !self.checked(self.published(directory))?.iter().any(|other| other == name);
+        if is_new {
+            // A writer that was killed leaves its draft.
+            let _ = self.dir.remove(&format!("{directory}/.{name}"));
+            self.checked(self.publish(directory, name, &make()?).and_then(|file| file.sync_all()))?;
+        }
+        Ok((self.path.join(directory).join(name), is_new))
+    }
+
     /// The names that have been published in a directory.
     pub(crate) fn published(&self, directory: &str) -> io::Result<Vec<String>> {
         Ok(self.dir.list(directory)?.into_iter().filter(|name| !name.starts_with('.')).collect())

@@ -7,6 +7,7 @@
 //! fifo/ID.socket   its terminal or stdin, if it has one
 //! logs/ID.N    its log, in segments
 //! barriers/X   a stop in progress
+//! sshd/host_key    the key of `tenure sshd`
 //! ```
 
 mod barrier;

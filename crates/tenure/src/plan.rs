@@ -34,6 +34,8 @@ pub(crate) struct Plan {
     pub new_session: Option<bool>,
     pub outlives_host: bool,
     pub output_limit: usize,
+    /// Has the last say on how the helper of a spawned job is executed.
+    pub prepare_helper: fn(&mut std::process::Command),
     /// The first value that made no sense. Builder methods cannot fail, so starting does.
     pub mistake: Option<Error>,
 }
@@ -62,6 +64,7 @@ impl Plan {
             new_session: None,
             outlives_host: false,
             output_limit: crate::Output::DEFAULT_LIMIT,
+            prepare_helper: |_| {},
             mistake: None,
         }
     }

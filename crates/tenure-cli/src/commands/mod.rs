@@ -17,6 +17,8 @@ pub mod screen;
 pub mod send;
 pub mod serve;
 pub mod signal;
+#[cfg(feature = "sshd")]
+pub mod sshd;
 pub mod start;
 pub mod stop;
 pub mod sweep;

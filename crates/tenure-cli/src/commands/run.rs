@@ -16,6 +16,9 @@ pub struct Args {
     // For libraries: a start that fails is told only to --events, since stderr is the command's.
     #[arg(long, hide = true)]
     quiet: bool,
+    // For sshd: stdin is a new terminal, which becomes the command's controlling one.
+    #[arg(long, hide = true)]
+    take_terminal: bool,
     /// Give the command a terminal of its own
     #[arg(long)]
     pty: bool,
@@ -43,7 +46,7 @@ impl Args {
     }
 
     pub fn run(self) -> Result<u8> {
-        let options = Options { cleanup: self.cleanup, ..Options::default() };
+        let options = Options { cleanup: self.cleanup, takes_terminal: self.take_terminal, ..Options::default() };
         let (quiet, spec) = (self.quiet, self.spec()?);
         let run = if spec.service.pty { tenure_service::run_on_pty } else { tenure_keeper::front::run };
         let mut ending = run(spec, options);

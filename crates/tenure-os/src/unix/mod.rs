@@ -9,6 +9,7 @@ mod endpoint;
 pub mod fd;
 pub mod host;
 pub(crate) mod launch;
+pub mod login;
 pub mod me;
 mod poll;
 pub mod portable;

@@ -54,6 +54,7 @@ impl Spawning {
         }
         helper::give_spec(command.args(["run", "--quiet"]), spec, tie.as_ref().map(AsFd::as_fd))?;
         connect(&mut command, plan, defaults).system("cannot copy a descriptor")?;
+        (plan.prepare_helper)(&mut command);
 
         let name = Name::of(&command);
         let mut child = command.spawn().map_err(|cause| name.unavailable(&cause))?;

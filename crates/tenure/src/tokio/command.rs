@@ -40,6 +40,13 @@ impl Command {
         self.spawn_with([Stdio::null(), Stdio::piped(), Stdio::piped()]).await?.wait_with_output().await
     }
 
+    /// For tenure's own servers. Not public API.
+    #[doc(hidden)]
+    pub fn prepare_helper(&mut self, prepare: fn(&mut std::process::Command)) -> &mut Self {
+        self.plan.prepare_helper = prepare;
+        self
+    }
+
     async fn spawn_with(&self, defaults: [Stdio; 3]) -> Result<Job> {
         const FAILURE: &str = "cannot watch the command's pipes";
         let (mut spawning, (stdin, stdout, stderr)) = Spawning::begin(&self.plan, defaults)?;

@@ -1,0 +1,86 @@
+//! A connection's life: a bounded handshake, then channels, then a bounded goodbye.
+
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use russh::keys::Algorithm;
+use russh::server::{Config, start_stream};
+use russh::{Disconnect, MethodKind, Preferred, SshId};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::{oneshot, watch};
+use tokio::time::sleep;
+
+use super::handler::Client;
+use super::{HostKey, Server, input};
+
+const MAX_HANDSHAKE: Duration = Duration::from_secs(60);
+/// How many keepalives in a row may go unanswered.
+const MISSES: u32 = 3;
+/// The time for each step of a goodbye.
+pub const FAREWELL: Duration = Duration::from_secs(1);
+
+pub fn config(host_key: &HostKey, keepalive: Duration) -> Config {
+    Config {
+        server_id: SshId::Standard("SSH-2.0-tenure".into()),
+        methods: [MethodKind::PublicKey].as_slice().into(),
+        // Keys cannot be guessed, and clients try several.
+        auth_rejection_time: Duration::ZERO,
+        keys: vec![host_key.key.clone()],
+        preferred: Preferred {
+            key: Preferred::DEFAULT.key.iter().filter(|algorithm| !uses_sha1(algorithm)).cloned().collect(),
+            ..Preferred::DEFAULT
+        },
+        window_size: input::WINDOW,
+        keepalive_interval: Some(keepalive),
+        keepalive_max: MISSES as usize,
+        // Keepalives pause while a write is blocked. This covers that.
+        inactivity_timeout: Some(keepalive * (MISSES + 1)),
+        ..Config::default()
+    }
+}
+
+pub fn uses_sha1(algorithm: &Algorithm) -> bool {
+    *algorithm == Algorithm::Rsa { hash: None }
+}
+
+/// `ends` are the client's address and ours. `evicted` ends a handshake, and is dropped once the client has logged in.
+///
+/// When this returns, every channel has been told to end its job.
+pub async fn serve(
+    server: Arc<Server>,
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    ends: Option<[SocketAddr; 2]>,
+    evicted: impl Future,
+) {
+    let running = watch::Sender::new(());
+    let (welcome, welcomed) = oneshot::channel();
+    let client = Client::new(server.clone(), ends, running.clone(), welcome);
+    let mut session = pin!(async {
+        if let Ok((_, session)) = start_stream(server.config.clone(), stream, client).await {
+            let _ = session.await;
+        }
+    });
+    let handle = tokio::select! {
+        Ok(handle) = welcomed => handle,
+        () = &mut session => return,
+        () = sleep(MAX_HANDSHAKE.min(server.options.keepalive * (MISSES + 1))) => return,
+        () = server.signalled() => return,
+        _ = evicted => return,
+    };
+    let goodbye = async {
+        server.signalled().await;
+        if !running.is_closed() {
+            running.closed().await;
+            // `ssh` forgets its command's status and last output if the server hangs up first.
+            sleep(FAREWELL).await;
+        }
+        let notice = handle.disconnect(Disconnect::ByApplication, "the server is stopping".into(), String::new());
+        let _ = tokio::join!(tokio::time::timeout(FAREWELL, notice), sleep(FAREWELL));
+    };
+    tokio::select! {
+        () = session => {}
+        () = goodbye => {}
+    }
+}

@@ -1,0 +1,117 @@
+//! From the client to a command's stdin.
+//!
+//! russh renews a channel's window as data arrives, read or not, and all that it lets us choose is the size of the next
+//! windows on the whole connection. Not reading the socket would hold up the other channels, and the very messages that let
+//! the command's output flow. So input is queued, and a long queue gets small windows, seldom.
+
+use std::collections::VecDeque;
+use std::io::ErrorKind;
+use std::time::Duration;
+
+use tenure_os::pty::Pty;
+use tokio::net::unix::pipe::Sender;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+
+pub const WINDOW: u32 = 2 << 20;
+/// Each of these in the queue, past the first, halves the window.
+const STEP: usize = 512 << 10;
+/// The least time between the windows of a channel that is behind.
+const PACE: Duration = Duration::from_millis(10);
+/// It takes a client that ignores windows to get here, or days of input that nothing reads.
+pub const MAX_BACKLOG: usize = 32 << 20;
+
+pub fn window_for(backlog: usize) -> u32 {
+    // russh would never renew a window of one byte.
+    WINDOW.unbounded_shr((backlog / STEP).saturating_sub(1) as u32).max(2)
+}
+
+#[derive(Default)]
+struct Queue {
+    bytes: VecDeque<u8>,
+    is_ended: bool,
+    has_overflowed: bool,
+    /// Nothing will ever read it.
+    is_abandoned: bool,
+}
+
+/// The connection's end.
+pub struct Input {
+    queue: watch::Sender<Queue>,
+    is_granting: bool,
+    granted_at: Instant,
+}
+
+/// The job's end.
+pub struct Feeder(watch::Sender<Queue>);
+
+pub fn queue() -> (Input, Feeder) {
+    let queue = watch::Sender::default();
+    (Input { queue: queue.clone(), is_granting: false, granted_at: Instant::now() }, Feeder(queue))
+}
+
+impl Input {
+    pub fn backlog(&self) -> usize {
+        self.queue.borrow().bytes.len()
+    }
+
+    pub fn end(&self) {
+        self.queue.send_modify(|queue| queue.is_ended = true);
+    }
+
+    /// A new window will go out when the next [`take_in`](Self::take_in) returns.
+    pub fn note_grant(&mut self) {
+        self.is_granting = true;
+    }
+
+    pub async fn take_in(&mut self, data: &[u8]) {
+        self.queue.send_modify(|queue| {
+            if queue.bytes.len() + data.len() > MAX_BACKLOG {
+                *queue = Queue { has_overflowed: true, is_abandoned: true, ..Queue::default() };
+            } else if !queue.is_ended && !queue.is_abandoned {
+                queue.bytes.extend(data);
+            }
+        });
+        if std::mem::take(&mut self.is_granting) {
+            if self.backlog() > STEP || self.queue.borrow().is_abandoned {
+                sleep_until(self.granted_at + PACE).await;
+            }
+            self.granted_at = Instant::now();
+        }
+    }
+}
+
+impl Feeder {
+    /// Returns if input has been lost.
+    pub async fn overflowed(&self) {
+        let _ = self.0.subscribe().wait_for(|queue| queue.has_overflowed).await;
+    }
+
+    /// Returns when the input has ended, or the command has closed its stdin.
+    pub async fn feed(&self, stdin: Sender, mut terminal: Option<&Pty>) {
+        let (mut changes, mut last) = (self.0.subscribe(), None);
+        while changes.wait_for(|queue| queue.is_ended || !queue.bytes.is_empty()).await.is_ok() {
+            if self.0.borrow().bytes.is_empty() {
+                // A terminal cannot be closed in one direction, so the end is typed.
+                let Some(terminal) = terminal.take() else { break };
+                self.0.send_modify(|queue| queue.bytes.extend(terminal.end_of_file(last)));
+            }
+            match stdin.writable().await.and_then(|()| stdin.try_write(self.0.borrow().bytes.as_slices().0)) {
+                Ok(length) => self.0.send_modify(|queue| last = queue.bytes.drain(..length).next_back()),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Err(_) => break,
+            }
+        }
+        self.abandon();
+    }
+
+    fn abandon(&self) {
+        self.0.send_modify(|queue| (queue.bytes, queue.is_abandoned) = (VecDeque::new(), true));
+    }
+}
+
+impl Drop for Feeder {
+    fn drop(&mut self) {
+        self.abandon();
+    }
+}

@@ -1,0 +1,164 @@
+//! `tenure sshd`: an SSH server in which each channel is one job. `docs/sshd.md` is its manual.
+//!
+//! One thread runs a task for each connection and each channel. A job is held by the library's lease, so it also ends when
+//! this server is killed.
+
+mod authorized;
+mod channel;
+mod connection;
+mod handler;
+mod host_key;
+mod input;
+mod launch;
+mod output;
+mod stdio;
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+pub use host_key::HostKey;
+use tenure::ops;
+use tenure_os::Caught;
+use tenure_os::login;
+use tenure_proto::{Code, Context, Result, Signal, Text};
+use tokio::net::TcpListener;
+use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::task::JoinSet;
+
+const MAX_HANDSHAKES: usize = 256;
+const MAX_CONNECTIONS: usize = 256;
+const MAX_CHANNELS: u32 = 1024;
+
+pub struct Options {
+    pub workspace: Text,
+    pub authorized_keys: Text,
+    pub timeout: Option<Duration>,
+    pub grace: Option<Duration>,
+    pub keeps_leftovers: bool,
+    pub keepalive: Duration,
+    /// Patterns for the names of variables that a client may set, besides the usual ones.
+    pub accept_env: Vec<String>,
+    pub sftp_server: Option<Text>,
+    pub prefix: Vec<Text>,
+    /// Tells the server's user of a problem. Clients are never told why they were refused.
+    pub complain: fn(&str),
+}
+
+/// What connections share.
+pub struct Server {
+    options: Options,
+    launcher: launch::Launcher,
+    keys: authorized::Source,
+    config: Arc<russh::server::Config>,
+    is_signalled: watch::Sender<bool>,
+    connections: Arc<Semaphore>,
+    channels: Arc<Semaphore>,
+    /// Jobs that have outlived their channel: they were kept, or were not proved to have ended.
+    unfinished: Mutex<Vec<ops::Record>>,
+}
+
+impl Server {
+    /// Checks all that can be checked before a client comes. There can be one in a process.
+    pub fn new(options: Options, host_key: &HostKey) -> Result<Arc<Self>> {
+        let server = Arc::new(Self {
+            launcher: launch::Launcher::new(&options)?,
+            keys: authorized::Source::open(&options.authorized_keys)?,
+            config: Arc::new(connection::config(host_key, options.keepalive)),
+            options,
+            is_signalled: watch::Sender::new(false),
+            connections: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
+            channels: Arc::new(Semaphore::new(MAX_CHANNELS as usize)),
+            unfinished: Mutex::default(),
+        });
+        // A channel takes about eight.
+        login::raise_descriptor_limit();
+        let caught = Caught::new(&[Signal::TERM, Signal::INT, Signal::HUP]).system("cannot receive signals")?;
+        let is_signalled = server.is_signalled.clone();
+        let listen = move || {
+            caught.wait();
+            is_signalled.send_replace(true);
+        };
+        std::thread::Builder::new().spawn(listen).system("cannot start a thread")?;
+        Ok(server)
+    }
+
+    /// Serves one client on stdin and stdout. Gives whether every job was proved to have ended.
+    pub fn serve_stdio(self: &Arc<Self>) -> Result<bool> {
+        self.run(async {
+            let (stream, flushed) = stdio::open()?;
+            connection::serve(self.clone(), stream, None, std::future::pending::<()>()).await;
+            let _ = tokio::time::timeout(connection::FAREWELL, flushed).await;
+            Ok(())
+        })
+    }
+
+    /// Serves clients until a signal comes. Gives whether every job was proved to have ended.
+    pub fn serve_tcp(self: &Arc<Self>, address: SocketAddr, announce: impl FnOnce(SocketAddr)) -> Result<bool> {
+        self.run(async {
+            let what = || format!("cannot listen on {address}");
+            let listener = TcpListener::bind(address).await.context(Code::System, what)?;
+            announce(listener.local_addr().context(Code::System, what)?);
+            self.accept(listener).await.join_all().await;
+            Ok(())
+        })
+    }
+
+    /// Gives the connections that are open when a signal comes.
+    async fn accept(self: &Arc<Self>, listener: TcpListener) -> JoinSet<()> {
+        // Dropping one of these ends its handshake. The oldest gives way, so idle sockets cannot lock anyone out.
+        let (mut handshakes, mut connections) = (VecDeque::<oneshot::Sender<()>>::new(), JoinSet::new());
+        loop {
+            let accepted = tokio::select! {
+                biased;
+                () = self.signalled() => return connections,
+                Some(_) = connections.join_next() => continue,
+                accepted = listener.accept() => accepted,
+            };
+            handshakes.retain(|slot| !slot.is_closed());
+            if handshakes.len() >= MAX_HANDSHAKES || accepted.is_err() {
+                handshakes.pop_front();
+            }
+            let Ok((stream, peer)) = accepted else {
+                // Out of descriptors, most likely. The client stays in the queue.
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                continue;
+            };
+            let _ = stream.set_nodelay(true);
+            let ends = stream.local_addr().ok().map(|local| [peer, local]);
+            let (slot, evicted) = oneshot::channel();
+            handshakes.push_back(slot);
+            connections.spawn(connection::serve(self.clone(), stream, ends, evicted));
+        }
+    }
+
+    fn run(&self, serve: impl Future<Output = Result<()>>) -> Result<bool> {
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_all().build().system("cannot start the server")?;
+        runtime.block_on(async {
+            serve.await?;
+            // Each channel keeps its permit until its job has ended.
+            drop(self.channels.acquire_many(MAX_CHANNELS).await);
+            Result::<()>::Ok(())
+        })?;
+        let unfinished = self.unfinished.lock().expect("a panic aborts");
+        let left: Vec<_> = unfinished.iter().filter_map(ops::Record::reread).collect();
+        Ok(left.is_empty() || ops::stop_records(left, None).success())
+    }
+
+    async fn signalled(&self) {
+        let _ = self.is_signalled.subscribe().wait_for(|&is_signalled| is_signalled).await;
+    }
+
+    /// Has the job stopped when the server exits, unless it has ended by then.
+    fn remember(&self, job: &str) {
+        let mut unfinished = self.unfinished.lock().expect("a panic aborts");
+        // Only when it would grow, so that a long list is not read again for each job.
+        if unfinished.len() == unfinished.capacity() {
+            let has_ended = |record: ops::Record| record.final_report().is_some_and(|report| report.is_stopped());
+            unfinished.retain(|record| !record.reread().is_none_or(has_ended));
+        }
+        unfinished.extend(ops::find_job(&job.into(), None));
+    }
+}

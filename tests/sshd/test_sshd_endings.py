@@ -1,0 +1,196 @@
+"""Every way for a channel to end, and what the rest of its connection notices."""
+
+import asyncio
+import hashlib
+import os
+import resource
+import signal
+
+import asyncssh
+import pytest
+
+from support import Actor, Channel, named, until
+from support.ssh import Sshd, in_loop
+
+pytestmark = pytest.mark.needs("ssh")
+TREE = "actor daemon --detach; exec actor leader"
+
+
+def test_a_killed_client_ends_its_tree_and_no_other(box):
+    server, bystander = Sshd(box, "--grace 10m"), box.bystander()
+    client, other = server.spawn(TREE), server.spawn("exec actor neighbour --code 4")
+    daemon, leader, neighbour = Actor("daemon"), Actor("leader"), Actor("neighbour")
+    client.signal(signal.SIGKILL)
+    for actor in (daemon, leader):
+        actor.await_gone()
+        assert actor.signals == ["TERM"]
+    assert bystander.untouched and neighbour.untouched
+    neighbour.quit()
+    assert other.wait().code == 4
+
+
+@pytest.mark.root
+@pytest.mark.needs("ip")
+@pytest.mark.parametrize("command", [TREE, "actor daemon --detach; actor leader --detach; yes"], ids=["idle", "busy"])
+def test_a_silent_network_ends_the_tree(box, command):
+    server = Sshd(box, "--keepalive 500ms --grace 10m")
+    with open(os.devnull, "w") as null:
+        client = server.spawn(command, stdout=null.fileno())
+    actors = Actor("daemon"), Actor("leader")
+    box.run("ip link set lo down", as_root=True)
+    for actor in actors:
+        actor.await_gone()
+        assert actor.signals == ["TERM"]
+    assert client.running
+
+
+def test_a_quiet_client_that_answers_is_kept(box):
+    assert Sshd(box, "--keepalive 500ms").run("sleep 3; echo still").out == "still\n"
+
+
+@in_loop
+async def test_a_channel_closed_during_teardown_leaves_the_connection_usable(box):
+    server = Sshd(box, "--grace 10m")
+    async with server.connect() as connection:
+        process = await connection.create_process("actor deaf --detach --deaf; exit 3")
+        deaf = Actor("deaf")
+        deaf.await_event("TERM")
+        process.close()
+        await process.wait_closed()
+        assert (await connection.run("echo during")).stdout == "during\n"
+        assert deaf.signals == ["TERM"]
+        deaf.quit()
+        server.await_idle()
+        assert (await connection.run("echo after")).stdout == "after\n"
+
+
+@in_loop
+async def test_a_closed_channel_hangs_up_a_terminal_and_lets_cleanup_write(box):
+    server = Sshd(box, "--grace 10m")
+    script = "trap 'seq 100000 && echo {0} > {0}; exit' {0}; echo up; while sleep 0.05; do :; done"
+    async with server.connect() as connection:
+        for name, term in (("TERM", None), ("HUP", "xterm")):
+            process = await connection.create_process(script.format(name), term_type=term)
+            await process.stdout.readline()
+            process.close()
+            assert box.await_file(name) == f"{name}\n"
+        server.await_idle()
+
+
+@in_loop
+async def test_term_to_the_server_tells_every_open_channel(box):
+    server = Sshd(box, "--grace 10m")
+    client = server.spawn("trap 'echo bye; exit 9' TERM; actor other --detach; sleep 120 & wait")
+    async with server.connect() as connection:
+        process = await connection.create_process(TREE)
+        stalled = await connection.create_process("yes", window=1000)
+        await stalled.stdout.readline()
+        actors = [Actor(name) for name in ("daemon", "leader", "other")]
+        with server.socket() as handshake:
+            handshake.recv(100)
+            server.process.signal(signal.SIGTERM)
+            assert (await process.wait()).exit_signal[0] == "TERM"
+            await connection.wait_closed()
+    assert stalled.exit_signal[0] == "TERM"
+    assert (server.process.wait().code, server.process.err) == (0, "")
+    assert [(actor.signals, actor.alive) for actor in actors] == [(["TERM"], False)] * 3
+    assert (client.wait().code, client.out) == (9, "bye\n")
+    box.await_empty()
+
+
+def test_kill_to_the_server_still_ends_every_tree(box):
+    server = Sshd(box, "--grace 10m --leftovers keep")
+    assert server.run("actor kept --detach").code == 0
+    server.spawn(TREE)
+    server.spawn("actor on-pty --detach; sleep 120", flags="-tt", stdin=Channel.of("pipe", to_program=True))
+    actors = [Actor(name) for name in ("kept", "daemon", "leader", "on-pty")]
+    server.process.signal(signal.SIGKILL)
+    box.await_empty()
+    assert [actor.signals for actor in actors] == [["TERM"]] * 4
+
+
+def test_stopping_the_workspace_ends_the_channels_and_not_the_server(box):
+    server = Sshd(box, "--grace 10m")
+    client = server.spawn("trap 'exit 9' TERM; actor daemon --detach; sleep 120 & wait")
+    Actor("daemon")
+    assert box.json("stop -w ws")["outcome"] == "empty"
+    assert client.wait().code == 9
+    assert server.run("echo again").out == "again\n"
+
+
+def test_kept_leftovers_outlive_the_connection_and_end_with_the_server(box):
+    server = Sshd(box, "--leftovers keep --grace 10m")
+    result = server.run("actor kept --detach --slow 200; echo hi; exit 7")
+    assert (result.code, result.out) == (7, "hi\n")
+    assert server.run("actor on-pty --detach", flags="-tt").code == 0
+    kept, on_pty = Actor("kept"), Actor("on-pty")
+    kept.speak()
+    kept.await_event("wrote")
+    assert kept.untouched and on_pty.untouched
+    assert [job["state"] for job in box.jobs("-w ws").values()] == ["kept", "kept"]
+    assert server.process.terminate().code == 0
+    assert (kept.signals, kept.alive, on_pty.alive) == (["TERM"], False, False)
+
+
+@in_loop
+async def test_a_stranger_who_holds_the_output_cannot_hold_the_channel(box):
+    async with Sshd(box).connect() as connection:
+        process = await connection.create_process("echo hi; exec actor leader --code 7")
+        leader = Actor("leader")
+        with open(f"/proc/{leader.pid}/fd/1", "w"):
+            leader.quit()
+            result = await process.wait()
+    assert (result.exit_status, result.stdout) == (7, "hi\n")
+
+
+@in_loop
+async def test_a_reader_that_stalls_gets_its_status_and_later_all_its_output(box):
+    server = Sshd(box)
+    async with server.connect() as connection:
+        before = server.peak_mib
+        await connection.create_process("yes", window=1000)
+        slow = await connection.create_process("seq 10000; exit 7", window=1000)
+        while slow.exit_status is None:
+            assert (await connection.run("echo next; sleep 0.2")).stdout == "next\n"
+        assert (slow.exit_status, slow.is_closing()) == (7, False)
+        assert (await slow.wait()).stdout.split() == [str(n) for n in range(1, 10001)]
+        assert server.peak_mib - before < 16
+
+
+@in_loop
+async def test_input_that_is_not_read_waits_at_the_client_and_holds_up_no_other_channel(box):
+    server, data = Sshd(box), os.urandom(1 << 20) * 40
+    async with server.connect() as connection:
+        await connection.run("true")
+        before = server.peak_mib
+        stalled = await connection.create_process("actor gate; sha256sum", encoding=None)
+        stalled.stdin.write(data)
+        stalled.stdin.write_eof()
+        for _ in range(10):
+            assert (await connection.run("sleep 0.1; wc -c", input="x" * 100000)).stdout == "100000\n"
+        assert stalled.channel.get_write_buffer_size() > 24 << 20
+        Actor("gate").quit()
+        assert (await stalled.wait()).stdout.split()[0].decode() == hashlib.sha256(data).hexdigest()
+        assert server.peak_mib - before < 32
+
+
+@in_loop
+async def test_channels_up_to_the_limit_leave_nothing_behind(box):
+    def usual_limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+
+    server = Sshd(box, "--grace 10m", before_exec=usual_limit)
+    before = server.descriptors
+    async with server.connect() as connection:
+        command = "setsid sleep 120 & echo up; read line; echo $line"
+        processes = await asyncio.gather(*(connection.create_process(command) for _ in range(256)))
+        assert {await process.stdout.readline() for process in processes} == {"up\n"}
+        with pytest.raises(asyncssh.ChannelOpenError) as refusal:
+            await connection.run("true")
+        assert refusal.value.code == asyncssh.OPEN_RESOURCE_SHORTAGE
+        answers = await asyncio.gather(*(process.communicate(f"{n}\n") for n, process in enumerate(processes[:128])))
+        assert answers == [(f"{n}\n", "") for n in range(128)]
+        assert (await connection.run("echo room")).stdout == "room\n"
+    server.await_idle()
+    assert not named("sleep")
+    until(lambda: server.descriptors == before, "the server to close what the channels used")
