@@ -98,22 +98,25 @@ fn table(directory: &str) -> io::Result<Vec<Listener>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         Err(error) => return Err(error),
     }
-    Ok(String::from_utf8_lossy(&table).lines().filter_map(parse).collect())
+    Ok(String::from_utf8_lossy(&table).lines().filter_map(Listener::from_table).collect())
 }
 
-fn parse(line: &str) -> Option<Listener> {
-    const LISTEN: &str = "0A";
-    let fields: Vec<&str> = line.split_ascii_whitespace().take(10).collect();
-    let [_, local, _, LISTEN, _, _, _, _, _, inode] = fields[..] else { return None };
-    let (host, port) = local.split_once(':')?;
-    // The address is printed as 32-bit words in the machine's byte order.
-    let word = |at: usize| Some(u32::from_str_radix(host.get(at * 8..at * 8 + 8)?, 16).ok()?.to_ne_bytes());
-    let host = match host.len() {
-        8 => IpAddr::from(Ipv4Addr::from(word(0)?)),
-        _ => Ipv6Addr::from(<[u8; 16]>::try_from([word(0)?, word(1)?, word(2)?, word(3)?].concat()).ok()?).into(),
-    };
-    let address = SocketAddr::new(host, u16::from_str_radix(port, 16).ok()?);
-    Some(Listener { address, inode: inode.parse().ok()?, is_v6_only: false })
+impl Listener {
+    /// From a line of `/proc/net/tcp` or `tcp6`.
+    pub fn from_table(line: &str) -> Option<Self> {
+        const LISTEN: &str = "0A";
+        let fields: Vec<&str> = line.split_ascii_whitespace().take(10).collect();
+        let [_, local, _, LISTEN, _, _, _, _, _, inode] = fields[..] else { return None };
+        let (host, port) = local.split_once(':')?;
+        // The address is printed as 32-bit words in the machine's byte order.
+        let word = |at: usize| Some(u32::from_str_radix(host.get(at * 8..at * 8 + 8)?, 16).ok()?.to_ne_bytes());
+        let host = match host.len() {
+            8 => IpAddr::from(Ipv4Addr::from(word(0)?)),
+            _ => Ipv6Addr::from(<[u8; 16]>::try_from([word(0)?, word(1)?, word(2)?, word(3)?].concat()).ok()?).into(),
+        };
+        let address = SocketAddr::new(host, u16::from_str_radix(port, 16).ok()?);
+        Some(Self { address, inode: inode.parse().ok()?, is_v6_only: false })
+    }
 }
 
 #[cfg(test)]

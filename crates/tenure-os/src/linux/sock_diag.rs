@@ -43,7 +43,7 @@ fn dump(socket: &OwnedFd, family: u8, found: &mut Vec<Listener>) -> io::Result<(
         while !rest.is_empty() {
             let (kind, body) = message(&mut rest).ok_or(io::ErrorKind::InvalidData)?;
             match kind {
-                BY_FAMILY => found.push(listener(body).ok_or(io::ErrorKind::InvalidData)?),
+                BY_FAMILY => found.push(Listener::from_netlink(body).ok_or(io::ErrorKind::InvalidData)?),
                 _ if i32::from(kind) == libc::NLMSG_DONE && bytes(body, 0) == Some([0; 4]) => return Ok(()),
                 _ => return Err(io::ErrorKind::Unsupported.into()),
             }
@@ -63,16 +63,19 @@ fn message<'a>(rest: &mut &'a [u8]) -> Option<(u16, &'a [u8])> {
     Some(message)
 }
 
-fn listener(body: &[u8]) -> Option<Listener> {
-    let host = match i32::from(*body.first()?) {
-        libc::AF_INET => IpAddr::from(bytes::<4>(body, 8)?),
-        _ => IpAddr::from(bytes::<16>(body, 8)?),
-    };
-    let (mut is_v6_only, mut at) = (false, REPLY);
-    while let Some(length) = bytes(body, at).map(u16::from_ne_bytes).filter(|&length| length >= 4) {
-        is_v6_only |= u16::from_ne_bytes(bytes(body, at + 2)?) == ATTRIBUTE_V6_ONLY && *body.get(at + 4)? != 0;
-        at += usize::from(length).next_multiple_of(4);
+impl Listener {
+    /// From an `inet_diag_msg` and its attributes.
+    pub fn from_netlink(body: &[u8]) -> Option<Self> {
+        let host = match i32::from(*body.first()?) {
+            libc::AF_INET => IpAddr::from(bytes::<4>(body, 8)?),
+            _ => IpAddr::from(bytes::<16>(body, 8)?),
+        };
+        let (mut is_v6_only, mut at) = (false, REPLY);
+        while let Some(length) = bytes(body, at).map(u16::from_ne_bytes).filter(|&length| length >= 4) {
+            is_v6_only |= u16::from_ne_bytes(bytes(body, at + 2)?) == ATTRIBUTE_V6_ONLY && *body.get(at + 4)? != 0;
+            at += usize::from(length).next_multiple_of(4);
+        }
+        let address = SocketAddr::new(host, u16::from_be_bytes(bytes(body, 4)?));
+        Some(Self { address, inode: u32::from_ne_bytes(bytes(body, 68)?).into(), is_v6_only })
     }
-    let address = SocketAddr::new(host, u16::from_be_bytes(bytes(body, 4)?));
-    Some(Listener { address, inode: u32::from_ne_bytes(bytes(body, 68)?).into(), is_v6_only })
 }

@@ -18,7 +18,7 @@ pub(crate) mod start;
 mod vigil;
 pub(crate) mod wait;
 mod watch;
-pub(crate) mod wire;
+pub mod wire;
 mod workspaces;
 
 use std::fs::File;
