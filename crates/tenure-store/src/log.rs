@@ -45,7 +45,8 @@ impl Frame {
         let [offset @ .., low, middle, high, stream] = header;
         let stream = *[Stream::Stdout, Stream::Stderr].get(usize::from(stream).checked_sub(1)?)?;
         let length = u32::from_le_bytes([low, middle, high, 0]) as usize;
-        Some(Self { offset: u64::from_le_bytes(offset), length, stream }).filter(|frame| frame.offset < 1 << 62)
+        let offset = u64::from_le_bytes(offset);
+        (offset < 1 << 62 && length > 0).then_some(Self { offset, length, stream })
     }
 
     fn end(&self) -> u64 {
@@ -290,6 +291,19 @@ mod tests {
         let (_home, mut writer, mut reader) = log(4096);
         writer.write(Stream::Stdout, "aé".as_bytes());
         assert_eq!([bytes(&reader.read(2)), bytes(&reader.read(2))], ["a".as_bytes(), "é".as_bytes()]);
+    }
+
+    #[test]
+    fn an_empty_frame_does_not_hide_what_follows_it() {
+        let (home, _, mut reader) = log(4096);
+        let frame = |offset, text: &str| {
+            [&Frame { offset, length: text.len(), stream: Stream::Stdout }.encode(), text.as_bytes()].concat()
+        };
+        std::fs::create_dir_all(home.path().join("logs")).unwrap();
+        std::fs::write(home.path().join("logs/job.0"), frame(5, "")).unwrap();
+        std::fs::write(home.path().join("logs/job.1"), frame(9, "after")).unwrap();
+        let output = reader.read(100);
+        assert_eq!((bytes(&output), output.dropped_bytes), (b"after".to_vec(), 9));
     }
 
     #[test]

@@ -50,7 +50,7 @@ impl Stat {
     }
 
     pub fn rss_bytes(&self) -> u64 {
-        self.rss_pages * rustix::param::page_size() as u64
+        self.rss_pages.saturating_mul(rustix::param::page_size() as u64)
     }
 
     /// Where the process's details are: a first thread that has exited no longer has them.
