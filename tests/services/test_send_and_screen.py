@@ -168,12 +168,14 @@ def test_run_pty_gives_output_and_status(box: Box) -> None:
     box.await_empty()
 
 
-# Not a shell with commands to run: it can lose the end of file between two prompts, as the manual says.
-@pytest.mark.parametrize(("command", "typed"), [("cat", "42"), ("bash --norc", ""), ("python3 -q", "")])
+@pytest.mark.parametrize(
+    ("command", "typed"),
+    [("cat", "42"), ("bash --norc", "echo $((6*7))\n"), ("python3 -q", "6*7\n"), ("bash --norc", "")],
+)
 def test_run_pty_passes_the_end_of_its_stdin_on(box: Box, command: str, typed: str) -> None:
     with box.write("typed", typed).open() as file:
         result = box.tenure(f"run --pty {command}", stdin=file.fileno())
-    assert {"cat": "42", "bash --norc": "exit", "python3 -q": ">>>"}[command] in result.out
+    assert ("42" if typed else "exit") in result.out
 
 
 def test_run_pty_ends_when_its_reader_leaves(box: Box) -> None:

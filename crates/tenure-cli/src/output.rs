@@ -1,11 +1,11 @@
 //! Printing: results to stdout, as JSON or for people, and complaints to stderr.
 
 use std::io::{self, Write};
-use std::time::Duration;
 
 use serde::Serialize;
-use tenure_os::{Sink, fd, me, now};
-use tenure_proto::{Error, Text, Versioned, json_line};
+pub use tenure::ops::front::complain;
+use tenure_os::me;
+use tenure_proto::{Error, Versioned, json_line};
 
 #[derive(Debug, Clone, Copy, clap::Args)]
 #[group(skip)]
@@ -46,17 +46,6 @@ pub fn print(bytes: &[u8]) {
             complain(&format!("cannot write to stdout: {error}"));
             me::exit(1)
         }
-    }
-}
-
-/// One line on stderr. A reader that has stalled does not get to hold up our exit.
-pub fn complain(message: &str) {
-    if let Ok(stderr) = fd::copy_inherited(2) {
-        let line = format!("tenure: {}\n", Text::from(message));
-        let _ = Sink::new(stderr).write_by(line.as_bytes(), now() + Duration::from_secs(1));
-    } else {
-        // There is no descriptor to spare.
-        let _ = writeln!(io::stderr(), "tenure: {}", Text::from(message));
     }
 }
 

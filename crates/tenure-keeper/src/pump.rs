@@ -2,13 +2,14 @@
 
 use std::fs::File;
 use std::io;
-use std::time::Duration;
 
 use tenure_os::portable::AsFd;
-use tenure_os::{Poll, Ready, Sink, Stdio, fd, now};
+use tenure_os::{Poll, Ready, Sink, Stdio, fd};
 use tenure_proto::record::Stream;
-use tenure_proto::{JobId, Moment, Spec};
+use tenure_proto::{JobId, Spec};
 use tenure_store::{LogWriter, Store};
+
+use crate::Silence;
 
 const PIPE_BYTES: usize = 64 << 10;
 /// For a job that has filled its pipe. Not for all, because a user's pipes share one allowance.
@@ -35,8 +36,7 @@ pub struct Pump {
     log: Option<LogWriter>,
     /// A keeper holds the relay's pipes from the start, and reads them only once the front has left.
     is_dormant: bool,
-    idle_timeout: Option<Duration>,
-    heard_at: Moment,
+    silence: Silence,
     pub truncated: bool,
 }
 
@@ -88,7 +88,7 @@ impl Flow {
 
 impl Pump {
     fn new(flows: Vec<Flow>, spec: &Spec) -> Self {
-        Self { flows, idle_timeout: spec.idle_timeout(), heard_at: now(), ..Self::default() }
+        Self { flows, silence: Silence::new(spec.idle_timeout()), ..Self::default() }
     }
 
     /// Gives the leader a pipe to the log for stdout and stderr, unless it has been given something else.
@@ -170,7 +170,7 @@ impl Pump {
                 poll.readable(&flow.source);
             }
         }
-        poll.until(self.idle_at());
+        poll.until(self.silence.deadline(self.is_stalled()));
     }
 
     /// Returns the streams whose reader has left.
@@ -181,7 +181,7 @@ impl Pump {
             let advanced = if sink_is(&|sink| ready.is_closed(sink)) {
                 Err(io::ErrorKind::BrokenPipe.into())
             } else if !self.is_dormant && (ready.may_have(&flow.source) || sink_is(&|sink| ready.has(sink))) {
-                self.heard_at = now();
+                self.silence.restart();
                 flow.advance(&mut self.log)
             } else {
                 Ok(true)
@@ -217,22 +217,21 @@ impl Pump {
         self.flows.iter_mut().for_each(|flow| flow.quota = None);
     }
 
-    /// A job whose reader is slow is not idle.
-    fn idle_at(&self) -> Option<Moment> {
-        self.idle_timeout.filter(|_| !self.flows.iter().any(Flow::is_stalled)).map(|timeout| self.heard_at + timeout)
+    fn is_stalled(&self) -> bool {
+        self.flows.iter().any(Flow::is_stalled)
     }
 
     /// True once, when `--idle-timeout` runs out.
     pub fn take_idle(&mut self) -> bool {
-        self.idle_at().is_some_and(|at| now() >= at) && self.idle_timeout.take().is_some()
+        self.silence.take_overdue(self.is_stalled())
     }
 
     /// Time that the job spent suspended is not silence.
     pub fn reset_idle(&mut self) {
-        self.heard_at = now();
+        self.silence.restart();
     }
 
     pub fn cancel_idle(&mut self) {
-        self.idle_timeout = None;
+        self.silence = Silence::default();
     }
 }

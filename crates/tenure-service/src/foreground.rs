@@ -2,14 +2,20 @@
 
 use std::fs::File;
 use std::io::{IsTerminal, Read};
+use std::time::Duration;
 
 use tenure_keeper::front::Front;
-use tenure_keeper::{Ending, News, Options, Order, Prepared};
+use tenure_keeper::{Ending, News, Options, Order, Prepared, Silence};
 use tenure_os::pty::{Pty, Raw};
 use tenure_os::{Poll, Ready, Sink, fd, now, terminal};
 use tenure_proto::{Cause, Context, Error, Moment, Result, Spec, WindowSize};
 
 use crate::console::LAST_READS;
+
+/// End of file that arrives while the kernel edits lines is lost when a program turns that off, as a shell or REPL does
+/// for each prompt. So it is typed again when output stops with editing off. Not without end: an editor answers each one.
+const SPARE_EOFS: u8 = 4;
+const PROMPT_QUIET: Duration = Duration::from_millis(50);
 
 struct Bridge {
     /// Dropped to hang up, when nobody reads the output any more.
@@ -22,10 +28,11 @@ struct Bridge {
     window: Option<(File, WindowSize)>,
     typed: Vec<u8>,
     last_typed: Option<u8>,
-    /// End of file was typed while the kernel edited lines. A program that then turns that off never sees it.
-    may_lose_eof: bool,
+    /// How often end of file may yet be typed again, and when.
+    spare_eofs: u8,
+    prompted_at: Option<Moment>,
     shown: Vec<u8>,
-    heard_at: Moment,
+    silence: Silence,
     /// The flush that the keeper waits for, and how many reads it may still take.
     flush: Option<(u32, usize)>,
 }
@@ -55,14 +62,15 @@ fn attend(spec: Spec, options: Options) -> Result<Ending> {
     let (pty, stdio) =
         Pty::open(size, stdin.as_ref().filter(|stdin| stdin.is_terminal())).system("cannot make a terminal")?;
 
-    let mut idle_timeout = spec.idle_timeout();
+    let idle_timeout = spec.idle_timeout();
     let files = stdin.iter().chain([&stdout]).chain(window.iter().map(|(file, _)| file));
     let own = files.map(fd::number).chain([fd::number(&pty)]).collect();
     let mut front = Front::launch(Prepared::new(spec, Options { stdio, ..options })?.without(own))?;
     let raw = stdin.as_ref().and_then(Raw::enter);
     let mut bridge = Bridge {
         typed: if stdin.is_none() { pty.end_of_file(None) } else { Vec::new() },
-        may_lose_eof: stdin.is_none(),
+        spare_eofs: if stdin.is_none() { SPARE_EOFS } else { 0 },
+        prompted_at: None,
         pty: Some(pty),
         is_deserted: false,
         // In the background, the keyboard is somebody else's.
@@ -71,15 +79,14 @@ fn attend(spec: Spec, options: Options) -> Result<Ending> {
         window,
         last_typed: None,
         shown: Vec::new(),
-        heard_at: now(),
+        silence: Silence::new(idle_timeout),
         flush: None,
     };
     loop {
         let mut poll = Poll::default();
         front.watch(&mut poll);
         bridge.watch(&mut poll);
-        let idle_at = idle_timeout.filter(|_| bridge.shown.is_empty()).map(|timeout| bridge.heard_at + timeout);
-        let ready = poll.until(idle_at).wait();
+        let ready = poll.until(bridge.silence.deadline(!bridge.shown.is_empty())).wait();
         bridge.follow_window();
         if let Some(ending) = front.advance(&ready) {
             drop((bridge, raw));
@@ -95,7 +102,7 @@ fn attend(spec: Spec, options: Options) -> Result<Ending> {
         if let Some(serial) = bridge.carry_output() {
             front.order(&Order::Flushed { serial, truncated: false });
         }
-        if idle_timeout.take_if(|timeout| bridge.shown.is_empty() && now() >= bridge.heard_at + *timeout).is_some() {
+        if bridge.silence.take_overdue(!bridge.shown.is_empty()) {
             front.order(&Order::Stop(Cause::Idle));
         }
     }
@@ -109,9 +116,10 @@ impl Bridge {
             poll.until(now());
         }
         let Some(pty) = &self.pty else { return };
+        poll.until(self.prompted_at.map(|at| at + PROMPT_QUIET));
         // A deserted terminal is always ready. A member may yet open it again as `/dev/tty`.
         if self.is_deserted || Poll::default().broken(pty).peek().has(pty) && !self.shown.is_empty() {
-            poll.until(now() + std::time::Duration::from_millis(100));
+            poll.until(now() + Duration::from_millis(100));
             return;
         }
         if self.shown.is_empty() {
@@ -141,13 +149,17 @@ impl Bridge {
                 Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => {}
                 Ok(0) | Err(_) => {
                     self.typed.extend(pty.end_of_file(self.last_typed));
-                    (self.stdin, self.may_lose_eof) = (None, pty.edits_lines());
+                    (self.stdin, self.spare_eofs) = (None, SPARE_EOFS);
                 }
                 Ok(length) => {
                     self.typed.extend(&keys[..length]);
                     self.last_typed = Some(keys[length - 1]);
                 }
             }
+        }
+        if self.prompted_at.take_if(|at| now() >= *at + PROMPT_QUIET).is_some() && !pty.edits_lines() {
+            self.spare_eofs -= 1;
+            self.typed.extend(pty.end_of_file(None));
         }
         if !self.typed.is_empty() {
             self.typed.drain(..pty.write(&self.typed));
@@ -162,17 +174,15 @@ impl Bridge {
             let length = pty.read(&mut buffer);
             self.shown.extend(&buffer[..length.unwrap_or(0)]);
             (self.is_deserted, is_dry) = (length.is_none(), self.shown.is_empty());
-            // A shell or REPL shows its prompt once it has the terminal as it wants it.
-            if self.may_lose_eof && !is_dry && !pty.edits_lines() {
-                self.may_lose_eof = false;
-                self.typed.extend(pty.end_of_file(None));
+            if self.spare_eofs > 0 && !is_dry {
+                self.prompted_at = Some(now());
             }
             if let Some((_, reads)) = &mut self.flush {
                 *reads = reads.saturating_sub(1);
             }
         }
         while !self.shown.is_empty() {
-            self.heard_at = now();
+            self.silence.restart();
             match self.stdout.write(&self.shown) {
                 Ok(0) => return None,
                 Ok(length) => drop(self.shown.drain(..length)),

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::sync::PoisonError;
 
 use clap::Parser;
-use tenure_keeper::{Options, descriptor, front};
 use tenure_os::{Signals, host, me, portable, procfs};
-use tenure_proto::{Context, Error, Result, Spec, Text, Versioned, json_line};
+use tenure_proto::{Context, Error, Result, Service, Versioned, json_line};
 
+use crate::ops::front::{Foreground, NewJob, complain};
 use crate::ops::helper::{self, CHOSEN, OWN, Own, SUMMONS};
 
 /// Makes this program its own helper, so that it needs no `tenure` binary.
@@ -58,10 +58,8 @@ fn check() -> Result<()> {
 #[derive(Parser)]
 enum Call {
     Run {
-        #[arg(long)]
-        cleanup: bool,
-        #[arg(long)]
-        quiet: bool,
+        #[command(flatten)]
+        foreground: Foreground,
         #[command(flatten)]
         job: NewJob,
     },
@@ -73,23 +71,6 @@ enum Call {
     },
 }
 
-#[derive(clap::Args)]
-struct NewJob {
-    #[arg(long)]
-    spec: Option<Text>,
-    #[command(flatten)]
-    flags: Spec,
-}
-
-impl NewJob {
-    fn spec(self) -> Result<Spec> {
-        match &self.spec {
-            Some(place) => Ok(descriptor::read_spec(place)?.overlaid(self.flags)),
-            None => Ok(self.flags),
-        }
-    }
-}
-
 fn serve() -> Result<u8> {
     helper::be_tenure();
     Signals::restore_sigpipe();
@@ -99,17 +80,9 @@ fn serve() -> Result<u8> {
         std::process::abort()
     }));
     match Call::try_parse_from(portable::arguments()).map_err(|error| Error::usage(error.kind().to_string()))? {
-        Call::Run { cleanup, quiet, job } => {
-            let spec = job.spec()?;
-            let run = if spec.service.pty { tenure_service::run_on_pty } else { front::run };
-            let ending = run(spec, Options { cleanup, ..Options::default() });
-            ending.error.iter().filter(|_| !quiet).for_each(|error| complain(&error.message));
-            ending.complaints.iter().for_each(|complaint| complain(complaint));
-            ending.status.signal.into_iter().for_each(Signals::die_of);
-            Ok(ending.status.as_code())
-        }
+        Call::Run { foreground, job } => foreground.run(job.into_spec(Service::default())?),
         Call::Start { job, .. } => {
-            let started = job.spec().and_then(|spec| crate::ops::start_here(&spec));
+            let started = job.into_spec(Service::default()).and_then(|spec| crate::ops::start_here(&spec));
             let line = match &started {
                 Ok(started) => json_line(&Versioned::new(started)),
                 Err(error) => json_line(&Versioned::new(serde_json::json!({ "error": error }))),
@@ -118,14 +91,5 @@ fn serve() -> Result<u8> {
             std::io::Write::write_all(&mut std::io::stdout(), &line).system("cannot answer")?;
             Ok(started.is_err().into())
         }
-    }
-}
-
-/// A reader that has stalled does not get to hold up our exit.
-fn complain(message: &str) {
-    if let Ok(stderr) = tenure_os::fd::copy_inherited(2) {
-        let line = format!("tenure: {}\n", Text::from(message));
-        let deadline = tenure_os::now() + std::time::Duration::from_secs(1);
-        let _ = tenure_os::Sink::new(stderr).write_by(line.as_bytes(), deadline);
     }
 }

@@ -28,28 +28,7 @@ pub mod wait;
 pub mod worktree;
 
 use tenure::ops::{self, Record};
-use tenure_proto::{Result, Service, Spec, Text};
-
-// A job to start: flags, a spec, or flags over a spec.
-#[derive(Default, clap::Args)]
-#[group(skip)]
-pub struct NewJob {
-    /// Read the job from a JSON spec; flags override it
-    #[arg(long, value_name = "PATH|fd:N")]
-    spec: Option<Text>,
-    #[command(flatten)]
-    flags: Spec,
-}
-
-impl NewJob {
-    fn spec(mut self, service: Service) -> Result<Spec> {
-        self.flags.service = service;
-        match &self.spec {
-            Some(place) => Ok(tenure_keeper::descriptor::read_spec(place)?.overlaid(self.flags)),
-            None => Ok(self.flags),
-        }
-    }
-}
+use tenure_proto::{Result, Text};
 
 // A job that exists.
 #[derive(clap::Args)]

@@ -1,6 +1,6 @@
+use tenure::ops::front::NewJob;
 use tenure_proto::{Result, Service};
 
-use super::NewJob;
 use crate::output::Out;
 
 #[derive(clap::Args)]
@@ -16,7 +16,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let started = tenure::ops::start_here(&self.job.spec(self.service)?)?;
+        let started = tenure::ops::start_here(&self.job.into_spec(self.service)?)?;
         self.out.show(&started, |started| format!("{}\n", started.job));
         Ok(0)
     }

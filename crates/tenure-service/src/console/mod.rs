@@ -7,16 +7,15 @@ mod peers;
 mod wire;
 
 use std::collections::VecDeque;
-use std::time::Duration;
 
 pub use client::{Client, Detach};
 pub(crate) use device::Device;
 pub use emulator::Emulator;
 use peers::{PeerId, Peers};
-use tenure_keeper::Prepared;
-use tenure_os::{Poll, Ready, fd, now};
+use tenure_keeper::{Prepared, Silence};
+use tenure_os::{Poll, Ready, fd};
 use tenure_proto::record::Stream;
-use tenure_proto::{Code, Context, Error, Exit, JobId, Moment, Result, Spec};
+use tenure_proto::{Code, Context, Error, Exit, JobId, Result, Spec};
 use tenure_store::{LogWriter, Store};
 use wire::{Call, Reply};
 
@@ -44,9 +43,8 @@ pub(crate) struct Console {
     job: JobId,
     log: LogWriter,
     revision: u64,
-    idle_timeout: Option<Duration>,
-    /// `None` while the job is paused.
-    heard_at: Option<Moment>,
+    silence: Silence,
+    is_paused: bool,
 }
 
 impl Console {
@@ -64,8 +62,8 @@ impl Console {
             log: LogWriter::resume(store, job, spec.log_size()),
             revision: 0,
             // The output of a job without a terminal goes to its keeper, which then minds this.
-            idle_timeout: spec.idle_timeout().filter(|_| spec.service.pty),
-            heard_at: Some(now()),
+            silence: Silence::new(spec.idle_timeout().filter(|_| spec.service.pty)),
+            is_paused: false,
         })
     }
 
@@ -74,7 +72,7 @@ impl Console {
     }
 
     pub fn watch(&mut self, poll: &mut Poll) {
-        poll.until(self.idle_at());
+        poll.until(self.silence.deadline(self.is_paused));
         if let Some(device) = self.device.fd().filter(|_| !self.is_deserted) {
             if matches!(self.device, Device::Terminal(..)) {
                 poll.readable(device);
@@ -164,7 +162,8 @@ impl Console {
             return false;
         };
         self.log.write(Stream::Stdout, output);
-        (self.revision, self.heard_at) = (self.revision + 1, self.heard_at.map(|_| now()));
+        self.revision += 1;
+        self.silence.restart();
         let answers = emulator.feed(output);
         if !self.peers.show(output) && !answers.is_empty() && self.typing.len() < MAX_UNREAD_ANSWERS {
             self.typing.push_back(Typing { peer: None, bytes: answers, closes: false });
@@ -185,16 +184,13 @@ impl Console {
     }
 
     pub fn pause(&mut self, is_paused: bool) {
-        self.heard_at = (!is_paused).then(now);
-    }
-
-    fn idle_at(&self) -> Option<Moment> {
-        Some(self.heard_at? + self.idle_timeout?)
+        self.is_paused = is_paused;
+        self.silence.restart();
     }
 
     /// True once, when `--idle-timeout` runs out.
     pub fn take_idle(&mut self) -> bool {
-        self.idle_at().is_some_and(|at| now() >= at) && self.idle_timeout.take().is_some()
+        self.silence.take_overdue(self.is_paused)
     }
 
     pub fn close(self, status: Exit) {

@@ -1,0 +1,76 @@
+//! Being the front of a job. This is for a process that is tenure alone: the binary, or a host in its role as helper.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use tenure_keeper::{Ending, Options, descriptor};
+use tenure_os::{Signals, Sink, fd, me, now};
+use tenure_proto::{Result, Service, Spec, Text};
+
+// A job to start: flags, a spec, or flags over a spec.
+#[derive(Debug, Default, clap::Args)]
+#[group(skip)]
+pub struct NewJob {
+    /// Read the job from a JSON spec; flags override it
+    #[arg(long, value_name = "PATH|fd:N")]
+    pub spec: Option<Text>,
+    #[command(flatten)]
+    pub flags: Spec,
+}
+
+impl NewJob {
+    pub fn into_spec(mut self, service: Service) -> Result<Spec> {
+        self.flags.service = service;
+        match &self.spec {
+            Some(place) => Ok(descriptor::read_spec(place)?.overlaid(self.flags)),
+            None => Ok(self.flags),
+        }
+    }
+}
+
+// The flags of `run` that are for tenure's own use.
+#[derive(Debug, Clone, Copy, Default, clap::Args)]
+#[group(skip)]
+pub struct Foreground {
+    // The job is the work of a stop, and passes barriers.
+    #[arg(long, hide = true)]
+    cleanup: bool,
+    // A start that fails is told only to --events, since stderr is the command's.
+    #[arg(long, hide = true)]
+    quiet: bool,
+    // For sshd: stdin is a new terminal, which becomes the command's controlling one.
+    #[arg(long, hide = true)]
+    take_terminal: bool,
+}
+
+impl Foreground {
+    pub fn run(self, spec: Spec) -> ! {
+        let run = if spec.service.pty { tenure_service::run_on_pty } else { tenure_keeper::front::run };
+        let options = Options { cleanup: self.cleanup, takes_terminal: self.take_terminal, ..Options::default() };
+        let mut ending = run(spec, options);
+        ending.error.take_if(|_| self.quiet);
+        finish(&ending)
+    }
+}
+
+/// Ends this process as the job ended.
+pub fn finish(ending: &Ending) -> ! {
+    let error = ending.error.iter().map(|error| &error.message);
+    error.chain(&ending.complaints).for_each(|message| complain(message));
+    // A shell stops a script on Ctrl-C only if the command died of it. Exit code 130 is not the same.
+    if let Some(signal) = ending.status.signal {
+        Signals::die_of(signal);
+    }
+    // Nothing is buffered, and what the usual exit runs would all be page faults.
+    me::exit(ending.status.as_code())
+}
+
+/// One line on stderr. A reader that has stalled does not get to hold up our exit.
+pub fn complain(message: &str) {
+    let line = format!("tenure: {}\n", Text::from(message));
+    let _ = match fd::copy_inherited(2) {
+        Ok(stderr) => Sink::new(stderr).write_by(line.as_bytes(), now() + Duration::from_secs(1)),
+        // There is no descriptor to spare.
+        Err(_) => io::stderr().write_all(line.as_bytes()),
+    };
+}
