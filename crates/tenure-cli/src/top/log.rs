@@ -21,14 +21,12 @@ fn length(output: &Output) -> usize {
 
 /// What a progress bar last drew, with its tabs as spaces.
 fn last_drawn(line: &str) -> String {
-    let mut drawn = String::new();
-    for (index, part) in line.rsplit('\r').next().unwrap_or_default().split('\t').take(200).enumerate() {
-        if index > 0 {
-            drawn += &" ".repeat(TAB_STOP - console::measure_text_width(&drawn) % TAB_STOP);
-        }
-        drawn.extend(part.chars().take(1000));
-    }
-    drawn
+    let to_tab_stop = |part: &str| match part.strip_suffix('\t') {
+        Some(text) => text.to_owned() + &" ".repeat(TAB_STOP - console::measure_text_width(text) % TAB_STOP),
+        None => part.to_owned(),
+    };
+    let last: String = line.rsplit('\r').next().unwrap_or_default().chars().take(1000).collect();
+    last.split_inclusive('\t').map(to_tab_stop).collect()
 }
 
 impl Log {

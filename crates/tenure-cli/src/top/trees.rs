@@ -107,8 +107,10 @@ impl Trees {
         for record in records {
             let (pulse, known) = (pulse(record, &family), self.known.get_mut(record.job()));
             has_lost_keeper |= pulse.is_empty() && known.as_ref().is_some_and(|tree| !tree.pulse.is_empty());
+            // A crashed job has members and no pulse.
+            let is_still = |tree: &Tree| tree.pulse == pulse && (tree.count == 0 || !pulse.is_empty());
             match known {
-                Some(tree) if !describes_all && tree.pulse == pulse && tree.recorded == record.state() => tree.rest(),
+                Some(tree) if !describes_all && is_still(tree) && tree.recorded == record.state() => tree.rest(),
                 _ => {
                     changed.push(record.clone());
                     pulses.push(pulse);
