@@ -116,7 +116,8 @@ def test_no_color(box: Box, value: str, has_colour: bool) -> None:
     box.launch("top", terminal=terminal, env={"NO_COLOR": value})
     frame = terminal.expect("quit")
     assert ("38;5;" in frame) == has_colour
-    assert re.search(r"\x1b\[7m>", frame)
+    assert "\x1b[7m>" in frame
+    assert "\x1b[;m" not in frame, "an empty colour, which also turns bold off"
 
 
 def test_what_it_cannot_run_on(box: Box) -> None:
