@@ -163,6 +163,19 @@ async def test_garbage_and_idle_sockets_cost_no_session(box):
         assert (await connection.run("echo old")).stdout == "old\n"
 
 
+@in_loop
+async def test_a_connection_past_the_limit_is_told_so(box):
+    server = Sshd(box)
+    async with contextlib.AsyncExitStack() as stack:
+        options = {"kex_algs": ["curve25519-sha256"], "client_keys": [asyncssh.read_private_key("key")]}
+        connections = [await stack.enter_async_context(server.connect(**options)) for _ in range(256)]
+        assert "the server has 256 connections already" in server.run("touch ran").err
+        assert not Path("ran").exists()
+        connections[0].close()
+        await connections[0].wait_closed()
+        assert server.run("echo room").out == "room\n"
+
+
 def test_a_handshake_that_never_ends_is_cut_off(box):
     server, began = Sshd(box, "--keepalive 250ms"), time.monotonic()
 

@@ -175,6 +175,18 @@ async def test_input_that_is_not_read_waits_at_the_client_and_holds_up_no_other_
 
 
 @in_loop
+async def test_an_upload_gets_past_a_channel_that_reads_nothing(box):
+    async with Sshd(box).connect() as connection:
+        stalled = await connection.create_process("sleep 120")
+        stalled.stdin.write("x" * (40 << 20))
+        while stalled.channel.get_write_buffer_size() > 35 << 20:
+            await asyncio.sleep(0.05)
+        # At the stalled channel's pace, this would take days.
+        assert (await connection.run("wc -c", input="x" * (8 << 20))).stdout == f"{8 << 20}\n"
+        assert stalled.exit_status is None
+
+
+@in_loop
 async def test_channels_up_to_the_limit_leave_nothing_behind(box):
     def usual_limit():
         resource.setrlimit(resource.RLIMIT_NOFILE, (1024, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))

@@ -30,6 +30,7 @@ pub struct Client {
     /// Each channel that has been started holds a receiver.
     running: watch::Sender<()>,
     channels: HashMap<ChannelId, Channel>,
+    windows: input::Windows,
 }
 
 impl Client {
@@ -39,8 +40,9 @@ impl Client {
         running: watch::Sender<()>,
         welcome: oneshot::Sender<Handle>,
     ) -> Self {
-        let (welcome, room, channels) = (Some(welcome), Arc::new(Semaphore::new(MAX_CHANNELS)), HashMap::new());
-        Self { server, ends, keys: None, allows_pty: false, welcome, seat: None, room, running, channels }
+        let (welcome, room) = (Some(welcome), Arc::new(Semaphore::new(MAX_CHANNELS)));
+        let (keys, allows_pty, seat, channels, windows) = Default::default();
+        Self { server, ends, keys, allows_pty, welcome, seat, room, running, channels, windows }
     }
 
     fn entry(&mut self, key: &PublicKey, algorithm: &Algorithm) -> Option<&Entry> {
@@ -122,9 +124,9 @@ impl Handler for Client {
         Ok(())
     }
 
-    fn adjust_window(&mut self, id: ChannelId, _: u32) -> u32 {
-        self.channels.get_mut(&id).into_iter().for_each(|channel| channel.input.note_grant());
-        input::window_for(self.channels.values().map(|channel| channel.input.backlog()).max().unwrap_or(0))
+    fn adjust_window(&mut self, id: ChannelId, granted: u32) -> u32 {
+        let backlogs: Vec<usize> = self.channels.values().map(|channel| channel.input.backlog()).collect();
+        self.channels.get_mut(&id).map_or(granted, |channel| self.windows.next(&mut channel.input, granted, &backlogs))
     }
 
     async fn data(&mut self, id: ChannelId, data: &[u8], _: &mut Session) -> Result<(), Error> {

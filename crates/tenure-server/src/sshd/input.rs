@@ -20,10 +20,36 @@ const STEP: usize = 512 << 10;
 const PACE: Duration = Duration::from_millis(10);
 /// It takes a client that ignores windows to get here, or days of input that nothing reads.
 pub const MAX_BACKLOG: usize = 32 << 20;
+/// A window that is meant for a channel which keeps up, while another is behind.
+const RELIEF: u32 = 256 << 10;
 
-pub fn window_for(backlog: usize) -> u32 {
-    // russh would never renew a window of one byte.
-    WINDOW.unbounded_shr((backlog / STEP).saturating_sub(1) as u32).max(2)
+/// Chooses the size of a connection's next window. It goes to whichever channel is the next to need one.
+#[derive(Default)]
+pub struct Windows {
+    /// A channel that keeps up has just been given a small one.
+    is_relief_due: bool,
+}
+
+impl Windows {
+    /// `receiver` is being given a window of the size `granted`. `backlogs` are those of all channels.
+    pub fn next(&mut self, receiver: &mut Input, granted: u32, backlogs: &[usize]) -> u32 {
+        let worst = backlogs.iter().copied().max().unwrap_or(0);
+        // russh would never renew a window of one byte.
+        let size = WINDOW.unbounded_shr((worst / STEP).saturating_sub(1) as u32).max(2);
+        receiver.is_granting = true;
+        if receiver.backlog() <= STEP {
+            self.is_relief_due = granted < RELIEF;
+            return size;
+        }
+        // The one that is behind can send nothing during its pause, so the other is almost sure to be next. A miss only
+        // lengthens the queue, and is not risked near its limit.
+        let is_alone = backlogs.iter().filter(|&&backlog| backlog > STEP).count() == 1;
+        if std::mem::take(&mut self.is_relief_due) && is_alone && worst < MAX_BACKLOG / 4 * 3 {
+            receiver.granted_at = Instant::now();
+            return size.max(RELIEF);
+        }
+        size
+    }
 }
 
 #[derive(Default)]
@@ -38,6 +64,7 @@ struct Queue {
 /// The connection's end.
 pub struct Input {
     queue: watch::Sender<Queue>,
+    /// A new window will go out when the next `take_in` returns.
     is_granting: bool,
     granted_at: Instant,
 }
@@ -57,11 +84,6 @@ impl Input {
 
     pub fn end(&self) {
         self.queue.send_modify(|queue| queue.is_ended = true);
-    }
-
-    /// A new window will go out when the next [`take_in`](Self::take_in) returns.
-    pub fn note_grant(&mut self) {
-        self.is_granting = true;
     }
 
     pub async fn take_in(&mut self, data: &[u8]) {
