@@ -21,6 +21,10 @@ export function launchError(binary: string, cause: NodeJS.ErrnoException): Tenur
   if (["EMFILE", "ENFILE", "EAGAIN", "ENOMEM"].includes(cause.code ?? "")) {
     return new TenureError("system", `cannot start a process: ${cause.code}`, { cause });
   }
+  if (cause.code === "EPERM" || cause.code === "ENOSYS") {
+    const why = "Node makes its pipes with socketpair, which a sandbox may refuse";
+    return new TenureError("system", `cannot start a process: ${cause.code}; ${why}`, { cause });
+  }
   const why = cause.code === "ENOENT" ? "it is missing" : (cause.code ?? cause.message);
   return new TenureError("bad_helper", `cannot run the tenure binary ${binary}: ${why}; ${ADVICE}`, { cause });
 }

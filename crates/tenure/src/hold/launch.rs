@@ -4,8 +4,9 @@ use std::io::{self, PipeReader, PipeWriter};
 use std::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use std::time::Duration;
 
+use tenure_os::host::Handover;
 use tenure_os::portable::AsFd;
-use tenure_os::{fd, host, now};
+use tenure_os::{fd, now};
 use tenure_proto::{Code, Context, Error, JobId, Moment, Result, Service, Spec, Stdin};
 
 use super::front::{Front, Helper};
@@ -43,21 +44,21 @@ pub struct Spawning {
 
 impl Spawning {
     pub fn begin(plan: &Plan, defaults: [Stdio; 3]) -> Result<(Self, Pipes)> {
-        let (mut spec, mut command) = (plan.spec()?, helper::command()?);
+        let (mut spec, mut command, mut handover) = (plan.spec()?, helper::command()?, Handover::default());
         check_foreground(&spec)?;
         let (events, outlet) = fd::output_pipe().system("cannot make a pipe")?;
         let (tie, lease) = lease(plan)?;
-        spec.events = Some(format!("fd:{}", helper::hand_down(&mut command, outlet)?).into());
+        spec.events = Some(format!("fd:{}", helper::hand_down(&mut handover, outlet)?).into());
         if spec.new_session {
             // The front would pass on the terminal's signals, and reset the terminal after a stop.
-            host::in_new_session(&mut command);
+            handover.in_new_session();
         }
-        helper::give_spec(command.args(["run", "--quiet"]), spec, tie.as_ref().map(AsFd::as_fd))?;
+        helper::give_spec(command.args(["run", "--quiet"]), &mut handover, spec, tie.as_ref().map(AsFd::as_fd))?;
         connect(&mut command, plan, defaults).system("cannot copy a descriptor")?;
         (plan.prepare_helper)(&mut command);
 
         let name = Name::of(&command);
-        let mut child = command.spawn().map_err(|cause| name.unavailable(&cause))?;
+        let mut child = handover.spawn(&mut command).map_err(|cause| name.unavailable(&cause))?;
         let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let front = Some(Front::new(Helper::new(child), events));
         Ok((Self { front, lease, name, output_limit: plan.output_limit, deadline: now() + PATIENCE }, pipes))

@@ -9,8 +9,9 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{OnceLock, PoisonError, RwLock};
 
 use tenure_keeper::role;
+use tenure_os::host::{self, Handover};
+use tenure_os::me;
 use tenure_os::portable::{AsFd, BorrowedFd, call_by};
-use tenure_os::{host, me};
 use tenure_proto::answer::Started;
 use tenure_proto::{Code, Context, Error, MAX_SPEC_BYTES, Owner, Result, Span, Spec, Text, json_line};
 
@@ -75,14 +76,15 @@ pub fn start(spec: &Spec, lease: Option<BorrowedFd<'_>>) -> Result<Started> {
 
 /// [`start`] without the wait. The reply can be read when the child has exited.
 pub(crate) fn begin_start(spec: Spec, lease: Option<BorrowedFd<'_>>) -> Result<(Child, Reply)> {
-    let mut command = command()?;
-    give_spec(command.args(["start", "--json"]), spec, lease)?;
+    let (mut command, mut handover) = (command()?, Handover::default());
+    give_spec(command.args(["start", "--json"]), &mut handover, spec, lease)?;
     let capture = || host::memory_file(b"").and_then(|file| Ok((file.try_clone()?, file))).system("cannot make a file");
     let ((stdout, answer), (stderr, complaint)) = (capture()?, capture()?);
+    command.stdin(Stdio::null()).stdout(stdout).stderr(stderr);
     // Ctrl-C at the host's terminal is the host's to handle.
-    host::in_new_session(command.stdin(Stdio::null()).stdout(stdout).stderr(stderr));
+    handover.in_new_session();
     let name = Name::of(&command);
-    Ok((command.spawn().map_err(|cause| name.unavailable(&cause))?, Reply { name, answer, complaint }))
+    Ok((handover.spawn(&mut command).map_err(|cause| name.unavailable(&cause))?, Reply { name, answer, complaint }))
 }
 
 /// What `tenure start` printed.
@@ -114,16 +116,21 @@ fn contents(mut file: File) -> Vec<u8> {
     bytes
 }
 
-/// Lets the helper, and no other child of the host, inherit `fd`. Gives its number there.
-pub(crate) fn hand_down(command: &mut Command, fd: impl AsFd) -> Result<i32> {
-    host::hand_down(command, fd).system("cannot pass a descriptor to the helper")
+/// Lets the helper inherit `fd`. Gives its number there.
+pub(crate) fn hand_down(handover: &mut Handover, fd: impl AsFd) -> Result<i32> {
+    handover.add(fd).system("cannot pass a descriptor to the helper")
 }
 
 /// Adds `--spec`, with the lease and this process among the owners if there is a lease.
-pub(crate) fn give_spec(command: &mut Command, mut spec: Spec, lease: Option<BorrowedFd<'_>>) -> Result<()> {
+pub(crate) fn give_spec(
+    command: &mut Command,
+    handover: &mut Handover,
+    mut spec: Spec,
+    lease: Option<BorrowedFd<'_>>,
+) -> Result<()> {
     if let Some(lease) = lease {
         // The pid too, since a child that the host forked may hold the lease's other end.
-        spec.owner.extend([Owner::Fd(hand_down(command, lease)?), Owner::Pid(me::pid())]);
+        spec.owner.extend([Owner::Fd(hand_down(handover, lease)?), Owner::Pid(me::pid())]);
     }
     spec.validate()?;
     // Only the fields that are set, so that an older helper serves every job that it understands.
@@ -131,7 +138,7 @@ pub(crate) fn give_spec(command: &mut Command, mut spec: Spec, lease: Option<Bor
     if json.len() > MAX_SPEC_BYTES {
         return Err(Error::usage("the command, its arguments and its environment are larger than 16 MiB"));
     }
-    let number = hand_down(command, host::memory_file(&json).system("cannot make a file")?)?;
+    let number = hand_down(handover, host::memory_file(&json).system("cannot make a file")?)?;
     command.args(["--spec", &format!("fd:{number}")]);
     Ok(())
 }

@@ -60,9 +60,10 @@ fn a_command_has_the_descriptors_and_signals_that_std_gives() {
     let script = "ls /proc/self/fd; grep -E 'SigBlk|SigIgn' /proc/self/status";
     // Through fork and exec, as the helper is: glibc's posix_spawn leaves two signals of its own ignored.
     let mut bare = std::process::Command::new("sh");
-    tenure_os::host::in_new_session(bare.args(["-c", script]));
+    bare.args(["-c", script]).stdin(std::process::Stdio::null()).stdout(std::process::Stdio::piped());
+    let bare = tenure_os::host::Handover::default().spawn(&mut bare).unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    assert_eq!(text(sh(script).output().unwrap().stdout), text(bare.output().unwrap().stdout));
+    assert_eq!(text(sh(script).output().unwrap().stdout), text(bare.wait_with_output().unwrap().stdout));
 }
 
 fn a_daemon_that_holds_the_pipes_does_not_hold_up_the_output() {

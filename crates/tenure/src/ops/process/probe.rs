@@ -129,7 +129,7 @@ fn search_log(job: &Record, pattern: &Pattern, timeout: Duration) -> Probed {
 /// As a job of its own, so that nothing that it starts outlives the check.
 fn run_command(string: &str, job: Option<&Record>, port: Option<u16>, timeout: Span) -> Result<Probed> {
     let mut report = host::memory_file(b"").system("cannot make a file")?;
-    let mut command = helper::command()?;
+    let (mut command, mut handover) = (helper::command()?, host::Handover::default());
     command.arg("run").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     let spec = Spec {
         shell: Some(string.into()),
@@ -139,12 +139,12 @@ fn run_command(string: &str, job: Option<&Record>, port: Option<u16>, timeout: S
         timeout: Some(timeout),
         grace: Some(Span::seconds(0)),
         linger: Some(Span::seconds(0)),
-        report: Some(format!("fd:{}", helper::hand_down(&mut command, &report)?).into()),
+        report: Some(format!("fd:{}", helper::hand_down(&mut handover, &report)?).into()),
         ..Spec::default()
     };
-    helper::give_spec(&mut command, spec, None)?;
+    helper::give_spec(&mut command, &mut handover, spec, None)?;
     // The wait fails, once the child has exited, in a host that reaps every child. The report does not.
-    let _ = command.spawn().map_err(|cause| helper::Name::of(&command).unavailable(&cause))?.wait();
+    let _ = handover.spawn(&mut command).map_err(|cause| helper::Name::of(&command).unavailable(&cause))?.wait();
     let mut json = Vec::new();
     report.rewind().and_then(|()| report.read_to_end(&mut json)).system("cannot read the check's report")?;
     let unhealthy = |why, detail| answer(Health::Unhealthy, Some(why), detail);
