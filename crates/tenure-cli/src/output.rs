@@ -18,7 +18,11 @@ pub struct Out {
 impl Out {
     /// Prints `result`, or what `for_people` makes of it.
     pub fn show<T: Serialize>(self, result: &T, for_people: impl FnOnce(&T) -> String) {
-        print(&if self.json { json_line(&Versioned::new(result)) } else { for_people(result).into_bytes() });
+        print(&self.render(result, for_people));
+    }
+
+    pub fn render<T: Serialize>(self, result: &T, for_people: impl FnOnce(&T) -> String) -> Vec<u8> {
+        if self.json { json_line(&Versioned::new(result)) } else { for_people(result).into_bytes() }
     }
 
     pub fn fail(self, error: &Error) {
@@ -38,12 +42,17 @@ impl Out {
 
 /// Ends the program if the output cannot be written: quietly, if only because its reader has seen enough.
 pub fn print(bytes: &[u8]) {
+    print_or_say(bytes, "");
+}
+
+/// As [`print`], with something to add to the complaint.
+pub fn print_or_say(bytes: &[u8], more: &str) {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Ok(()) => {}
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => me::exit(141),
         Err(error) => {
-            complain(&format!("cannot write to stdout: {error}"));
+            complain(&format!("cannot write to stdout: {error}{more}"));
             me::exit(1)
         }
     }

@@ -202,6 +202,10 @@ impl Front {
 
     fn relay(&mut self, ready: &Ready) {
         for stream in self.relay.advance(ready) {
+            // Now, because a keeper with no stream left asks for no flush.
+            if self.relay.truncated {
+                self.link.orders.post(&Order::Truncated);
+            }
             self.link.orders.post(&Order::Unrelay(stream));
         }
         if self.relay.take_idle() {

@@ -53,10 +53,12 @@ pub fn run(mut job: Job, mut start: Start, mut front: Uplink) -> ! {
         }
     };
     drop(start);
-    if me::leave_session().is_ok() {
-        link.orders.post(&Order::Guarded);
-        link.orders.flush();
+    if me::leave_session().is_err() {
+        // The keeper takes that as a failed start.
+        me::exit(0);
     }
+    link.orders.post(&Order::Guarded);
+    link.orders.flush();
     me::leave_directory();
     job.release_inherited(false);
     job.settle_down();

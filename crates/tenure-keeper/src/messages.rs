@@ -24,6 +24,8 @@ pub enum Order {
     },
     /// The caller has stopped reading this stream.
     Unrelay(Stream),
+    /// Relayed output could not be written.
+    Truncated,
     /// End this generation, but not for good: [`News::Over`] follows.
     Recycle(Cause),
     /// The answer to [`News::Over`]: the delay before the next generation, if there is to be one.

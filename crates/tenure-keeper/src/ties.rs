@@ -27,7 +27,12 @@ pub struct Ties {
 impl Tie {
     fn to_process(pid: Pid) -> io::Result<Self> {
         match Process::pin(pid) {
-            Err(error) if error.kind() == io::ErrorKind::Unsupported => Ok(Self::Polled(procfs::stat(pid)?.identity())),
+            Err(error) if error.kind() == io::ErrorKind::Unsupported => match procfs::stat(pid) {
+                Err(_) if tenure_os::hides_processes() => {
+                    Err(io::Error::other("it is dead or /proc hides it, and there are no pidfds to watch it with"))
+                }
+                stat => Ok(Self::Polled(stat?.identity())),
+            },
             pinned => pinned.map(Self::Process),
         }
     }

@@ -78,7 +78,9 @@ impl Tree {
                 }
             }
         }
-        any && first == self.roots() && !children::any_to_reap()
+        // A scan, unlike the list, leaves out the children that `/proc` hides.
+        let is_whole = self.list.is_some() || !tenure_os::hides_processes();
+        any && is_whole && first == self.roots() && !children::any_to_reap()
     }
 
     /// Proves descent one link at a time, for a process that changed parents while we were looking.

@@ -43,16 +43,30 @@ impl Store {
 
     /// Every directory that may hold jobs. Fails if there is a place to look and none can be used.
     pub fn for_reading() -> Result<Vec<Self>> {
-        let (mut stores, mut errors) = (Vec::new(), Vec::new());
+        match Self::survey()? {
+            (stores, Some(doubt)) if stores.is_empty() => Err(doubt),
+            (stores, _) => Ok(stores),
+        }
+    }
+
+    /// As [`for_reading`](Self::for_reading), and why a directory that may hold jobs too could not be opened.
+    pub fn survey() -> Result<(Vec<Self>, Option<Error>)> {
+        let (mut stores, mut errors, mut doubt) = (Vec::new(), Vec::new(), None);
         let candidates = candidates();
         for path in &candidates {
             match Self::open(path, false) {
                 Ok(store) => stores.push(store),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                Err(cause) => errors.push(unusable(path, &cause)),
+                Err(cause) => {
+                    errors.push(unusable(path, &cause));
+                    // Jobs are never recorded in one that is someone else's, or that we turned down ourselves.
+                    if cause.raw_os_error().is_some() && Dir::is_own(path) {
+                        doubt = errors.last().cloned();
+                    }
+                }
             }
         }
-        if errors.len() == candidates.len() { Err(errors.remove(0)) } else { Ok(stores) }
+        if errors.len() == candidates.len() { Err(errors.remove(0)) } else { Ok((stores, doubt)) }
     }
 
     fn open(path: &Path, create: bool) -> io::Result<Self> {

@@ -56,7 +56,7 @@ impl Line {
     /// Does not block.
     pub fn send(&self, request: &Request) -> io::Result<()> {
         // One short write, which the kernel does not interleave with others.
-        (&self.0).write(&json_line(request)).map(drop)
+        tenure_os::fd::persist(|| (&self.0).write(&json_line(request))).map(drop)
     }
 }
 

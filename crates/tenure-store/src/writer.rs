@@ -1,7 +1,7 @@
 //! A record, as its job's guard and keeper hold it.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 
 use tenure_os::Open;
 use tenure_os::portable::{AsFd, BorrowedFd, cut};
@@ -80,8 +80,27 @@ impl Recorder {
         }
     }
 
+    /// For a guard whose keeper may have died in the middle of a line. The whole lines stay: without the leader that they
+    /// name, recovery would not trust the record if the guard died too.
+    pub fn resume(&mut self, status: &Status) {
+        let mut bytes = Vec::new();
+        let read = self
+            .store
+            .dir
+            .open(&format!("live/{}", self.job), Open::Read)
+            .and_then(|mut file| file.read_to_end(&mut bytes));
+        let whole = bytes.iter().rposition(|&byte| byte == b'\n').map(|at| at as u64 + 1);
+        match whole.filter(|&whole| read.is_ok() && cut(&self.file, whole).is_ok()) {
+            Some(whole) => {
+                self.length = whole;
+                self.update(status);
+            }
+            None => self.rewrite(status),
+        }
+    }
+
     /// Replaces all earlier statuses. The room that they took is still there on a full disk.
-    pub fn rewrite(&mut self, status: &Status) {
+    fn rewrite(&mut self, status: &Status) {
         let mut brief = status.clone();
         if let Some(report) = &mut brief.report {
             report.ended.clear();

@@ -30,7 +30,7 @@ pub struct Report {
     pub reason: Option<Reason>,
     /// What held the job together.
     pub containment: Containment,
-    /// Whether output was dropped because nothing was reading it when a stop's time was up.
+    /// Whether output was dropped because nothing was reading it when a stop's time was up, or a write failed.
     pub truncated: bool,
     /// The processes that tenure ended, without the leader. This and the next two lists hold at most 100.
     pub ended: Vec<Leftover>,

@@ -1,7 +1,7 @@
 use tenure::ops::front::NewJob;
 use tenure_proto::{Result, Service};
 
-use crate::output::Out;
+use crate::output::{Out, print_or_say};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -17,7 +17,8 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let started = tenure::ops::start_here(&self.job.into_spec(self.service)?)?;
-        self.out.show(&started, |started| format!("{}\n", started.job));
+        let answer = self.out.render(&started, |started| format!("{}\n", started.job));
+        print_or_say(&answer, &format!("; job {} is running", started.job));
         Ok(0)
     }
 }

@@ -39,8 +39,7 @@ impl Keeper {
         keeper.status.keeper = me::rename(role::KEEPER).ok();
         keeper.refresh_status();
         if let Some(recorder) = &mut keeper.job.recorder {
-            // The keeper may have died in the middle of a line.
-            recorder.rewrite(&keeper.status);
+            recorder.resume(&keeper.status);
         }
         if keeper.job.ladder.live_leader().is_some_and(|leader| Process::child(leader).is_none()) {
             // The keeper reaped it and took its status to the grave.

@@ -130,6 +130,7 @@ impl Keeper {
                 self.tell_service(&News::Ready);
             }
             Order::Unrelay(stream) => self.note(Note::Unrelayed(stream)),
+            Order::Truncated => self.job.pump.truncated = true,
             Order::Flushed { serial, truncated } => {
                 self.flushes.1 = serial;
                 self.job.pump.truncated |= truncated;

@@ -94,7 +94,8 @@ impl Keeper {
             _ => {}
         }
         if report.truncated {
-            complaints.push("some output was dropped, because nothing was reading it".to_owned());
+            complaints
+                .push("some output was dropped, because nothing was reading it or it could not be written".to_owned());
         }
         let stays = report.outcome > Outcome::Spared;
         Ending { status, error: self.failure.take(), complaints, end: Some((report.cause, report.exit())), stays }
@@ -132,8 +133,14 @@ impl Keeper {
         }
         ending.into_iter().for_each(|ending| self.release(ending));
         // The drain is a child, so that the spared processes pass to the next subreaper when this process exits.
-        if drains && (me::rename(role::DRAIN), me::fork()).1.ok().flatten().is_none() {
-            self.drain();
+        match drains.then(|| (me::rename(role::DRAIN), me::fork()).1) {
+            None | Some(Ok(Some(_))) => {}
+            Some(Ok(None)) => self.drain(),
+            Some(Err(_)) => {
+                // The front was counting on our exit to wake it.
+                self.above.front.iter().for_each(|front| front.bell.ring());
+                self.drain()
+            }
         }
         if !self.is_awaited && tenure_os::portable::FORKS {
             // The front is waiting, and the kernel frees all this faster than we can.

@@ -45,7 +45,7 @@ impl Bell {
 
     /// Wakes it even if it is stopped.
     pub fn ring(&self) {
-        let _ = (&self.rope).write(&[0]);
+        let _ = super::fd::persist(|| (&self.rope).write(&[0]));
         // The sleeper never reads, so the ringer keeps the pipe from filling.
         let _ = (&self.ear.pipe).read(&mut [0]);
         self.knock();

@@ -1,19 +1,18 @@
 //! The mark: a soft `RLIMIT_RSS`, which Linux inherits like any limit and never enforces.
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, setrlimit};
 use tenure_proto::Mark;
 
-use super::Process;
+use super::{Process, me};
 
 /// The mark of the job that this process is in.
 pub fn own() -> Option<Mark> {
-    getrlimit(Resource::Rss).current.and_then(|limit| Mark::try_from(limit).ok())
+    me::limit(Resource::Rss)?.current.and_then(|limit| Mark::try_from(limit).ok())
 }
 
 /// Whether a child of this process could take a mark. A hard limit or a sandbox may forbid it.
 pub fn is_possible() -> bool {
-    let limit = getrlimit(Resource::Rss);
-    limit.maximum.is_none() && setrlimit(Resource::Rss, limit).is_ok()
+    me::limit(Resource::Rss).is_some_and(|limit| limit.maximum.is_none() && setrlimit(Resource::Rss, limit).is_ok())
 }
 
 /// Touches no memory but its stack, so the leader may call it before `exec`.

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use rustix::process::PidfdFlags;
@@ -35,6 +36,18 @@ struct Sender {
     value: libc::sigval,
 }
 
+/// A sandbox may refuse this call alone. Its answer would then pass for that of a process that exists, or has gone.
+fn pidfds_take_signals() -> bool {
+    static PROVED: AtomicBool = AtomicBool::new(false);
+    PROVED.load(Ordering::Relaxed) || {
+        // SAFETY: there is no such descriptor, and no such signal.
+        let tried = check(unsafe { libc::syscall(libc::SYS_pidfd_send_signal, -1, 0, 0, 0) });
+        let works = tried.is_err_and(|error| error.raw_os_error() == Some(libc::EBADF));
+        PROVED.store(works, Ordering::Relaxed);
+        works
+    }
+}
+
 impl Process {
     /// `None` unless the kernel confirms that this is our child. Drop it before you next reap.
     pub fn child(pid: Pid) -> Option<Self> {
@@ -46,6 +59,7 @@ impl Process {
         use rustix::io::Errno;
         let target = i32::try_from(pid).ok().and_then(rustix::process::Pid::from_raw).ok_or(io::ErrorKind::NotFound)?;
         match rustix::process::pidfd_open(target, PidfdFlags::empty()) {
+            Ok(_) if !pidfds_take_signals() => Err(io::ErrorKind::Unsupported.into()),
             Ok(pidfd) => Ok(Self { pid, pidfd: Some(pidfd) }),
             Err(Errno::NOSYS | Errno::PERM | Errno::ACCESS) => Err(io::ErrorKind::Unsupported.into()),
             Err(Errno::SRCH | Errno::INVAL | Errno::NOENT) => Err(io::ErrorKind::NotFound.into()),

@@ -102,10 +102,8 @@ extern "C" fn leader(start: *mut c_void) -> c_int {
         let start = *start.cast::<Start>();
         let _ = syscall!(Sysno::close, start.gate[1]);
         let mut byte = 0_u8;
-        if syscall!(Sysno::read, start.gate[0], &raw mut byte, 1) != Ok(1) {
-            return 125;
-        }
-        let (code, errno) = match prepare(&start) {
+        let is_open = syscall!(Sysno::read, start.gate[0], &raw mut byte, 1) == Ok(1);
+        let (code, errno) = match if is_open { prepare(&start) } else { Err(Errno::ECANCELED) } {
             Err(errno) => (125, errno),
             Ok(()) => match execute(start.program) {
                 errno @ (Errno::ENOENT | Errno::ENOTDIR) => (127, errno),

@@ -60,6 +60,11 @@ impl Dir {
         Ok(dir)
     }
 
+    /// Whether there is a directory of this user's at `path`, be it one that cannot be opened.
+    pub fn is_own(path: &Path) -> bool {
+        path.symlink_metadata().is_ok_and(|found| found.is_dir() && found.uid() == super::me::uid())
+    }
+
     pub fn try_clone(&self) -> io::Result<Self> {
         self.0.try_clone().map(Self)
     }

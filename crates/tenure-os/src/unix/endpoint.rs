@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::os::unix::net::UnixListener;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, Mode};
@@ -34,6 +34,13 @@ fn remove_if_stale(path: &Path) -> io::Result<()> {
 }
 
 impl Endpoint {
+    /// Whether the calls are allowed at all. They are tried on a path that cannot exist.
+    pub fn is_possible() -> bool {
+        let nowhere = "/dev/null/socket";
+        let got_there = |error: io::Error| error.kind() == io::ErrorKind::NotADirectory;
+        UnixListener::bind(nowhere).is_err_and(got_there) && UnixStream::connect(nowhere).is_err_and(got_there)
+    }
+
     /// The file appears with mode 0600 and already listening. Only a socket that nobody listens on is replaced.
     /// The listener does not block.
     pub fn listen(path: &Path) -> io::Result<(Self, UnixListener)> {

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::path::Path;
+use std::time::Duration;
 
 use rustix::fs::{FileType, Mode, OFlags};
 
@@ -76,6 +77,17 @@ pub fn waiting(fd: impl AsFd) -> usize {
 /// Appends what one read gives, up to the buffer's capacity. Memory that is not read into is not touched.
 pub fn read_into(fd: impl AsFd, buffer: &mut Vec<u8>) -> io::Result<usize> {
     Ok(rustix::io::read(fd, rustix::buffer::spare_capacity(buffer))?)
+}
+
+/// Repeats a write that found the kernel short of memory, for up to a second. A lost message would be waited for.
+pub fn persist(mut write: impl FnMut() -> io::Result<usize>) -> io::Result<usize> {
+    for _ in 0..100 {
+        match write() {
+            Err(error) if error.kind() == io::ErrorKind::OutOfMemory => std::thread::sleep(Duration::from_millis(10)),
+            written => return written,
+        }
+    }
+    write()
 }
 
 /// Whether the other end sees end of file only when every copy of this one is closed.

@@ -86,7 +86,7 @@ pub fn candidates(name: &[u8], env: &[&CStr]) -> io::Result<Vec<*const c_char>> 
 impl Gate {
     pub fn open(mut self) -> Launched {
         // A leader that was killed meanwhile is reaped like any other.
-        let _ = self.key.write(&[0]);
+        let _ = super::fd::persist(|| self.key.write(&[0]));
         Launched(self.verdict)
     }
 }

@@ -5,7 +5,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 use std::sync::OnceLock;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, setrlimit};
 use rustix::termios::{self, InputModes, LocalModes, OptionalActions, OutputModes, SpecialCodeIndex};
 use tenure_proto::{Exit, Signal};
 
@@ -13,7 +13,8 @@ static FIRST_LIMIT: OnceLock<Rlimit> = OnceLock::new();
 
 /// Allows this process as many descriptors as it may have. [`start_afresh`] gives a child the limit from before.
 pub fn raise_descriptor_limit() {
-    let first = FIRST_LIMIT.get_or_init(|| getrlimit(Resource::Nofile));
+    let Some(limit) = super::me::limit(Resource::Nofile) else { return };
+    let first = FIRST_LIMIT.get_or_init(|| limit);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: first.maximum, ..*first });
 }
 

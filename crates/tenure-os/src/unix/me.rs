@@ -2,6 +2,7 @@
 
 use std::io;
 
+use rustix::process::{Resource, Rlimit, setrlimit};
 use tenure_proto::{Identity, Pid};
 
 use super::{check, procfs};
@@ -44,10 +45,18 @@ pub fn leave_directory() {
     let _ = rustix::process::chdir(c"/");
 }
 
+/// `None` where a sandbox refuses the call. rustix takes it that none does, and would read what was never written.
+pub(crate) fn limit(resource: Resource) -> Option<Rlimit> {
+    let mut found = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the pointer is to a live `rlimit`.
+    check(unsafe { libc::getrlimit(resource as _, &mut found) }).ok()?;
+    let finite = |value| (value != libc::RLIM_INFINITY).then_some(value);
+    Some(Rlimit { current: finite(found.rlim_cur), maximum: finite(found.rlim_max) })
+}
+
 /// Runs `work` with as many descriptors as the hard limit allows. Recovery holds one for each process.
 pub fn with_many_descriptors<T>(work: impl FnOnce() -> T) -> T {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    let usual = getrlimit(Resource::Nofile);
+    let Some(usual) = limit(Resource::Nofile) else { return work() };
     let _ = setrlimit(Resource::Nofile, Rlimit { current: usual.maximum, ..usual });
     let result = work();
     let _ = setrlimit(Resource::Nofile, usual);

@@ -40,23 +40,26 @@ impl Sink {
 
     /// Writes what fits now, which may be nothing.
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = match self.method {
+        match super::fd::persist(|| self.write_once(bytes)) {
+            Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => Ok(0),
+            written => written,
+        }
+    }
+
+    fn write_once(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self.method {
             Method::Plain => self.file.write(bytes),
             Method::NoWait => match crate::os::files::write_no_wait(&self.file, bytes) {
                 Some(written) => written,
                 None => {
                     self.method = Method::Sips(libc::PIPE_BUF);
-                    return self.write(bytes);
+                    self.write_once(bytes)
                 }
             },
             Method::Sips(sip) if Poll::default().writable(&self.file).peek().has(&self.file) => {
                 self.file.write(&bytes[..bytes.len().min(sip)])
             }
             Method::Sips(_) => Ok(0),
-        };
-        match written {
-            Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => Ok(0),
-            written => written,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::process::Stdio;
 
-use tenure_os::{Changes, Process, children, mark, me, procfs};
+use tenure_os::{Changes, Endpoint, Process, children, mark, me, procfs};
 use tenure_proto::answer::{Diagnosis, Finding};
 use tenure_proto::record::Scope;
 use tenure_proto::{Containment, JobId, Outcome, Report, Text, Workspace};
@@ -28,6 +28,8 @@ fn either(works: bool, yes: &str, no: &str) -> Result<String, String> {
 /// Runs a job that leaves an orphan which ignores TERM. The orphan waits on our pipe, so it cannot outlive us.
 fn trial() -> Result<Report, String> {
     let script = "exec 3<&0; trap '' TERM; (read line <&3 &)";
+    // Without it this program cannot even be found.
+    me::check_proc().map_err(|error| format!("cannot hold a job without /proc: {error}"))?;
     let mut command = helper::command().map_err(|error| error.message)?;
     command.args([
         "run",
@@ -121,6 +123,15 @@ pub fn doctor() -> Diagnosis {
                 "--while-exists and `logs -f` poll",
             ),
             "raise fs.inotify.max_user_instances, and let the sandbox allow inotify",
+        ),
+        finding(
+            "sockets",
+            either(
+                Endpoint::is_possible(),
+                "background jobs can have a terminal or a stdin, and `serve --socket` can listen",
+                "`start --pty`, `--stdin pipe` and `serve --socket` fail; jobs are held and stopped as usual",
+            ),
+            "let the sandbox allow socket, bind and connect for AF_UNIX",
         ),
     ];
     Diagnosis { containment, checks }

@@ -106,8 +106,11 @@ pub fn stop(target: &Target, grace: Option<Duration>, progress: Progress<'_>) ->
     let scope = target.scope()?;
     // The directory must exist before the barrier can, even if no job has made it yet.
     let mut trouble = scope.as_ref().and_then(|_| Store::for_writing().err());
-    let stores = match Store::for_reading() {
-        Ok(stores) => stores,
+    let stores = match Store::survey() {
+        Ok((stores, doubt)) => {
+            trouble = trouble.or(doubt);
+            stores
+        }
         Err(error) => {
             let stopped = Stopped { outcome: Outcome::Unverified, warnings: vec![error.message], ..Stopped::default() };
             return Ok((stopped, Barriers::default()));
@@ -135,7 +138,7 @@ pub fn stop(target: &Target, grace: Option<Duration>, progress: Progress<'_>) ->
     stopped.skipped = skipped;
     stopped.warnings.extend(registry.warnings());
     if let Some(error) = trouble {
-        // Where nothing can be written, jobs run without records, so finding none proves nothing.
+        // Jobs may be running without records, or with ones that we could not read, so finding none proves nothing.
         stopped.warnings.push(error.message);
         if stopped.jobs.is_empty() {
             stopped.outcome = Outcome::Unverified;
@@ -232,21 +235,28 @@ fn recover(crashed: &[Record], grace: Option<Duration>, stopped: &mut Stopped) {
 struct Waiting {
     record: Record,
     deadline: Moment,
+    /// The request, until it has been sent. One that never is shows as a keeper that does not answer.
+    unsent: Option<Request>,
 }
 
 impl Waiting {
     fn ask(record: Record, grace: Option<Duration>, was_named: bool) -> Self {
-        // A request that cannot be sent shows as a keeper that does not answer.
-        if let (true, Ok(Some(line))) = (was_named || !record.header.cleanup, record.call()) {
-            let _ = line.send(&Request::Stop { grace_ms: grace.map(|grace| grace.as_millis() as u64) });
-        }
+        let request = Request::Stop { grace_ms: grace.map(|grace| grace.as_millis() as u64) };
+        let unsent = (was_named || !record.header.cleanup).then_some(request);
         let header = &record.header;
         let hook = header.on_end_timeout.map_or(Duration::ZERO, |timeout| timeout.0 + SLACK);
         let deadline = now() + grace.unwrap_or(header.policy.grace.0) + header.policy.kill_wait.0 + hook + SLACK;
-        Self { record, deadline }
+        let mut waiting = Self { record, deadline, unsent };
+        waiting.send();
+        waiting
+    }
+
+    fn send(&mut self) {
+        self.unsent.take_if(|request| matches!(self.record.call(), Ok(Some(line)) if line.send(request).is_ok()));
     }
 
     fn look_again(&mut self) {
+        self.send();
         if let Some(fresh) = self.record.reread() {
             self.record = fresh;
         }
