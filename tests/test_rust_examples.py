@@ -32,6 +32,15 @@ exec actor plugin
 """
 
 
+@pytest.mark.parametrize("error", ["EPERM", "ENOSYS"])
+def test_the_library_needs_no_sockets(box: Box, error: str) -> None:
+    host = box.spawn(f"without sockets {error}", example("plugin-host"), "actor", "plugin", "--chain", "2")
+    plugin = Actor("plugin")
+    host.signal(signal.SIGKILL)
+    box.await_empty()
+    assert plugin.signals == ["TERM"]
+
+
 def test_a_killed_plugin_host_takes_all_but_the_backend_with_it(box: Box) -> None:
     host = box.spawn(example("plugin-host"), "sh", "-c", PLUGIN, b"caf\xe9 \xff")
     backend, child, plugin = Actor("backend"), Actor("child"), Actor("plugin")

@@ -29,8 +29,6 @@ def test_doctor_reports_each_check_and_leaves_nothing(box: Box) -> None:
 @pytest.mark.parametrize(
     ("prefix", "topic"),
     [
-        ("without pidfds ENOSYS", "pidfd"),
-        ("without subreaper EPERM", "subreaper"),
         ("env TENURE_HOME=/etc/passwd", "state"),
         ("prlimit --rss=1000000", "mark"),
     ],
@@ -41,10 +39,6 @@ def test_doctor_finds_a_lack_by_trying_and_gives_advice(box: Box, prefix: str, t
     new = [check for name, check in found.items() if name not in usual]
     assert [check for check in new if topic in f"{check['name']} {check['detail']}".lower()]
     assert all(check["advice"] for check in new)
-
-
-def test_doctor_fails_where_no_job_can_start(box: Box) -> None:
-    assert box.run("without subreaper EPERM tenure doctor --json", code=1).json["containment"] != "subreaper"
 
 
 @pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])

@@ -1,6 +1,7 @@
 """Pruning finished jobs."""
 
 import os
+import time
 from pathlib import Path
 
 from support import Actor, Box
@@ -46,3 +47,20 @@ def test_a_finished_job_stays_while_its_outer_job_runs(box: Box) -> None:
     age_everything(box)
     box.tenure("gc")
     assert traces(box, box.report()["job"])
+
+
+def test_only_the_newest_thousand_stay(box: Box) -> None:
+    real = box.start("echo hello")
+    box.await_empty()
+    record = (box.state / "done" / real).read_text()
+    older = [f"{number:08}" for number in range(1010)]
+    for minutes, job in enumerate(older, 1):
+        for path in (
+            box.write(box.state / "done" / job, record.replace(real, job)),
+            box.write(box.state / "logs" / f"{job}.0", ""),
+        ):
+            os.utime(path, (time.time() - 60 * minutes,) * 2)
+    box.tenure("gc")
+    kept = {real, *older[:999]}
+    assert {path.name for path in (box.state / "done").iterdir()} == kept
+    assert {path.stem for path in (box.state / "logs").iterdir()} == kept

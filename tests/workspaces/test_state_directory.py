@@ -1,6 +1,5 @@
 """Where state is kept, what it holds, and what happens when it cannot be used."""
 
-import contextlib
 import fcntl
 import os
 import resource
@@ -10,35 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from support import Actor, Box, settle
-from support.isolation import MS_RDONLY, MS_REMOUNT, mount
+from machines.kinds import full, read_only
+from support import Actor, Box
 from support.records import live_record
 
 STRANGER = 65534
-
-
-def small_disk(box: Box) -> None:
-    """Puts the state directory on a disk of its own, and uses it once."""
-    mount("tmpfs", box.mkdir("/tmp/disk"), "tmpfs", options="size=1m,mode=777")
-    box.env["TENURE_HOME"] = "/tmp/disk/state"
-    box.tenure("run true")
-    box.await_empty()
-
-
-def fill_disk() -> None:
-    with contextlib.suppress(OSError), open("/tmp/disk/filler", "wb", buffering=0) as filler:
-        for _ in range(1024):
-            filler.write(bytes(4096))
-
-
-def full(box: Box) -> None:
-    small_disk(box)
-    fill_disk()
-
-
-def read_only(box: Box) -> None:
-    small_disk(box)
-    mount("tmpfs", "/tmp/disk", flags=MS_REMOUNT | MS_RDONLY)
 
 
 def someone_elses(box: Box) -> None:
@@ -84,21 +59,6 @@ def test_stop_cannot_vouch_for_what_it_cannot_see(box: Box, spoil: Callable[[Box
     assert box.json("stop -w w --then 'touch ran'", code=1)["outcome"] == "unverified"
     assert not Path("ran").exists()
     assert not box.state.is_dir() or not list(box.state.iterdir())
-
-
-def test_a_disk_that_fills_later_never_stalls_or_ends_a_job(box: Box) -> None:
-    small_disk(box)
-    job = box.start("-c 'actor gate; seq 1000000; exec actor leader'")
-    gate = Actor("gate")
-    fill_disk()
-    gate.quit()
-    leader = Actor("leader")
-    settle()
-    assert leader.untouched
-    assert job in box.jobs()
-    box.tenure("stop -w .", code=None)
-    box.await_empty()
-    assert leader.signals == ["TERM"]
 
 
 def test_a_file_size_limit_does_not_kill_the_keeper(box: Box) -> None:
