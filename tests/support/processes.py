@@ -61,6 +61,12 @@ def freeze(pid: int) -> None:
     os.waitpid(pid, 0)
 
 
+def thaw(pid: int) -> None:
+    """Undoes `freeze`."""
+    ptrace_detach = 17
+    assert ctypes.CDLL(None).ptrace(ptrace_detach, pid, None, None) == 0
+
+
 def kill_together(*pids: int) -> None:
     """None of them runs again after the first has died."""
     for pid in pids:

@@ -143,6 +143,7 @@ fn few(total: usize, each: impl Iterator<Item = String>) -> String {
 pub fn report(report: &Report) -> String {
     let mut parts = vec![match (report.outcome, report.reason) {
         (Outcome::Empty | Outcome::Spared, _) => style("ended").green().to_string(),
+        (_, Some(Reason::Tracked)) => format!("{}, as far as it was tracked", style("ended").green()),
         (_, Some(Reason::Recovered)) => {
             format!("{}: it had crashed, and all that was found of it has ended", style("recovered").yellow())
         }

@@ -2,7 +2,7 @@
 
 use tenure_os::Signals;
 use tenure_proto::record::Header;
-use tenure_proto::{Cause, Error, Exit, Leader, Moment, Pid, Report, Spec};
+use tenure_proto::{Cause, Error, Exit, Identity, Leader, Moment, Pid, Report, Spec};
 use tenure_store::Recorder;
 
 use crate::ladder::Ladder;
@@ -38,6 +38,8 @@ pub struct Progress {
     pub is_hooked: bool,
     pub hook: Option<Pid>,
     pub is_released: bool,
+    /// See [`Note::Rooted`].
+    pub roots: Vec<Identity>,
 }
 
 impl Job {
@@ -53,6 +55,7 @@ impl Job {
                 progress.exit = exit;
                 self.ladder.leader_exited();
             }
+            Note::Rooted(roots) => progress.roots = roots,
             Note::Caused(cause) => progress.cause = Some(cause),
             Note::Scheduled(schedule) => self.ladder.follow(schedule),
             Note::Stepped(step) => {

@@ -35,5 +35,5 @@ mod tree;
 pub use ladder::Sieve;
 pub use launch::init;
 pub use messages::{Ending, News, Order};
-pub use prepare::{Mode, Options, Prepared};
+pub use prepare::{Mode, Options, Prepared, check_signal};
 pub use silence::Silence;

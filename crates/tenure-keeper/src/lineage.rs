@@ -1,15 +1,24 @@
-//! Which jobs this process is inside.
+//! Which jobs this process is inside, and which processes are inside a job.
 
-use tenure_os::{mark, procfs};
+use tenure_os::procfs::{self, Family, Stat};
+use tenure_os::{IS_TRACKED, mark, me};
 use tenure_proto::record::Machine;
 use tenure_store::Record;
 
 /// The innermost first. `here` is this process's machine.
 pub fn enclosing<'a>(records: &'a [Record], here: &Machine) -> Vec<&'a Record> {
     let mut found: Vec<&Record> = Vec::new();
-    for ancestor in procfs::ancestors() {
-        let holds = |record: &&Record| record.held && record.status.keeper == Some(ancestor.identity());
-        found.extend(records.iter().filter(holds).find(|record| record.header.machine == *here));
+    // A tracked orphan is below no keeper, and this process may be one.
+    let own = IS_TRACKED.then(me::identity).and_then(Result::ok);
+    for above in own.into_iter().chain(procfs::ancestors().iter().map(Stat::identity)) {
+        let is_local = |record: &&Record| record.held && record.header.machine == *here;
+        let holds = |record: &&Record| record.status.keeper == Some(above) || record.status.roots.contains(&above);
+        // An inner job is the later one.
+        for record in records.iter().rev().filter(holds).filter(is_local) {
+            if found.iter().all(|known| known.job() != record.job()) {
+                found.push(record);
+            }
+        }
     }
     // Ancestry stops at the edge of a PID namespace, and is lost when a keeper is killed. The mark is not.
     let mark = mark::own();
@@ -18,6 +27,21 @@ pub fn enclosing<'a>(records: &'a [Record], here: &Machine) -> Vec<&'a Record> {
     for record in std::iter::successors(marked, outer).take(records.len()) {
         if found.iter().all(|known| known.job() != record.job()) {
             found.push(record);
+        }
+    }
+    found
+}
+
+/// The live members of the job that `keeper` holds, each parent before its children.
+pub fn members(keeper: &Stat, record: &Record, family: &Family) -> Vec<Stat> {
+    let mut found = family.descendants(keeper);
+    let orphans = if IS_TRACKED { family.children(&Stat::hidden(1, 0, 0)) } else { Vec::new() };
+    // The marker covers an orphan that the keeper has yet to record.
+    let is_marked = |stat: &Stat| stat.mark.is_some() && stat.mark == record.header.mark;
+    for orphan in orphans.into_iter().filter_map(|pid| procfs::stat(pid).ok()).filter(Stat::is_alive) {
+        if is_marked(&orphan) || record.status.roots.contains(&orphan.identity()) {
+            let below = family.descendants(&orphan);
+            found.extend([orphan].into_iter().chain(below));
         }
     }
     found

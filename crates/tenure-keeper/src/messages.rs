@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tenure_os::{Bell, Ear, Poll, Ready};
 use tenure_proto::record::Stream;
-use tenure_proto::{Cause, Code, Error, Exit, Pid, Report, Signal};
+use tenure_proto::{Cause, Code, Error, Exit, Identity, Pid, Report, Signal};
 
 use crate::channel::{Inbox, Outbox, channel};
 use crate::ladder::{Schedule, Step};
@@ -69,6 +69,8 @@ pub enum News {
 pub enum Note {
     Led(Pid),
     Exited(Exit),
+    /// The tracked members whose parent is not one. A guard would inherit none of them.
+    Rooted(Vec<Identity>),
     Caused(Cause),
     Scheduled(Schedule),
     Stepped(Step),

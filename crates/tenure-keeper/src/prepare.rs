@@ -136,6 +136,7 @@ impl Prepared {
         }
         let descriptors =
             me::check_proc().context(Code::Unsupported, || "cannot hold a job without /proc".to_owned())?;
+        check_signal(spec.policy().stop_signal)?;
         let ties = Ties::new(&spec, matches!(mode, Mode::Foreground | Mode::Hook | Mode::Check))?;
         let new_session = spec.new_session || mode.is_detached() || options.stdio.is_terminal;
         let mut header = header(&spec, &options, new_session)?;
@@ -144,7 +145,7 @@ impl Prepared {
 
         // A start whose name is taken may be tried again, and must then find the caller's signal state.
         *recorder = enter(&spec, &options, &mut header).inspect_err(|_| signals.entry_state().restore())?;
-        header.mark = header.mark.filter(|_| recorder.is_some());
+        header.mark = header.mark.filter(|_| recorder.is_some() || tenure_os::IS_TRACKED);
 
         let owners =
             spec.owner.iter().filter_map(|owner| if let Owner::Fd(number) = owner { Some(*number) } else { None });
@@ -182,6 +183,15 @@ impl Prepared {
             fronts_own: Vec::new(),
         })
     }
+}
+
+/// Refuses a signal that only Linux has, where this is not Linux.
+pub fn check_signal(signal: Signal) -> Result<()> {
+    let is_linuxs = signal > Signal::SYS || matches!(signal, Signal::STKFLT | Signal::PWR);
+    if is_linuxs && tenure_os::IS_TRACKED {
+        return Err(Error::new(Code::Unsupported, format!("macOS has no signal {signal}")));
+    }
+    Ok(())
 }
 
 fn starting_directory(spec: &Spec) -> Result<PathBuf> {

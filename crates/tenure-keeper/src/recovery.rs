@@ -71,6 +71,7 @@ pub fn outlived_report(record: &Record) -> Option<Report> {
 fn blank_report(record: &Record) -> Report {
     let earlier = record.status.report.as_ref().map(|report| report.cause);
     let mut report = Report::new(&record.header, earlier.unwrap_or(Cause::Crash));
+    report.containment = tenure_os::CONTAINMENT;
     let exit = record.status.exit;
     report.leader = record.status.leader.filter(|_| exit.is_known()).map(|pid| Leader { pid, exit });
     report.usage.wall_ms = tenure_os::wall_ms().saturating_sub(record.header.created_ms);
@@ -168,6 +169,9 @@ fn hunt(record: &Record, archive: &Archive, here: &Machine, grace: Option<Durati
     }
     let enclosing = archive.above(record).next().and_then(|outer| outer.header.mark);
     let marks = archive.marks(record, here);
-    let hunt = Hunt::new(&header.policy, move |stat, _| stat.mark.is_some_and(|mark| marks.contains(&mark)));
+    let roots = record.status.roots.clone();
+    let hunt = Hunt::new(&header.policy, move |stat, _| {
+        stat.mark.is_some_and(|mark| marks.contains(&mark)) || roots.contains(&stat.identity())
+    });
     hunt.for_job(ladder, header.mark.map(|mark| (mark, enclosing)), grace)
 }

@@ -68,8 +68,8 @@ impl Tie {
 
     fn watch(&self, poll: &mut Poll) {
         match self {
-            Self::Process(process) => process.pidfd().into_iter().for_each(|pidfd| _ = poll.readable(pidfd)),
-            Self::Polled(_) => _ = poll.until(now() + POLL_EVERY),
+            Self::Process(process) if let Some(pidfd) = process.pidfd() => _ = poll.readable(pidfd),
+            Self::Process(_) | Self::Polled(_) => _ = poll.until(now() + POLL_EVERY),
             // What is written to a lease is not ours to read.
             Self::Lease(lease) => _ = poll.closed(lease),
         }
@@ -77,7 +77,7 @@ impl Tie {
 
     fn is_lost(&self, ready: &Ready) -> bool {
         match self {
-            Self::Process(process) => process.pidfd().is_some_and(|pidfd| ready.has(pidfd)),
+            Self::Process(process) => process.pidfd().map_or_else(|| process.has_exited(), |pidfd| ready.has(pidfd)),
             Self::Polled(who) => procfs::stat(who.pid)
                 .map_or_else(|error| procfs::is_gone(&error), |stat| stat.identity() != *who || !stat.is_alive()),
             Self::Lease(lease) => ready.is_closed(lease),

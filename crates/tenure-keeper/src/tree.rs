@@ -1,11 +1,13 @@
-//! A subreaper's descendants, which is what membership of a job means.
+//! The keeper's descendants, which is what membership of a job means. The kernel keeps them below a subreaper, and where
+//! there is none, a [`Tracker`] follows them.
 
 use std::rc::Rc;
 
 use tenure_os::procfs::{self, Family, Stat};
-use tenure_os::{Process, children, me};
-use tenure_proto::Pid;
+use tenure_os::{Poll, Process, Ready, Tracker, children, me};
+use tenure_proto::{Identity, Mark, Pid};
 
+use crate::job::Job;
 use crate::ladder::Ladder;
 use crate::role;
 use crate::round::{Ground, Member};
@@ -17,11 +19,42 @@ pub struct Tree {
     family: Family,
     /// For PID 1: processes that entered the namespace from outside are members too.
     whole_namespace: bool,
+    tracker: Option<Tracker>,
+    mark: Option<Mark>,
+    /// A nested job's keeper, and the tracked orphans that a subreaper would have below it.
+    wards: (Pid, Vec<Pid>),
 }
 
 impl Tree {
-    pub fn new(whole_namespace: bool) -> Self {
-        Self { me: me::pid(), list: children::List::open().ok(), family: Family::Live, whole_namespace }
+    pub fn new(job: &Job) -> Self {
+        let (whole_namespace, tracker) =
+            (job.mode == crate::Mode::Init, Tracker::new(job.header.mark, &job.progress.roots));
+        let (list, mark, wards) = (children::List::open().ok(), job.header.mark, Default::default());
+        Self { me: me::pid(), list, family: Family::Live, whole_namespace, tracker, mark, wards }
+    }
+
+    pub fn watch(&self, poll: &mut Poll) {
+        self.tracker.iter().for_each(|tracker| tracker.watch(poll));
+    }
+
+    /// Whether a tracked member may have come or gone.
+    pub fn advance(&mut self, ready: &Ready) -> bool {
+        self.tracker.as_mut().is_some_and(|tracker| tracker.advance(ready))
+    }
+
+    /// Looks for tracked members now.
+    pub fn track(&mut self) {
+        self.tracker.iter_mut().for_each(Tracker::rescan);
+    }
+
+    /// What others need in order to find tracked members, since those are not all below the keeper.
+    pub fn tracked_roots(&self) -> Vec<Identity> {
+        self.tracker.as_ref().map(Tracker::roots).unwrap_or_default()
+    }
+
+    /// Whether there is a member that `ECHILD` says nothing about.
+    pub fn has_tracked(&mut self) -> bool {
+        self.tracker.as_mut().is_some_and(|tracker| !tracker.is_empty())
     }
 
     /// See [`children::List::kill_all_on_abort`].
@@ -31,6 +64,13 @@ impl Tree {
 
     /// Where a round starts. What cannot be read now is left to the next round: only `ECHILD` ends a job.
     pub fn roots(&mut self) -> Vec<Pid> {
+        if let Some(tracker) = &mut self.tracker {
+            tracker.rescan();
+            let mut roots: Vec<Pid> = tracker.roots().iter().map(|root| root.pid).collect();
+            self.wards = self.find_wards(&roots).unwrap_or_default();
+            roots.retain(|root| !self.wards.1.contains(root));
+            return roots;
+        }
         if self.list.is_none() {
             self.list = children::List::open().ok();
         }
@@ -43,6 +83,22 @@ impl Tree {
         };
         roots.extend(self.entered().unwrap_or_default());
         roots
+    }
+
+    /// Orphans with another job's marker are left to a nested keeper, or they would get a TERM from each of us.
+    /// Which keeper does not matter: they are ours again when there is none.
+    fn find_wards(&self, roots: &[Pid]) -> Option<(Pid, Vec<Pid>)> {
+        let is_foreign = |stat: &Stat| stat.mark.is_some() && stat.mark != self.mark && stat.parent != self.me;
+        let (wards, mut others): (Vec<Pid>, _) =
+            roots.iter().partition(|&&root| procfs::stat(root).is_ok_and(|stat| is_foreign(&stat)));
+        while let Some(member) = others.pop().filter(|_| !wards.is_empty()) {
+            let Ok(stat) = procfs::stat(member) else { continue };
+            if role::is(&stat.name, role::KEEPER) {
+                return Some((member, wards));
+            }
+            others.extend(self.tracker.as_ref()?.children(member));
+        }
+        None
     }
 
     /// Starts a round at one child.
@@ -79,7 +135,7 @@ impl Tree {
             }
         }
         // A scan, unlike the list, leaves out the children that `/proc` hides.
-        let is_whole = self.list.is_some() || !tenure_os::hides_processes();
+        let is_whole = self.list.is_some() || self.tracker.is_some() || !tenure_os::hides_processes();
         any && is_whole && first == self.roots() && !children::any_to_reap()
     }
 
@@ -111,6 +167,9 @@ impl Ground for Tree {
             return Some(Member { stat: procfs::stat(pid).ok().or_else(hidden)?, process: Rc::new(process) });
         }
         let member = pin(pid)?;
+        if let Some(tracker) = &self.tracker {
+            return (tracker.identity(pid) == Some(member.stat.identity())).then_some(member);
+        }
         // The parent is checked after the child's `stat` was read, so the number in it was still the parent's.
         let is_child_of = |parent: &Member| member.stat.parent == parent.stat.pid && parent.process.exists();
         let belongs = self.whole_namespace
@@ -121,6 +180,8 @@ impl Ground for Tree {
     }
 
     fn children(&self, parent: &Stat) -> Vec<Pid> {
-        self.family.children(parent)
+        let Some(tracker) = &self.tracker else { return self.family.children(parent) };
+        let wards = self.wards.1.iter().copied().filter(|_| self.wards.0 == parent.pid);
+        tracker.children(parent.pid).into_iter().chain(wards).collect()
     }
 }

@@ -2,22 +2,34 @@
 //!
 //! This is the only crate with `unsafe` or platform conditions. Two rules hold throughout:
 //!
-//! - A signal needs a [`Process`], which is one's own unreaped child or a pidfd. No function signals a number.
+//! - A signal needs a [`Process`], which is one's own unreaped child or is pinned. No function signals a number.
 //! - Every descriptor that tenure opens is close-on-exec, so one that is not belongs to the caller.
 #![allow(unsafe_code)]
 
-#[cfg(not(any(target_os = "linux", windows)))]
-compile_error!("tenure runs only on Linux and Windows");
+#[cfg(not(any(target_os = "linux", target_os = "macos", windows)))]
+compile_error!("tenure runs only on Linux, macOS and Windows");
 
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", not(tracked)))]
 #[path = "linux/mod.rs"]
 mod os;
 #[cfg(windows)]
 #[path = "windows/mod.rs"]
 mod os;
+#[cfg(tracked)]
+#[path = "macos/mod.rs"]
+mod os;
+#[cfg(any(tracked, test))]
+mod roster;
 #[cfg(unix)]
 mod unix;
+#[cfg(not(tracked))]
+mod untracked;
 
 pub use os::*;
 #[cfg(unix)]
 pub use unix::*;
+#[cfg(not(tracked))]
+pub use untracked::{Tracker, has_unique_ids};
+
+/// Whether members are found by a [`Tracker`], so that a job is never proved empty.
+pub const IS_TRACKED: bool = cfg!(tracked);

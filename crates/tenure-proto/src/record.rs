@@ -93,6 +93,9 @@ pub struct Status {
     pub report: Option<Report>,
     /// The answers to the last few requests that asked for one.
     pub answers: Vec<Answer>,
+    /// Where members are tracked: those whose parent is not a member. Some may have exited.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub roots: Vec<Identity>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

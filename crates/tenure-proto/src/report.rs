@@ -73,6 +73,8 @@ pub enum Reason {
     Uninterruptible,
     /// The process was sent KILL and was still there.
     StillRunning,
+    /// Every member that tracking found has ended or was spared. macOS cannot prove that there is no other.
+    Tracked,
     #[serde(other)]
     Unknown,
 }
@@ -85,6 +87,7 @@ pub enum Reason {
 pub enum Containment {
     Subreaper,
     JobObject,
+    Tracked,
     #[serde(other)]
     Unknown,
 }
@@ -225,9 +228,15 @@ impl Report {
         self.leader.map(|leader| leader.exit).unwrap_or_default()
     }
 
+    /// Whether the keeper saw the job to its end, and left nothing but the spared.
+    #[doc(hidden)]
+    pub fn is_clean(&self) -> bool {
+        self.outcome <= Outcome::Spared || (self.outcome, self.reason) == (Outcome::Unverified, Some(Reason::Tracked))
+    }
+
     /// Whether a stop that gives this report did what it was asked to.
     pub fn is_stopped(&self) -> bool {
-        self.outcome <= Outcome::Spared || (self.outcome, self.reason) == (Outcome::Unverified, Some(Reason::Recovered))
+        self.is_clean() || (self.outcome, self.reason) == (Outcome::Unverified, Some(Reason::Recovered))
     }
 
     /// The status of `tenure run`: the leader's own, unless a timeout or a failure of tenure's says more.
@@ -236,7 +245,9 @@ impl Report {
         match (self.cause, self.exit()) {
             (Cause::Timeout | Cause::Idle, _) => code(124),
             (Cause::Crash, _) => code(125),
-            (_, exit) if !exit.is_known() || (exit.success() && self.outcome > Outcome::Kept) => code(125),
+            (_, exit) if !exit.is_known() || (exit.success() && self.outcome > Outcome::Kept && !self.is_clean()) => {
+                code(125)
+            }
             (_, exit) => exit,
         }
     }

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tenure_keeper::channel::Inbox;
-use tenure_keeper::{Mode, Options, front};
+use tenure_keeper::{Mode, Options, front, lineage};
 use tenure_os::procfs::{Family, Stat};
 use tenure_os::{Poll, Process, Ready, SignalState, fd, me, now, portable, procfs};
 use tenure_proto::record::Header;
-use tenure_proto::{Cause, Check, Moment, Pid, Signal, Span, Spec, json_line};
+use tenure_proto::{Cause, Check, JobId, Moment, Pid, Signal, Span, Spec, json_line};
 use tenure_store::Store;
 
 use crate::net::{self, Verdict};
@@ -35,16 +35,35 @@ pub struct Subject {
     pub signals: SignalState,
 }
 
+/// Where a job's members are looked for.
+pub struct Holder {
+    keeper: Stat,
+    home: std::path::PathBuf,
+    job: JobId,
+}
+
+impl Holder {
+    fn members(&self) -> Vec<Stat> {
+        let Ok(family) = Family::new() else { return Vec::new() };
+        // Read each time, since a member may be orphaned during a check.
+        match tenure_os::IS_TRACKED.then(|| Store::at(&self.home).ok()?.get(&self.job)?.ok()).flatten() {
+            Some(record) => lineage::members(&self.keeper, &record, &family),
+            None => family.descendants(&self.keeper),
+        }
+    }
+}
+
 impl Subject {
-    fn keeper(&self, store: &Store) -> Option<Stat> {
+    fn keeper(&self, store: &Store) -> Option<Holder> {
         let holder = store.get(&self.header.job)?.ok()?.status.keeper?;
-        procfs::stat(holder.pid).ok().filter(|stat| stat.identity() == holder)
+        let keeper = procfs::stat(holder.pid).ok().filter(|stat| stat.identity() == holder)?;
+        Some(Holder { keeper, home: store.path().to_owned(), job: self.header.job.clone() })
     }
 
     /// For a server that ignores `$PORT`, as many do.
     pub fn other_port(&self, store: &Store) -> Option<String> {
         let (wanted, keeper) = (self.header.port?, self.keeper(store)?);
-        let members = || Family::new().map(|family| family.descendants(&keeper)).unwrap_or_default();
+        let members = || keeper.members();
         let listens = |port| net::check(&Check::Port(port), None, &Default::default(), Duration::ZERO, members);
         match (listens(Some(wanted)), listens(None)) {
             (Verdict::NotListening, Verdict::Passed { port, .. }) => {
@@ -55,8 +74,8 @@ impl Subject {
     }
 
     /// `keeper` is `None` when the job has no members.
-    pub fn ask_network(&self, check: &Check, keeper: Option<&Stat>, timeout: Duration) -> Finding {
-        let members = || keeper.and_then(|keeper| Some(Family::new().ok()?.descendants(keeper))).unwrap_or_default();
+    pub fn ask_network(&self, check: &Check, keeper: Option<&Holder>, timeout: Duration) -> Finding {
+        let members = || keeper.map(Holder::members).unwrap_or_default();
         let statuses = self.spec.service.http_status.clone().unwrap_or_default();
         match net::check(check, self.header.port, &statuses, timeout, members) {
             Verdict::Passed { .. } => Finding::Passed,

@@ -7,7 +7,7 @@ use std::io::{self, BufRead, Read, Write};
 use tenure_os::portable::{AsFd, BorrowedFd};
 use tenure_os::{Changes, Open};
 use tenure_proto::record::{Answer, Header, Request, State, Status};
-use tenure_proto::{Code, Error, JobId, Outcome, Report, Result, Text, VERSION, json_line};
+use tenure_proto::{Code, Error, JobId, Report, Result, Text, VERSION, json_line};
 
 use crate::Store;
 use crate::home::is_held;
@@ -176,10 +176,7 @@ impl Record {
 
     /// The report, once nothing is left for a stop to do.
     pub fn final_report(&self) -> Option<&Report> {
-        self.status
-            .report
-            .as_ref()
-            .filter(|report| report.outcome <= Outcome::Spared || self.status.state == State::Ended)
+        self.status.report.as_ref().filter(|report| report.is_clean() || self.status.state == State::Ended)
     }
 
     pub fn state(&self) -> State {

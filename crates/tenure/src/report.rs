@@ -90,7 +90,9 @@ impl Report {
 
     /// Whether the leader exited with 0 of its own accord, and nothing is left that should not be.
     pub fn success(&self) -> bool {
-        self.cause == Cause::Exit && self.code() == Some(0) && self.outcome <= Outcome::Kept
+        self.cause == Cause::Exit
+            && self.code() == Some(0)
+            && (self.outcome <= Outcome::Kept || self.reason == Some(Reason::Tracked))
     }
 
     /// The leader's exit code. There is none if a signal ended it.

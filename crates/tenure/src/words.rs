@@ -14,7 +14,8 @@
 #[doc(inline)]
 pub use tenure_proto::Cause;
 /// `Subreaper` is Linux's: every process of the job descends from one of tenure's, which can prove that none is left.
-/// `JobObject` is that of Windows, whose kernel keeps the list.
+/// `JobObject` is that of Windows, whose kernel keeps the list. `Tracked` is that of macOS, which has no proof: a job that
+/// has ended is `Unverified` there, with the reason `Tracked`, and that counts as success.
 ///
 #[doc(inline)]
 pub use tenure_proto::Containment;

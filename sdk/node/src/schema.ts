@@ -108,7 +108,7 @@ export type Chunk = {
 export type Code = "usage" | "bad_spec" | "bad_path" | "bad_owner" | "not_found" | "not_executable" | "unsupported" | "state_unusable" | "name_taken" | "stopping" | "no_such_job" | "no_such_workspace" | "not_running" | "bad_record" | "timeout" | "not_ready" | "wrong_owner" | "attached" | "occupied" | "not_stopped" | "git" | "crashed" | "bad_helper" | "system" | "bad_request" | "unknown_method" | "too_large" | "busy" | "key_reused" | "shutting_down" | "unknown" | (string & {});
 
 /** What held the job together. */
-export type Containment = "subreaper" | "job_object" | "unknown" | (string & {});
+export type Containment = "subreaper" | "job_object" | "tracked" | "unknown" | (string & {});
 
 /** Counted from 0. */
 export type Cursor = {
@@ -354,7 +354,7 @@ export type ReadParams = {
 };
 
 /** Why an outcome is unverified, or why a process survived. */
-export type Reason = "unknown" | (string & {}) | "recovered" | "unmarked" | "no_answer" | "no_record" | "unproved" | "no_pidfd" | "unreadable" | "permission_denied" | "uninterruptible" | "still_running";
+export type Reason = "unknown" | (string & {}) | "recovered" | "unmarked" | "no_answer" | "no_record" | "unproved" | "no_pidfd" | "unreadable" | "permission_denied" | "uninterruptible" | "still_running" | "tracked";
 
 export type ReleaseParams = {
   barrier: number;

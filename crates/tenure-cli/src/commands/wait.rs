@@ -1,5 +1,5 @@
 use tenure::ops;
-use tenure_proto::{Awaited, Outcome, Result, Span, json_line};
+use tenure_proto::{Awaited, Result, Span, json_line};
 
 use super::OneJob;
 use crate::output::{self, Out};
@@ -32,7 +32,7 @@ impl Args {
         let report = ops::wait(&record, timeout)?;
         if self.out.json {
             output::print(&json_line(&report));
-        } else if report.outcome > Outcome::Spared {
+        } else if !report.is_clean() {
             output::complain(console::strip_ansi_codes(&show::report(&report)).trim_end());
         }
         Ok(report.status().as_code())

@@ -36,6 +36,7 @@ impl Keeper {
     pub fn succeed(job: Job, company: Company) -> Ending {
         let mut keeper = Self::new(job, company);
         keeper.is_successor = true;
+        keeper.tree.track();
         keeper.status.keeper = me::rename(role::KEEPER).ok();
         keeper.refresh_status();
         if let Some(recorder) = &mut keeper.job.recorder {
@@ -129,6 +130,7 @@ impl Keeper {
 
     /// The guard and the record both know the leader before it can run.
     pub(super) fn open(&mut self, gate: Gate) {
+        self.tree.track();
         self.publish();
         self.above.flush_notes();
         self.launched = Some(gate.open());

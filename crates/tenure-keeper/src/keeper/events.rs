@@ -29,8 +29,12 @@ impl Keeper {
         self.job.outlets.watch(&mut poll);
         self.job.pump.watch(&mut poll);
         self.ties.watch(&mut poll);
+        self.tree.watch(&mut poll);
         let (ready, was_paused) = (poll.wait(), self.job.progress.is_paused);
 
+        if self.tree.advance(&ready) {
+            self.pace.hurry();
+        }
         // Reasons to stop come before the leader's exit: when both are due, the first may have caused the second.
         self.check_launch();
         if let Some(cause) = self.ties.take_loss(&ready) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tenure_os::{Poll, children, me, now, random};
+use tenure_os::{CONTAINMENT, IS_TRACKED, Poll, children, me, now, random};
 use tenure_proto::record::State;
 use tenure_proto::{Cause, Exit, Outcome, Reason, Report, Signal, Usage};
 
@@ -27,6 +27,10 @@ impl Keeper {
         report.truncated = self.job.pump.truncated;
         report.usage = Usage { wall_ms: self.job.began.until(now()).as_millis() as u64, ..children::usage() };
         self.census.describe(&self.job.ladder, &mut report);
+        report.containment = CONTAINMENT;
+        if IS_TRACKED && report.is_clean() {
+            (report.outcome, report.reason) = (Outcome::Unverified, Some(Reason::Tracked));
+        }
         report
     }
 
@@ -90,14 +94,16 @@ impl Keeper {
             Outcome::Survivors => {
                 complaints.push(format!("survivors, which KILL did not end: {}", survivors.join(", ")))
             }
-            Outcome::Unverified => complaints.push("could not prove that the job is empty".to_owned()),
+            Outcome::Unverified if !report.is_clean() => {
+                complaints.push("could not prove that the job is empty".to_owned())
+            }
             _ => {}
         }
         if report.truncated {
             complaints
                 .push("some output was dropped, because nothing was reading it or it could not be written".to_owned());
         }
-        let stays = report.outcome > Outcome::Spared;
+        let stays = !report.is_clean();
         Ending { status, error: self.failure.take(), complaints, end: Some((report.cause, report.exit())), stays }
     }
 
@@ -122,7 +128,12 @@ impl Keeper {
 
     /// The job is over. Spared processes may still hold its pipes.
     pub(super) fn retire(mut self, ending: Option<&Ending>) {
-        let spared = self.job.progress.report.as_ref().is_some_and(|report| report.outcome == Outcome::Spared);
+        let spared = self
+            .job
+            .progress
+            .report
+            .as_ref()
+            .is_some_and(|report| report.outcome == Outcome::Spared || !report.spared.is_empty());
         let drains = spared && self.job.pump.has_writers();
         if drains {
             self.status.state = State::Draining;

@@ -41,7 +41,7 @@ impl Keeper {
     }
 
     fn look(&mut self) -> Next {
-        if self.is_childless {
+        if self.is_childless && !self.tree.has_tracked() {
             if self.is_empty() {
                 return Next::Over(Outcome::Empty);
             }
@@ -71,7 +71,7 @@ impl Keeper {
             if rung == Rung::Overdue {
                 // They may have died while we were not being scheduled.
                 self.reap();
-                let is_empty = self.is_childless && self.is_empty();
+                let is_empty = self.is_childless && !self.tree.has_tracked() && self.is_empty();
                 return Next::Over(match self.census.alive[..] {
                     _ if is_empty => Outcome::Empty,
                     [] => Outcome::Unverified,

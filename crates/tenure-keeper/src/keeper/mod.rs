@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use tenure_os::{Launched, Program, Stdio, me};
 use tenure_proto::record::{State, Status};
-use tenure_proto::{Cause, Error, Exit, Identity, Moment, Outcome, Pid, Signal};
+use tenure_proto::{Cause, Error, Exit, Identity, Moment, Pid, Signal};
 
 use crate::job::Job;
 use crate::ladder::Rung;
@@ -124,7 +124,7 @@ impl Keeper {
         Self {
             is_awaited: matches!(company, Company::Alone),
             above: Above::new(company),
-            tree: Tree::new(job.mode == crate::Mode::Init),
+            tree: Tree::new(&job),
             job,
             ties: Ties::default(),
             group: me::group(),
@@ -169,7 +169,7 @@ impl Keeper {
         let mut complaints = self.deliver(&report);
         complaints.extend(self.run_hook());
         let ending = self.ending(&report, complaints);
-        if report.outcome <= Outcome::Spared {
+        if report.is_clean() {
             self.retire(Some(&ending));
         } else {
             self.outlast_survivors(&ending);
@@ -190,6 +190,18 @@ impl Keeper {
         }
         if let News::Note(note) = news {
             self.job.apply(note);
+        }
+    }
+
+    /// Only a new root is news: one that has exited misleads nobody.
+    fn note_roots(&mut self) {
+        let roots = self.tree.tracked_roots();
+        if roots.iter().any(|root| !self.job.progress.roots.contains(root)) {
+            self.note(Note::Rooted(roots));
+            if let Some(guard) = self.above.guard() {
+                guard.news.flush();
+                guard.bell.knock();
+            }
         }
     }
 
@@ -224,11 +236,13 @@ impl Keeper {
         };
         (self.status.leader, self.status.exit) = (progress.leader, progress.exit);
         self.status.generation = progress.generation;
+        self.status.roots.clone_from(&progress.roots);
         self.status.report.clone_from(&progress.report);
     }
 
     /// Brings the record up to date, if anything has changed.
     fn publish(&mut self) {
+        self.note_roots();
         self.refresh_status();
         if let Some(recorder) = self.job.recorder.as_mut().filter(|_| self.status != self.published) {
             recorder.update(&self.status);

@@ -21,7 +21,7 @@ pub use changes::Changes;
 pub use entry::{ProcEntry, hides_processes};
 pub use notices::Notices;
 pub use process::Process;
-pub use signals::{Origin, Received, SignalState, Signals};
+pub use signals::{SignalState, Signals};
 pub use spawn::Program;
 use tenure_proto::Containment;
 

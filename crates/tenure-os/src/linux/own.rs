@@ -62,14 +62,7 @@ pub fn become_subreaper() -> io::Result<()> {
 pub fn rename(name: &CStr) -> io::Result<Identity> {
     rustix::thread::set_name(name)?;
     let stat = facts::stat(pid())?;
-    if let Some(room) = stat.arguments.len().checked_sub(1) {
-        let start = std::ptr::with_exposed_provenance_mut::<u8>(stat.arguments.start);
-        // SAFETY: the kernel says that these bytes are our arguments, which were copied before anyone forked.
-        unsafe {
-            start.write_bytes(0, room);
-            start.copy_from_nonoverlapping(name.as_ptr().cast(), name.count_bytes().min(room));
-        }
-    }
+    super::me::retitle(stat.arguments.clone(), name);
     Ok(stat.identity())
 }
 

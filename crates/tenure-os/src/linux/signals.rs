@@ -8,9 +8,10 @@ use std::ptr::null_mut;
 use std::time::Duration;
 
 use syscalls::{Sysno, syscall};
-use tenure_proto::{Pid, Signal};
+use tenure_proto::Signal;
 
 use super::check;
+use crate::{Origin, Received};
 
 fn bit(signal: Signal) -> u64 {
     1 << (signal.number() - 1)
@@ -44,26 +45,6 @@ impl SignalState {
         }
         mask(libc::SIG_SETMASK, self.blocked);
     }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
-    /// The kernel, which for the signals of a terminal means that the whole foreground group got it.
-    Terminal,
-    /// A process; 0 if it is outside this PID namespace.
-    Process(Pid),
-    /// A process, with a value: the time that an outer job gives this one.
-    Deadline(Duration),
-    /// A timer that was set before `exec`, or a limit.
-    Timer,
-    /// A child's change of state, a [`Bell`](super::Bell), or this process's own failed write.
-    Internal,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct Received {
-    pub signal: Signal,
-    pub origin: Origin,
 }
 
 /// Every signal sent to this process. After a fork, each side reads its own.

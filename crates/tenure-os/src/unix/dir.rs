@@ -47,7 +47,7 @@ impl Dir {
         if found.mode() & 0o077 != 0 {
             // An empty one was made for us. One with other things in it is not ours to change.
             if dir.list(".")?.is_empty() {
-                let _ = fs::fchmod(&dir.0, Mode::from(found.mode() & 0o700));
+                let _ = fs::fchmod(&dir.0, Mode::from_bits_truncate((found.mode() & 0o700) as fs::RawMode));
             } else if found.mode() & 0o022 != 0 {
                 return Err(io::Error::other("other users can write to it"));
             }

@@ -41,6 +41,18 @@ pub fn leave_session() -> io::Result<()> {
     Ok(rustix::process::setsid().map(drop)?)
 }
 
+/// Overwrites this process's arguments, which are at these addresses.
+pub(crate) fn retitle(arguments: std::ops::Range<usize>, name: &std::ffi::CStr) {
+    if let Some(room) = arguments.len().checked_sub(1) {
+        let start = std::ptr::with_exposed_provenance_mut::<u8>(arguments.start);
+        // SAFETY: the kernel says that these bytes are our arguments, which were copied before anyone forked.
+        unsafe {
+            start.write_bytes(0, room);
+            start.copy_from_nonoverlapping(name.as_ptr().cast(), name.count_bytes().min(room));
+        }
+    }
+}
+
 pub fn leave_directory() {
     let _ = rustix::process::chdir(c"/");
 }

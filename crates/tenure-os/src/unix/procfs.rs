@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::ops::Range;
 use std::path::PathBuf;
 
 use tenure_proto::{Identity, Mark, Pid, Text};
@@ -27,7 +26,8 @@ pub struct Stat {
     pub mark: Option<Mark>,
     /// TERM is neither caught, ignored nor blocked.
     pub dies_of_term: bool,
-    pub(crate) arguments: Range<usize>,
+    #[cfg(not(tracked))]
+    pub(crate) arguments: std::ops::Range<usize>,
 }
 
 impl Stat {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use russh::server::{Handle, Msg};
 use tenure::tokio::{Command, Job};
-use tenure::{Cause, Outcome, Report};
+use tenure::{Cause, Outcome, Reason, Report};
 use tenure_os::login;
 use tenure_os::pty::Pty;
 use tenure_proto::{Code, Exit, Signal, Span, WindowSize};
@@ -134,7 +134,8 @@ impl Verdict {
             Err(error) => return Self::failure(125, error.to_string()),
         };
         let job = &report.job;
-        let complaint = (report.outcome > Outcome::Kept).then(|| format!("job {job} was not proved to have ended"));
+        let is_doubtful = report.outcome > Outcome::Kept && report.reason != Some(Reason::Tracked);
+        let complaint = is_doubtful.then(|| format!("job {job} was not proved to have ended"));
         match report.status.map(login::exit_of) {
             _ if report.timed_out() => {
                 let limit = Span(server.options.timeout.unwrap_or_default());

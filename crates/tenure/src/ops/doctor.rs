@@ -6,7 +6,7 @@ use std::process::Stdio;
 use tenure_os::{Changes, Endpoint, Process, children, mark, me, procfs};
 use tenure_proto::answer::{Diagnosis, Finding};
 use tenure_proto::record::Scope;
-use tenure_proto::{Containment, JobId, Outcome, Report, Text, Workspace};
+use tenure_proto::{Containment, JobId, Report, Text, Workspace};
 use tenure_store::Store;
 
 use super::helper;
@@ -53,7 +53,7 @@ fn trial() -> Result<Report, String> {
     let output = run(&mut command).map_err(|error| error.to_string())?;
     let said = || String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("tenure: ").to_owned();
     let report: Report = serde_json::from_slice(&output.stdout).map_err(|_| said())?;
-    if (report.outcome, report.ended_total) == (Outcome::Empty, 1) {
+    if report.is_clean() && report.ended_total == 1 {
         Ok(report)
     } else {
         Err(format!("a trial job went wrong. {}", said()))
@@ -68,9 +68,37 @@ fn state() -> Result<String, String> {
     Ok(format!("jobs are recorded in {}", Text::from(store.path())))
 }
 
+fn state_finding() -> Finding {
+    finding("state", state(), "until then only plain `run` and `init` work, and their jobs are not listed")
+}
+
+/// What holds where members are tracked.
+fn tracking(trial: Result<Report, String>) -> Vec<Finding> {
+    let held = "an orphan that ignored TERM was tracked and ended; here no job can be proved empty";
+    let lineage = either(
+        tenure_os::has_unique_ids(),
+        "the kernel's unique ids tie an orphan to its parent, and are checked before each signal",
+        "the kernel's unique ids cannot be read, so an orphan is found only by its session or marker",
+    );
+    let marker = either(
+        mark::is_possible() && me::machine().is_ok(),
+        "members inherit a marker, by which they are found even if guard and keeper are both killed",
+        "members get no marker, so more can slip away, and they are lost if guard and keeper are both killed",
+    );
+    vec![
+        finding("containment", trial.map(|_| held.to_owned()), "let the sandbox allow process-info, signal and sysctl"),
+        state_finding(),
+        finding("lineage", lineage, "use a tenure that knows this version of macOS, and `run --new-session`"),
+        finding("recovery", marker, "leave `ulimit -n` at 256 or more, and nest jobs less than 8 deep"),
+    ]
+}
+
 pub fn doctor() -> Diagnosis {
     let trial = trial();
     let containment: Option<Containment> = trial.as_ref().ok().map(|report| report.containment);
+    if tenure_os::IS_TRACKED {
+        return Diagnosis { containment, checks: tracking(trial) };
+    }
     let has_pidfd = Process::pin(me::pid()).is_ok_and(|process| process.exists());
     let checks = vec![
         finding(
@@ -78,7 +106,7 @@ pub fn doctor() -> Diagnosis {
             trial.map(|_| "an orphan that ignored TERM was held, ended, and proved gone".to_owned()),
             "mount /proc for this PID namespace, and let the sandbox allow prctl(PR_SET_CHILD_SUBREAPER) and signalfd",
         ),
-        finding("state", state(), "until then only plain `run` and `init` work, and their jobs are not listed"),
+        state_finding(),
         finding(
             "pidfd",
             either(

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tenure_keeper::recovery;
+use tenure_keeper::{lineage, recovery};
 use tenure_os::procfs::{self, Family, Stat, Table};
 use tenure_os::{me, ports};
 use tenure_proto::answer::{JobInfo, Listing, Member};
@@ -72,7 +72,7 @@ impl Inspector {
             state => state,
         };
         let members = match keeper_of(record, &self.here) {
-            Some(keeper) => self.family.descendants(&keeper),
+            Some(keeper) => lineage::members(&keeper, record, &self.family),
             None if state == State::Crashed && recovery::is_recoverable(record, &self.here) => self.marked(record),
             None => Vec::new(),
         };
@@ -95,7 +95,9 @@ impl Inspector {
 
     fn marked(&mut self, record: &Record) -> Vec<Stat> {
         let table = &*self.table.get_or_insert_with(|| procfs::scan().unwrap_or_default());
-        let is_marked = |stat: &&Stat| stat.mark == record.header.mark && stat.is_alive();
+        let is_marked = |stat: &&Stat| {
+            (stat.mark == record.header.mark || record.status.roots.contains(&stat.identity())) && stat.is_alive()
+        };
         let is_top = |stat: &&Stat| !procfs::lineage(stat, table).skip(1).any(|above| is_marked(&above));
         let tops = table.values().filter(is_marked).filter(is_top);
         tops.flat_map(|top| [top.clone()].into_iter().chain(self.family.descendants(top))).collect()

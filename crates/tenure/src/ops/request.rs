@@ -55,5 +55,6 @@ pub fn signal(record: &Record, signal: Signal, members: bool) -> Result<()> {
     if !matches!(signal, Signal::TERM | Signal::INT | Signal::KILL) {
         tenure_os::portable::needs_unix("a signal other than TERM, INT and KILL")?;
     }
+    tenure_keeper::check_signal(signal)?;
     ask(record, "signal", |ticket| Request::Signal { ticket, signal, members })
 }

@@ -83,10 +83,14 @@ impl Sweeper {
         let mut jobs = Vec::new();
         for record in self.registry.records.iter().filter(|record| record.final_report().is_none()) {
             let is_local = record.header.machine == *here;
-            let is_marked = |above: &&Stat| above.mark.is_some() && above.mark == record.header.mark;
+            let is_root = |above: &&Stat| is_local && record.status.roots.contains(&above.identity());
+            let is_marked =
+                |above: &&Stat| (above.mark.is_some() && above.mark == record.header.mark) || is_root(above);
             // How many of its lineage are members.
             let depth = if record.held && is_local {
-                lineage.iter().position(|above| Some(above.identity()) == record.status.keeper)
+                lineage.iter().position(|above| Some(above.identity()) == record.status.keeper).or_else(|| {
+                    lineage.iter().rposition(is_marked).map(|top| top + 1).filter(|_| tenure_os::IS_TRACKED)
+                })
             } else if record.held || recovery::is_recoverable(record, here) {
                 lineage.iter().rposition(is_marked).map(|top| top + 1)
             } else {

@@ -4,6 +4,7 @@ use std::io::{Read, Seek};
 use std::process::Stdio;
 use std::time::Duration;
 
+use tenure_keeper::lineage;
 use tenure_os::procfs::{Family, Stat};
 use tenure_os::{host, now};
 use tenure_proto::process::{Health, Probe, Probed, Why};
@@ -16,13 +17,13 @@ use tenure_store::Record;
 use super::super::helper;
 use super::super::list::keeper_of;
 use super::Setback;
-use super::target::{Target, here};
+use super::target::{Target, here, machine};
 
 const TIMEOUT: Span = Span::seconds(5);
 
 /// Runs a check once, against a job's members.
 pub fn probe_job(job: &Record, probe: &Probe) -> Result<Probed> {
-    let here = here()?;
+    let here = machine()?;
     run(probe, Some(job), job.header.port, || members(job, &here))
 }
 
@@ -59,7 +60,7 @@ fn members(job: &Record, here: &Machine) -> Result<Vec<Stat>, Setback> {
         _ if job.header.machine != *here => Err(setback(Why::OtherPidNamespace, "is in another PID namespace")),
         _ => {
             let family = Family::new().map_err(|error| Setback::unreadable("/proc", &error))?;
-            Ok(keeper_of(&job, here).map(|keeper| family.descendants(&keeper)).unwrap_or_default())
+            Ok(keeper_of(&job, here).map(|keeper| lineage::members(&keeper, &job, &family)).unwrap_or_default())
         }
     }
 }

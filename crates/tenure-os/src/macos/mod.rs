@@ -1,0 +1,72 @@
+//! macOS, which has no subreaper: members are [tracked](Tracker).
+//!
+//! The calls that only XNU has are in `kernel`. For tests, a Linux build can put an imitation there, and then runs all
+//! the rest as a Mac would.
+
+mod bell;
+pub(crate) mod facts;
+pub(crate) mod files;
+#[cfg_attr(target_os = "macos", path = "xnu/mod.rs")]
+#[cfg_attr(target_os = "linux", path = "imitation/mod.rs")]
+mod kernel;
+mod lacking;
+pub mod mark;
+pub(crate) mod own;
+pub mod ports;
+mod process;
+mod signals;
+pub(crate) mod sleep;
+mod spawn;
+mod tracker;
+
+use std::os::fd::RawFd;
+use std::time::Duration;
+
+pub use bell::{Bell, Ear};
+pub use facts::has_unique_ids;
+pub(crate) use lacking::child_list;
+pub use lacking::{Changes, Notices, ProcEntry, hides_processes};
+pub use process::Process;
+pub use signals::{SignalState, Signals};
+pub use spawn::Program;
+use tenure_proto::{Containment, Pid, Text};
+pub use tracker::Tracker;
+
+/// What holds a job together here.
+pub const CONTAINMENT: Containment = Containment::Tracked;
+
+/// What the kernel calls a process, and its parent. Ids rise with each fork, and are never used again.
+#[derive(Debug, Clone, Copy)]
+struct Ids {
+    own: u64,
+    parent: u64,
+    /// It changes with each `exec`. `None` where there is none.
+    version: Option<u32>,
+}
+
+/// What can be read of any process.
+struct Basics {
+    name: Text,
+    /// `S`, `T` or `Z`.
+    state: u8,
+    parent: Pid,
+    uid: u32,
+    /// The time from some fixed moment to its birth, and to now. `None` for another user's.
+    born: Option<(Duration, Duration)>,
+}
+
+#[derive(Default)]
+struct Usage {
+    cpu: Duration,
+    rss_bytes: u64,
+    threads: u64,
+}
+
+/// What a kernel queue says.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Notice {
+    /// Some watched process has forked. The child is not named.
+    Forked,
+    Exited(Pid),
+    Closed(RawFd),
+}

@@ -1,0 +1,53 @@
+//! Which TCP sockets are listening. They are found through their holders, so only root sees those of other users.
+
+use std::io;
+
+use tenure_proto::Pid;
+
+use super::kernel;
+use crate::procfs::Stat;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Listener {
+    pub address: std::net::SocketAddr,
+    /// The kernel's serial number of the socket.
+    pub inode: u64,
+    pub is_v6_only: bool,
+}
+
+/// There is only one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Network {
+    Ours,
+}
+
+impl Network {
+    pub fn of(_: &Stat) -> io::Result<Self> {
+        Ok(Self::Ours)
+    }
+
+    pub fn is_same(&self, _: &Self) -> bool {
+        true
+    }
+
+    pub fn listeners(&self) -> io::Result<Vec<Listener>> {
+        let mut all: Vec<_> = kernel::pids()?.into_iter().flat_map(kernel::listeners).flatten().collect();
+        all.sort();
+        all.dedup();
+        Ok(all)
+    }
+
+    pub fn enter<T: Send>(&self, work: impl FnOnce() -> T + Send) -> io::Result<T> {
+        Ok(work())
+    }
+}
+
+/// The listeners of the network that a process is in.
+pub fn listeners(_: Pid) -> io::Result<Vec<Listener>> {
+    Network::Ours.listeners()
+}
+
+/// A number that is the same for processes that share a network.
+pub fn namespace(_: Pid) -> io::Result<u64> {
+    Ok(0)
+}
