@@ -2,24 +2,25 @@
 //! passes on the answer. That second process does what `start` does on Unix, and lasts as long as its threads.
 
 use std::ffi::OsStr;
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::os::windows::io::OwnedHandle;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Once};
 
 use tenure_proto::answer::Started;
 use tenure_proto::{Code, Context, Error, Owner, Result, Spec, Text, json_line};
-use windows_sys::Win32::Foundation::CloseHandle;
-use windows_sys::Win32::System::Console::{STD_OUTPUT_HANDLE, SetStdHandle};
 use windows_sys::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, INFINITE};
 
 use super::command_line::{Invocation, join};
 use super::create::{Setting, create, own_startup};
 use super::handle::{duplicate, is_signalled, raw, wide};
-use super::{Process, fd, host, me, portable, task};
+use super::{Poll, Process, fd, host, me, portable, task};
 
 /// How the second process knows what it is. A variable would be inherited by the command.
 const TITLE: &str = "tenure-keeper";
+/// Follows the answer. The end of the pipe would not do: the host of the new console may have inherited it.
+const DISMISSAL: &[u8] = b"\t\n";
 
 static HAS_ANSWERED: AtomicBool = AtomicBool::new(false);
 
@@ -55,23 +56,28 @@ fn watch_starter() {
     }
 }
 
-/// In the second process: lets the first one go, which waits for the end of our stdout, and stays for the job.
+/// In the second process: lets the first one go, and stays for the job.
 pub fn stay() {
     HAS_ANSWERED.store(true, Ordering::SeqCst);
     me::leave_directory();
-    if let Some(stdout) = fd::inherited(1) {
-        // SAFETY: nothing owns a standard handle, and nothing can find this one any more.
-        unsafe {
-            SetStdHandle(STD_OUTPUT_HANDLE, std::ptr::null_mut());
-            CloseHandle(stdout);
-        }
-    }
+    let _ = io::stdout().write_all(DISMISSAL).and_then(|()| io::stdout().flush());
     task::await_all();
+}
+
+/// What the second process says until it dismisses us, or dies.
+fn listen(answers: &File, keeper: &OwnedHandle) -> Vec<u8> {
+    let (mut answer, mut is_over) = (Vec::new(), false);
+    while !is_over && !answer.ends_with(DISMISSAL) {
+        let ready = Poll::default().readable(answers).readable(keeper).wait();
+        is_over = ready.has(keeper) || ready.is_closed(answers);
+        let _ = portable::without_blocking(answers).read_to_end(&mut answer);
+    }
+    answer
 }
 
 fn delegate(mut spec: Spec, number: &dyn Fn(&Text) -> Option<i32>) -> Result<Started> {
     let mut handles: Vec<OwnedHandle> = Vec::new();
-    let mut pass = |file: io::Result<std::fs::File>| {
+    let mut pass = |file: io::Result<File>| {
         handles.push(duplicate(raw(&file?), true)?);
         io::Result::Ok(fd::number(&handles[handles.len() - 1]))
     };
@@ -96,7 +102,7 @@ fn delegate(mut spec: Spec, number: &dyn Fn(&Text) -> Option<i32>) -> Result<Sta
         }
     }
     let answer = || {
-        let (input, (mut answers, output)) = (host::memory_file(&json_line(&spec.fields()))?, fd::pipe()?);
+        let (input, (answers, output)) = (host::memory_file(&json_line(&spec.fields()))?, fd::pipe()?);
         let name = portable::arguments().next().unwrap_or_default();
         let line = join([&*name].into_iter().chain(["start", "--json", "--spec", "-"].map(OsStr::new)));
         let setting = Setting {
@@ -106,10 +112,8 @@ fn delegate(mut spec: Spec, number: &dyn Fn(&Text) -> Option<i32>) -> Result<Sta
             flags: CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP,
             ..Setting::default()
         };
-        create(&Invocation { program: std::env::current_exe()?, line }, &setting)?;
-        drop(output);
-        let mut answer = Vec::new();
-        answers.read_to_end(&mut answer).map(|_| answer)
+        let keeper = create(&Invocation { program: std::env::current_exe()?, line }, &setting)?;
+        io::Result::Ok(listen(&answers, &keeper.process))
     };
     let answer = answer().system("cannot start the keeper")?;
     let mut answer: serde_json::Value = serde_json::from_slice(&answer).unwrap_or_default();

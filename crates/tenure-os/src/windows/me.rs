@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use tenure_proto::record::Machine;
@@ -64,7 +64,6 @@ pub(super) fn narrow(code: u32) -> u8 {
 /// Ends the process, once any background job that it holds is over.
 pub fn exit(code: u8) -> ! {
     if elsewhere::is_here() {
-        let _ = io::stdout().flush();
         elsewhere::stay();
     }
     std::process::exit(if code == u8::MAX { WIDE_CODE.load(Ordering::Relaxed) as i32 } else { code.into() })

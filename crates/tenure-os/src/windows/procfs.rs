@@ -81,7 +81,9 @@ pub(super) fn open(pid: Pid, extra: u32) -> io::Result<OwnedHandle> {
         return Err(io::ErrorKind::NotFound.into());
     }
     // SAFETY: the handle is new.
-    let opened = unsafe { own(OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION | PROCESS_SYNCHRONIZE | extra, 0, pid)) };
+    let open = |query| unsafe { own(OpenProcess(query | PROCESS_SYNCHRONIZE | extra, 0, pid)) };
+    // Wine needs the first to say which job it is in. An elevated process allows only the second.
+    let opened = open(PROCESS_QUERY_INFORMATION).or_else(|_| open(PROCESS_QUERY_LIMITED_INFORMATION));
     let is_missing = |error: &io::Error| error.raw_os_error() == Some(ERROR_INVALID_PARAMETER as i32);
     opened.map_err(|error| if is_missing(&error) { io::ErrorKind::NotFound.into() } else { error })
 }

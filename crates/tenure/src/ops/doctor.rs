@@ -3,6 +3,7 @@
 use std::io;
 use std::process::Stdio;
 
+use tenure_os::portable::FORKS;
 use tenure_os::{Changes, Endpoint, Process, children, mark, me, procfs};
 use tenure_proto::answer::{Diagnosis, Finding};
 use tenure_proto::record::Scope;
@@ -27,7 +28,7 @@ fn either(works: bool, yes: &str, no: &str) -> Result<String, String> {
 
 /// Runs a job that leaves an orphan which ignores TERM. The orphan waits on our pipe, so it cannot outlive us.
 fn trial() -> Result<Report, String> {
-    let script = "exec 3<&0; trap '' TERM; (read line <&3 &)";
+    let script = if FORKS { "exec 3<&0; trap '' TERM; (read line <&3 &)" } else { "start /b cmd /d /c pause >nul" };
     // Without it this program cannot even be found.
     me::check_proc().map_err(|error| format!("cannot hold a job without /proc: {error}"))?;
     let mut command = helper::command().map_err(|error| error.message)?;
@@ -96,6 +97,11 @@ fn tracking(trial: Result<Report, String>) -> Vec<Finding> {
 pub fn doctor() -> Diagnosis {
     let trial = trial();
     let containment: Option<Containment> = trial.as_ref().ok().map(|report| report.containment);
+    if !FORKS {
+        let held = trial.map(|_| "an orphan was held in a Job Object, ended, and proved gone".to_owned());
+        let checks = vec![finding("containment", held, "use Windows 10 or later"), state_finding()];
+        return Diagnosis { containment, checks };
+    }
     if tenure_os::IS_TRACKED {
         return Diagnosis { containment, checks: tracking(trial) };
     }

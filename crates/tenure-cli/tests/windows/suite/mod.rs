@@ -7,7 +7,6 @@ mod scene;
 
 use std::process::ExitCode;
 use std::sync::mpsc;
-use std::time::Duration;
 
 use libtest_mimic::{Arguments, Trial};
 use scene::Scene;
@@ -39,5 +38,7 @@ pub fn main() -> ExitCode {
         })
     };
     let tests = [endings::TESTS, commands::TESTS, background::TESTS, hosts::TESTS].concat();
-    libtest_mimic::run(&Arguments::from_args(), tests.iter().map(trial).collect()).exit_code()
+    // One at a time: a handle that a test passes to its child would also reach another test's.
+    let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
+    libtest_mimic::run(&arguments, tests.iter().map(trial).collect()).exit_code()
 }

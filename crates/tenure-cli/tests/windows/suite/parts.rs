@@ -111,6 +111,8 @@ pub fn pattern(count: usize) -> Vec<u8> {
 
 fn serve() {
     let listener = TcpListener::bind(format!("127.0.0.1:{}", std::env::var("PORT").unwrap())).unwrap();
+    // Wine knows whose a socket is only once its process has used it.
+    listener.ttl().unwrap();
     std::thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
             let _ =
