@@ -55,6 +55,8 @@ impl Writer {
 
 pub struct Sink {
     file: Arc<File>,
+    /// Whether a write is sure not to block.
+    is_direct: bool,
     writer: Option<Writer>,
     is_waiting: bool,
     is_slow: bool,
@@ -62,11 +64,16 @@ pub struct Sink {
 
 impl Sink {
     pub fn new(file: File) -> Self {
-        Self { file: Arc::new(file), writer: None, is_waiting: false, is_slow: false }
+        let is_direct = fd::kind(&file) == FILE_TYPE_DISK;
+        Self { file: Arc::new(file), is_direct, writer: None, is_waiting: false, is_slow: false }
     }
 
+    /// For a pipe between two threads, which holds far more than they ever say. What was written must be there before the
+    /// bell rings.
     pub fn own(file: File) -> Self {
-        Self::new(file)
+        let mut sink = Self::new(file);
+        sink.is_direct = true;
+        sink
     }
 
     /// Gives how much has been written, which may be nothing yet. The next call must then begin with the same bytes.
@@ -76,7 +83,7 @@ impl Sink {
         }
         let writer = match &mut self.writer {
             Some(writer) => writer,
-            None if fd::kind(&*self.file) == FILE_TYPE_DISK => return (&*self.file).write(bytes),
+            None if self.is_direct => return (&*self.file).write(bytes).inspect(|_| poll::nudge()),
             None => self.writer.insert(Writer::start(self.file.clone())?),
         };
         let began = now();
