@@ -213,7 +213,7 @@ impl Report {
             leader: None,
             outcome: Outcome::Unverified,
             reason: None,
-            containment: if crate::platform::IS_WINDOWS { Containment::JobObject } else { Containment::Subreaper },
+            containment: Containment::Subreaper,
             truncated: false,
             ended: Vec::new(),
             ended_total: 0,
