@@ -26,7 +26,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_COMMANDS = 16, MAX_PROCESSES = 5000, SAMPLE_SECONDS = 30, LINE = 64, BLOCK = 64 * 1024 };
+enum { MAX_COMMANDS = 16, MAX_PROCESSES = 10000, SAMPLE_SECONDS = 30, LINE = 64, BLOCK = 64 * 1024 };
 
 static char block[BLOCK];
 

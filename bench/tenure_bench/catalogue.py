@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from . import ending, footprint, launch, node, output, python, serve, services, ssh, top, workspaces
+from . import ending, footprint, launch, node, output, python, serve, services, soak, ssh, top, workspaces
 from .lab import Lab
 from .programs import WRAPPERS
 from .table import Row
@@ -14,6 +14,7 @@ class Measurement:
     measure: Callable[[Lab], Iterator[Row]]
     title: str
     needs: tuple[str, ...] = ()
+    is_slow: bool = False  # It runs only when it is named.
 
 
 MEASUREMENTS = {
@@ -38,4 +39,6 @@ MEASUREMENTS = {
     "serve-exit": Measurement(serve.shutdown, "from TERM until the RPC server exits, with a wait open on each job"),
     "sshd": Measurement(ssh.commands, "commands on an open SSH connection", ("ssh", "sshd")),
     "sshd-channels": Measurement(ssh.channels, "200 SSH channels at once, each with a daemon", ("ssh", "sshd")),
+    "scale": Measurement(ending.scale, "ending a job of 10,000, against one of 1,000", WRAPPERS, is_slow=True),
+    "soak": Measurement(soak.soak, "what grows over 100,000 jobs", is_slow=True),
 }

@@ -21,11 +21,12 @@ def main() -> int:
     if options.list:
         width = max(map(len, MEASUREMENTS))
         for name, measurement in MEASUREMENTS.items():
-            print(f"{name:<{width}}  {measurement.title}")
+            print(f"{name:<{width}}  {measurement.title}{' (slow)' * measurement.is_slow}")
         return 0
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that TERM cleans up as Ctrl-C does.
+    usual = [name for name, measurement in MEASUREMENTS.items() if not measurement.is_slow]
     try:
-        _run(options.names or list(MEASUREMENTS), options.tenure, options.scratch)
+        _run(options.names or usual, options.tenure, options.scratch)
     except (Failure, OSError) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1
@@ -40,7 +41,7 @@ def _options() -> argparse.Namespace:
         description="Measure tenure beside its peers. A missed bound is printed; only work not done fails the run.",
     )
     add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help="the measurements to run (default: all)")
+    add("names", nargs="*", metavar="NAME", help="the measurements to run (default: all but the slow ones)")
     add("--list", action="store_true", help="list the measurements")
     add("--tenure", type=Path, default=BENCH.parent / "dist/tenure", metavar="PATH", help="default: dist/tenure")
     # /tmp is often held in memory, where writing a record costs less.

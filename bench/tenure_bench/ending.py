@@ -16,6 +16,15 @@ def end(lab: Lab) -> Iterator[Row]:
     yield Row("1,000 processes", seconds, interleaved(7, _samplers(lab, 1000)), over="killpg", must=1.5, aim=1.05)
 
 
+def scale(lab: Lab) -> Iterator[Row]:
+    wanted = [(name, members) for name in ("tenure", "killpg") for members in (1000, 10_000)]
+    took = interleaved(5, {(name, members): _samplers(lab, members)[name] for name, members in wanted})
+    small, large = ({name: took[name, members] for name, _ in wanted} for members in (1000, 10_000))
+    yield Row("1,000 processes", seconds, small)
+    yield Row("10,000 processes", seconds, large)
+    yield Row("10,000 over 1,000", times, ratios(large, small), must=12)
+
+
 def bystanders(lab: Lab) -> Iterator[Row]:
     # A small job, so that one scan of /proc would dwarf the work of ending it.
     samplers = _samplers(lab, 10)

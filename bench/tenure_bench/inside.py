@@ -14,6 +14,7 @@ from .lab import Failure, Lab
 from .table import render
 
 DEADLINE_SECONDS = 240
+SLOW_DEADLINE_SECONDS = 7200
 SIOCSIFFLAGS = 0x8914
 IFF_UP = 1
 
@@ -26,15 +27,16 @@ def main(name: str, programs: str, scratch: str) -> int:
     os.chdir(scratch)
     # The measurement is a child, so that reaping orphans here never takes an exit status that it is waiting for.
     worker = os.fork()
-    return _reap_until(worker) if worker else _measure(name, Lab(Path(programs), Path(scratch)))
+    deadline = SLOW_DEADLINE_SECONDS if MEASUREMENTS[name].is_slow else DEADLINE_SECONDS
+    return _reap_until(worker, deadline) if worker else _measure(name, Lab(Path(programs), Path(scratch)))
 
 
-def _reap_until(worker: int) -> int:
+def _reap_until(worker: int, deadline: int) -> int:
     def overdue(_signal: int, _frame: FrameType | None) -> None:
-        sys.exit(f"  FAILED: not finished after {DEADLINE_SECONDS} s")
+        sys.exit(f"  FAILED: not finished after {deadline} s")
 
     signal.signal(signal.SIGALRM, overdue)
-    signal.alarm(DEADLINE_SECONDS)
+    signal.alarm(deadline)
     while True:
         pid, status = os.wait()
         if pid == worker:
