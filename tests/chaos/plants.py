@@ -12,12 +12,12 @@ from .campaign import HERE, campaign
 
 ROOT = HERE.parents[1]
 SCRATCH = ROOT / "target/plants"
+CRATE = "tenure-keeper"
 MOST_ROUNDS = 3000
 
 
 @dataclass(frozen=True)
 class Plant:
-    crate: str
     right: str  # must occur exactly once in the crate, in whichever file
     wrong: str
     fault: str  # how the oracle's complaint must start
@@ -25,31 +25,26 @@ class Plant:
 
 PLANTS = {
     "unchecked-pid": Plant(
-        "tenure-keeper",
         "belongs.then_some(member)",
         "(belongs || true).then_some(member)",
         "exact: bystander got",
     ),
     "no-takeover": Plant(
-        "tenure-keeper",
         "if fate == Fate::Crashed {",
         "if fate == Fate::Alive {",
         "leak: alive after its job's processes had gone",
     ),
     "empty-without-echild": Plant(
-        "tenure-keeper",
         "self.climb_once(rung);",
         "self.climb_once(rung); if rung == Rung::Everyone { return Next::Over(Outcome::Empty); }",
         "untrue: `empty` while a member lived",
     ),
     "kill-the-spared": Plant(
-        "tenure-keeper",
         "_ if self.spares(seen) => {",
         "_ if rung < Rung::Kill && self.spares(seen) => {",
         "exact: spared process got SIGKILL",
     ),
     "forgetful-guard": Plant(
-        "tenure-keeper",
         "announce(step);",
         "let _ = &mut announce;",
         "ladder: more than one TERM",
@@ -65,10 +60,10 @@ def build(plant: Plant) -> Path:
     for name in ("Cargo.toml", "Cargo.lock", "README.md"):
         shutil.copy2(ROOT / name, SCRATCH)
     shutil.copytree(ROOT / "examples", SCRATCH / "examples", dirs_exist_ok=True)
-    sources = (SCRATCH / "crates" / plant.crate).rglob("*.rs")
+    sources = (SCRATCH / "crates" / CRATE).rglob("*.rs")
     places = [path for path in sources for _ in range(path.read_text().count(plant.right))]
     if len(places) != 1:
-        sys.exit(f"`{plant.right}` occurs {len(places)} times in {plant.crate}: bring {__file__} up to date")
+        sys.exit(f"`{plant.right}` occurs {len(places)} times in {CRATE}: bring {__file__} up to date")
     places[0].write_text(places[0].read_text().replace(plant.right, plant.wrong))
     command = ["cargo", "build", "--quiet", "--package", "tenure-cli", "--no-default-features"]
     subprocess.run(command, cwd=SCRATCH, env=os.environ | {"CARGO_TARGET_DIR": "target"}, check=True)
