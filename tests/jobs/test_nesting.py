@@ -152,3 +152,17 @@ def test_an_outer_stop_reaches_a_hook_that_is_running_already(box: Box) -> None:
     hook = Actor("hook")
     front.terminate()
     assert hook.signals == ["TERM"]
+
+
+@pytest.mark.parametrize("name", ["tenure", "tenure-guard"])
+def test_members_that_an_inner_guard_has_just_inherited_are_left_to_it(box: Box, name: str) -> None:
+    """The actor stands in for a guard that is about to take over, and has not renamed itself yet."""
+    front = box.launch("run --grace 10m -c", f"(actor member & exec actor {name} --deaf) & exec actor leader")
+    guard, member = Actor(name), Actor("member")
+    Actor("leader").quit()
+    guard.await_event("TERM")
+    settle()
+    assert member.untouched
+    guard.quit()
+    assert front.wait().code == 0
+    assert member.signals == ["TERM"]

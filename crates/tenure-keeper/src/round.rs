@@ -9,6 +9,7 @@ use tenure_os::{Process, now};
 use tenure_proto::{Identity, Mark, Moment, Named, Outcome, Pid, Reason, Report, Signal, Survivor};
 
 use crate::ladder::{Action, Ladder, Rung, Sighting, Step};
+use crate::role;
 
 /// Listing a member's children is half the cost of ending it. With more roots than this, one that TERM kills outright is
 /// not asked: its children come to the next round. With fewer, a deep chain would take a round for each link.
@@ -79,6 +80,17 @@ pub type Marks = Option<(Mark, Option<Mark>)>;
 struct Parent {
     member: Member,
     is_spared: bool,
+    /// It is one of tenure's own processes, and has not been sent KILL.
+    is_on_duty: bool,
+}
+
+impl Parent {
+    /// Whether the child will get its TERM from this parent, or as an orphan soon. A guard has its job's members
+    /// before it has a keeper's name, and a new keeper may have been renamed since it was looked at.
+    fn sees_to(&self, child: &Stat) -> bool {
+        let is_keeper = || self.member.process.stat().is_ok_and(|stat| role::is(&stat.name, role::KEEPER));
+        self.is_on_duty && (!role::is_tenure(&child.name) || is_keeper())
+    }
 }
 
 /// Walks down from `roots`. `announce` hears of each step before it is taken, so that a successor never repeats one.
@@ -97,6 +109,9 @@ pub fn round(
     while let Some((pid, parent)) = stack.pop() {
         let member = ground.claim(pid, parent.as_ref().map(|parent| &parent.member));
         let Some(member) = member.filter(|member| member.stat.is_alive()) else { continue };
+        if parent.as_ref().is_some_and(|parent| parent.sees_to(&member.stat)) {
+            continue;
+        }
         let seen = member.sighting(parent.is_some_and(|parent| parent.is_spared));
         // Read at the last moment: whoever is born after the signal passes for cleanup work.
         let is_defenceless = is_wide && member.stat.dies_of_term && ladder.owes_plain_term(now(), seen.who);
@@ -125,10 +140,12 @@ pub fn round(
                 _ => Reason::StillRunning,
             };
             census.alive.push(Survivor { pid, name, reason });
-        } else if !crate::role::is(&name, crate::role::DRAIN) {
+        } else if !role::is(&name, role::DRAIN) {
             census.spared.push(Named { pid, name });
         }
-        let parent = Rc::new(Parent { member, is_spared: verdict.is_spared });
+        let is_killed = verdict.step.is_some_and(|step| step.action == Action::Kill);
+        let is_on_duty = role::is_tenure(&member.stat.name) && !verdict.is_spared && !is_killed;
+        let parent = Rc::new(Parent { member, is_spared: verdict.is_spared, is_on_duty });
         stack.extend(verdict.visit.into_iter().map(|child| (child, Some(Rc::clone(&parent)))));
     }
     census.alive.sort_by_key(|survivor| survivor.pid);

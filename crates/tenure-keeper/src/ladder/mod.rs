@@ -136,6 +136,7 @@ impl Ladder {
 
     pub fn leader_started(&mut self, leader: Pid) {
         (self.leader, self.leader_lives) = (Some(leader), true);
+        self.spared_sessions.remove(&leader);
     }
 
     pub fn leader_exited(&mut self) {

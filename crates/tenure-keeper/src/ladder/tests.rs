@@ -342,6 +342,15 @@ fn a_new_session_with_the_number_of_a_spared_one_is_not_spared() {
 }
 
 #[test]
+fn the_session_of_a_new_leader_with_the_number_of_a_spared_one_is_not_spared() {
+    let mut ladder = stopping(Policy { spare: vec![Spare::Sessions], ..Policy::default() });
+    assert_eq!(meet_in_session(&mut ladder, (20, 1), "daemon", 20), Some(Action::Spare { leads_session: true }));
+    ladder.leader_started(20);
+    ladder.leader_exited();
+    assert_eq!(meet_in_session(&mut ladder, (21, 2), "worker", 20), Some(Action::Ask(Signal::TERM)));
+}
+
+#[test]
 fn a_new_session_with_the_number_of_the_callers_is_spared() {
     let mut ladder = stopping(Policy { spare: vec![Spare::Sessions], ..Policy::default() });
     assert_eq!(meet_in_session(&mut ladder, (20, 1), "worker", HOME), Some(Action::Ask(Signal::TERM)));
