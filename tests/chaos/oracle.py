@@ -43,6 +43,8 @@ def judge_signals(facts: Facts, puppet: Puppet) -> Iterator[str]:
     got = list(puppet.signals)
     if puppet.exit == -signal.SIGTERM or (puppet.exit == -signal.SIGKILL and puppet.struck == NEVER):
         got.append((puppet.seen_dead, -puppet.exit))
+    if jobs and puppet.node is jobs[0].leader and facts.blows_to(jobs[0], "stop", "front", "service"):
+        got = [entry for entry in got if entry[1] != signal.SIGCONT]  # the front passes on the harness's CONT
     for time, number in got:
         first = rules.first_kill if number == signal.SIGKILL else rules.first_cause
         is_due = time >= min((first(facts, job) for job in entitled), default=NEVER)

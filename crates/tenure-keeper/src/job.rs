@@ -30,6 +30,8 @@ pub struct Job {
 #[derive(Default)]
 pub struct Progress {
     pub leader: Option<Pid>,
+    /// Tells the leader from a later process with its pid, unless it is 0.
+    pub leader_birth: u64,
     pub exit: Exit,
     pub generation: u32,
     pub is_paused: bool,
@@ -46,7 +48,9 @@ impl Job {
     pub fn apply(&mut self, note: Note) {
         let progress = &mut self.progress;
         match note {
-            Note::Led(leader) => {
+            Note::Led(who) => {
+                let leader = who.pid;
+                progress.leader_birth = who.start_ticks;
                 (progress.leader, progress.exit) = (Some(leader), Exit::default());
                 progress.generation += 1;
                 self.ladder.leader_started(leader);

@@ -67,7 +67,7 @@ pub enum News {
 /// A change to what the guard must know to finish the job. The keeper changes its own copy by the same notes.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Note {
-    Led(Pid),
+    Led(Identity),
     Exited(Exit),
     /// The tracked members whose parent is not one. A guard would inherit none of them.
     Rooted(Vec<Identity>),

@@ -34,6 +34,11 @@ impl Member {
     }
 }
 
+/// The ladder's name for the process that has this pid now.
+pub fn who_has(pid: Pid) -> Identity {
+    identify(pid, || Some(procfs::stat(pid).ok()?.start_ticks))
+}
+
 /// The ladder's name for a process. Two with one pid can start in one tick, so a pidfd's inode is better where there is one.
 fn identify(pid: Pid, start_ticks: impl FnOnce() -> Option<u64>) -> Identity {
     let number = match Process::pin(pid).and_then(|process| process.inode()) {
@@ -116,8 +121,7 @@ pub fn round(
         // Read at the last moment: whoever is born after the signal passes for cleanup work.
         let is_defenceless = is_wide && member.stat.dies_of_term && ladder.owes_plain_term(now(), seen.who);
         let children = if is_defenceless { Vec::new() } else { ground.children(&member.stat) };
-        let name = |pid| identify(pid, || Some(procfs::stat(pid).ok()?.start_ticks));
-        let children: Vec<Identity> = children.into_iter().map(name).collect();
+        let children: Vec<Identity> = children.into_iter().map(who_has).collect();
         let mut verdict = ladder.meet(now(), &Sighting { children: &children, ..seen });
         let mut failure = None;
         if let Some(step) = &mut verdict.step {

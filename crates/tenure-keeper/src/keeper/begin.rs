@@ -10,6 +10,7 @@ use crate::job::Job;
 use crate::messages::{Ending, News, Note, Order};
 use crate::prepare::{Mode, Start};
 use crate::role;
+use crate::round::who_has;
 
 impl Keeper {
     pub fn begin(job: Job, start: Start, company: Company) -> Ending {
@@ -42,7 +43,9 @@ impl Keeper {
         if let Some(recorder) = &mut keeper.job.recorder {
             recorder.resume(&keeper.status);
         }
-        if keeper.job.ladder.live_leader().is_some_and(|leader| Process::child(leader).is_none()) {
+        let birth = keeper.job.progress.leader_birth;
+        let is_another = |pid| birth != 0 && ![0, birth].contains(&who_has(pid).start_ticks);
+        if keeper.job.ladder.live_leader().is_some_and(|pid| Process::child(pid).is_none() || is_another(pid)) {
             // The keeper reaped it and took its status to the grave.
             keeper.note(Note::Exited(Exit::default()));
         }
@@ -124,7 +127,7 @@ impl Keeper {
 
     pub(super) fn lead(&mut self, leader: Pid) {
         self.is_ready = self.job.spec.service.ready.is_none();
-        self.note(Note::Led(leader));
+        self.note(Note::Led(who_has(leader)));
         self.tell_front(&News::Leader(leader));
     }
 
