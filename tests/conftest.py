@@ -29,7 +29,10 @@ def build_programs(directory: Path) -> None:
         raise pytest.UsageError(f"{binary} does not exist: build it, or set TENURE_BIN")
     shutil.copy(binary, directory / "tenure")
     for source in (TESTS / "fixtures").glob("*.c"):
-        subprocess.run(["cc", "-O1", "-Wall", "-o", directory / source.stem, source], check=True)
+        if built := os.environ.get("TENURE_FIXTURES"):
+            shutil.copy(Path(built) / source.stem, directory)
+        else:
+            subprocess.run(["cc", "-O1", "-Wall", "-o", directory / source.stem, source], check=True)
     for path in (directory, *directory.iterdir()):
         path.chmod(0o755)
 
