@@ -262,3 +262,14 @@ async def test_a_missing_connect_command_is_not_blamed_on_tenure(box: Box) -> No
 def test_run_points_to_start_for_a_terminal(box: Box) -> None:
     with pytest.raises(TypeError, match="'pty': only `start` takes it"):
         tenure.run(["true"], pty=True)
+
+
+@everywhere
+@in_a_loop
+async def test_a_limit_is_data_and_a_cgroup_that_cannot_be_had_is_an_error(box: Box, place: str) -> None:
+    async with workspace(place) as ws:
+        result = await ws.run(["greedy", "forks", "32"], max_pids=8, max_memory="1G", enforce="poll")
+        assert (result.ok, result.report.cause) == (False, "limit")
+        assert (result.report.limit, result.report.enforce) == ("pids", "poll")
+        with pytest.raises(tenure.TenureError, match="/tmp: it is not a version 2 cgroup"):
+            await ws.run(["true"], max_cpus=0.5, contain="cgroup", cgroup_parent=Path("/tmp"))

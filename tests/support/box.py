@@ -109,6 +109,7 @@ class Box:
         }
         self._output = self.mkdir("/tmp/output")
         self._started: list[Process] = []
+        self.before_every_exec: Callable[[], object] = lambda: None
         self.write(actors.JOURNAL, "")
         os.chdir(self.dir)
 
@@ -175,6 +176,7 @@ class Box:
                 self.user.become()
             for which, value in (limits or {}).items():
                 resource.setrlimit(which, (value, value))
+            self.before_every_exec()
             if before_exec:
                 before_exec()
 

@@ -153,6 +153,7 @@ pub fn report(report: &Report) -> String {
         (outcome, Some(reason)) => format!("{} ({reason})", style(outcome).red()),
         (outcome, None) => style(outcome).red().to_string(),
     }];
+    parts.extend(report.limit.map(|limit| format!("it reached its --max-{limit}")));
     parts.extend(report.leader.map(|leader| format!("its leader ({}) went with {}", leader.pid, leader.exit)));
     if report.ended_total > 0 {
         let each = report.ended.iter().map(|ended| format!("{} ({}, {})", ended.name, ended.pid, ended.signal));

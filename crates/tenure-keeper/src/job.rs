@@ -2,10 +2,11 @@
 
 use tenure_os::Signals;
 use tenure_proto::record::Header;
-use tenure_proto::{Cause, Error, Exit, Identity, Leader, Moment, Pid, Report, Spec};
+use tenure_proto::{Cause, Error, Exit, Identity, Leader, Limit, Moment, Pid, Report, Spec};
 use tenure_store::Recorder;
 
 use crate::ladder::Ladder;
+use crate::limits::Limits;
 use crate::messages::Note;
 use crate::outlets::Outlets;
 use crate::prepare::Mode;
@@ -24,6 +25,7 @@ pub struct Job {
     pub outlets: Outlets,
     pub pump: Pump,
     pub ladder: Ladder,
+    pub limits: Limits,
     pub progress: Progress,
 }
 
@@ -36,6 +38,7 @@ pub struct Progress {
     pub generation: u32,
     pub is_paused: bool,
     pub cause: Option<Cause>,
+    pub limit: Option<Limit>,
     pub report: Option<Report>,
     pub is_hooked: bool,
     pub hook: Option<Pid>,
@@ -61,6 +64,7 @@ impl Job {
             }
             Note::Rooted(roots) => progress.roots = roots,
             Note::Caused(cause) => progress.cause = Some(cause),
+            Note::Limited(limit) => progress.limit = Some(limit),
             Note::Scheduled(schedule) => self.ladder.follow(schedule),
             Note::Stepped(step) => {
                 self.ladder.record(&step);
@@ -113,6 +117,7 @@ impl Job {
 
     /// The command never ran and never will.
     pub fn abandon(&mut self, error: &Error) {
+        self.limits.remove(&self.header.job);
         self.outlets.fail(error);
         self.recorder.take().into_iter().for_each(Recorder::withdraw);
     }

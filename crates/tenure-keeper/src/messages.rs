@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tenure_os::{Bell, Ear, Poll, Ready};
 use tenure_proto::record::Stream;
-use tenure_proto::{Cause, Code, Error, Exit, Identity, Pid, Report, Signal};
+use tenure_proto::{Cause, Code, Error, Exit, Identity, Limit, Pid, Report, Signal};
 
 use crate::channel::{Inbox, Outbox, channel};
 use crate::ladder::{Schedule, Step};
@@ -72,6 +72,7 @@ pub enum Note {
     /// The tracked members whose parent is not one. A guard would inherit none of them.
     Rooted(Vec<Identity>),
     Caused(Cause),
+    Limited(Limit),
     Scheduled(Schedule),
     Stepped(Step),
     Unrelayed(Stream),

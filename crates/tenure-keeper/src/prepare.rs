@@ -9,6 +9,7 @@ use tenure_store::{Recorder, Store, workspace};
 
 use crate::job::{Job, Progress};
 use crate::ladder::Ladder;
+use crate::limits::Limits;
 use crate::outlets::Outlets;
 use crate::pump::Pump;
 use crate::ties::Ties;
@@ -140,6 +141,7 @@ impl Prepared {
         let ties = Ties::new(&spec, matches!(mode, Mode::Foreground | Mode::Hook | Mode::Check))?;
         let new_session = spec.new_session || mode.is_detached() || options.stdio.is_terminal;
         let mut header = header(&spec, &options, new_session)?;
+        let limits = Limits::plan(&spec, &mut header)?;
         outlets.open_report(spec.report.as_ref())?;
         let signals = Signals::capture().system("cannot receive signals")?;
 
@@ -165,6 +167,8 @@ impl Prepared {
 
         let job = Job {
             ladder: Ladder::new(&header.policy, header.session),
+            // Nothing can fail after this.
+            limits: limits.make(&header.job)?,
             spec,
             mode,
             header,
@@ -221,8 +225,8 @@ fn header(spec: &Spec, options: &Options, new_session: bool) -> Result<Header> {
     let capabilities = [
         ("stop", true),
         ("signal", true),
-        // The kernel hangs up on an orphaned process group that holds a stopped process.
-        ("pause", new_session),
+        // The kernel hangs up on an orphaned process group that holds a stopped process. A frozen one is not stopped.
+        ("pause", new_session || spec.needs_cgroup()),
         ("restart", options.mode.is_background()),
         ("input", options.mode == Mode::Service && spec.service.takes_input()),
     ];
@@ -244,6 +248,7 @@ fn header(spec: &Spec, options: &Options, new_session: bool) -> Result<Header> {
         cleanup: options.cleanup,
         port: spec.service.port(),
         window: spec.service.window().filter(|_| options.mode == Mode::Service),
+        cgroup: None,
     })
 }
 

@@ -12,6 +12,8 @@ use tenure_store::{Record, Store};
 
 use crate::hunt::{Hunt, pursue};
 use crate::ladder::Ladder;
+use crate::limits;
+use crate::proof::Cgroups;
 
 /// Every readable record of a state directory, by id.
 struct Archive(BTreeMap<JobId, Record>);
@@ -71,7 +73,7 @@ pub fn outlived_report(record: &Record) -> Option<Report> {
 fn blank_report(record: &Record) -> Report {
     let earlier = record.status.report.as_ref().map(|report| report.cause);
     let mut report = Report::new(&record.header, earlier.unwrap_or(Cause::Crash));
-    report.containment = tenure_os::CONTAINMENT;
+    report.containment = limits::containment(&record.header);
     let exit = record.status.exit;
     report.leader = record.status.leader.filter(|_| exit.is_known()).map(|pid| Leader { pid, exit });
     report.usage.wall_ms = tenure_os::wall_ms().saturating_sub(record.header.created_ms);
@@ -112,8 +114,12 @@ pub fn recover(store: &Store, crashed: &[Record], grace: Option<Duration>) -> Re
     let hunted = |outer: &&Record| open.iter().any(|record| record.job() == outer.job());
     let top_of = |record: &Record| archive.above(record).filter(hunted).last().unwrap_or(record).job().clone();
     let tops: Vec<&Record> = open.iter().copied().filter(|record| top_of(record) == *record.job()).collect();
-    let mut hunts: Vec<Hunt<'_>> = tops.iter().map(|top| hunt(top, &archive, &here, grace)).collect();
+    let within = |top: &Record| Cgroups::open(top, open.iter().copied().filter(|one| top_of(one) == *top.job()), &here);
+    let cgroups: Vec<Cgroups> = tops.iter().map(|top| within(top)).collect();
+    let mut hunts: Vec<Hunt<'_>> =
+        tops.iter().zip(&cgroups).map(|(top, cgroups)| hunt(top, cgroups, &archive, &here, grace)).collect();
     pursue(&mut hunts).system("cannot read /proc")?;
+    tops.iter().zip(&cgroups).for_each(|(top, cgroups)| cgroups.kill(top));
     for record in &open {
         let mut report = blank_report(record);
         let top = top_of(record);
@@ -121,6 +127,10 @@ pub fn recover(store: &Store, crashed: &[Record], grace: Option<Duration>) -> Re
             .zip(&hunts)
             .filter(|(known, _)| *known.job() == top)
             .for_each(|(_, hunt)| hunt.describe(&mut report));
+        for holder in [*record].into_iter().chain(archive.above(record)).filter(|holder| holder.header.cgroup.is_some())
+        {
+            cgroups.iter().for_each(|cgroups| cgroups.judge(holder.job(), &archive.marks(holder, &here), &mut report));
+        }
         if top != *record.job() {
             (report.ended, report.ended_total) = Default::default();
         }
@@ -132,6 +142,7 @@ pub fn recover(store: &Store, crashed: &[Record], grace: Option<Duration>) -> Re
         let is_closed = |record: &&Record| record.state() == State::Crashed && report.is_stopped();
         if let Some(record) = archive.0.get(*job).filter(is_closed) {
             close(record, report);
+            limits::clear_away(record, &here);
         }
     }
     Ok(reports.into_values().collect())
@@ -152,15 +163,23 @@ fn without_signals(record: &Record, here: &Machine, table: &Table) -> Option<Rep
     if let Some(report) = outlived_report(record) {
         return Some(report);
     }
-    if !is_recoverable(record, here) {
+    let has_cgroup = || record.header.machine == *here && limits::recorded(record, here).is_some();
+    if !is_recoverable(record, here) && !has_cgroup() {
         return Some(unverified(record, Reason::Unmarked));
     }
     // The leader is recorded before it runs. Members without one mean that the record has lost its end.
-    let is_cut = record.status.leader.is_none() && table.values().any(|stat| stat.mark == record.header.mark);
+    let is_cut = record.status.leader.is_none()
+        && table.values().any(|stat| stat.mark.is_some() && stat.mark == record.header.mark);
     is_cut.then(|| unverified(record, Reason::NoRecord))
 }
 
-fn hunt(record: &Record, archive: &Archive, here: &Machine, grace: Option<Duration>) -> Hunt<'static> {
+fn hunt<'a>(
+    record: &Record,
+    cgroups: &'a Cgroups,
+    archive: &Archive,
+    here: &Machine,
+    grace: Option<Duration>,
+) -> Hunt<'a> {
     let header = &record.header;
     let mut ladder = Ladder::new(&header.policy, header.session);
     record.status.leader.into_iter().for_each(|leader| ladder.leader_started(leader));
@@ -171,7 +190,7 @@ fn hunt(record: &Record, archive: &Archive, here: &Machine, grace: Option<Durati
     let marks = archive.marks(record, here);
     let roots = record.status.roots.clone();
     let hunt = Hunt::new(&header.policy, move |stat, _| {
-        stat.mark.is_some_and(|mark| marks.contains(&mark)) || roots.contains(&stat.identity())
+        cgroups.hold(stat) || stat.mark.is_some_and(|mark| marks.contains(&mark)) || roots.contains(&stat.identity())
     });
     hunt.for_job(ladder, header.mark.map(|mark| (mark, enclosing)), grace)
 }

@@ -20,12 +20,16 @@ mod os;
 mod os;
 #[cfg(any(tracked, test))]
 mod roster;
+#[cfg(any(windows, tracked))]
+mod unconfined;
 #[cfg(unix)]
 mod unix;
 #[cfg(not(tracked))]
 mod untracked;
 
 pub use os::*;
+#[cfg(any(windows, tracked))]
+pub use unconfined::{Cgroup, fence};
 #[cfg(unix)]
 pub use unix::*;
 #[cfg(not(tracked))]

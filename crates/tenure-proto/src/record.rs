@@ -50,6 +50,15 @@ pub struct Header {
     /// The size that the job's terminal began with, if it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub window: Option<WindowSize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cgroup: Option<CgroupSite>,
+}
+
+/// Where a job's cgroup is made. Only [`Status::cgroup_id`] says whether the one that is there now is the job's.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CgroupSite {
+    pub parent: Text,
+    pub namespace: u64,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -96,6 +105,9 @@ pub struct Status {
     /// Where members are tracked: those whose parent is not a member. Some may have exited.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub roots: Vec<Identity>,
+    /// The inode of the job's cgroup.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cgroup_id: Option<u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

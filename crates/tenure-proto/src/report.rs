@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, JobId, Pid, Signal, Text, Workspace};
+use crate::{Enforce, Error, JobId, Limit, Pid, Signal, Text, Workspace};
 
 /// What ended a job. Of several causes, the first is reported.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,6 +22,7 @@ pub enum Cause {
     Crash,
     NotReady,
     Unhealthy,
+    Limit,
     #[serde(other)]
     Unknown,
 }
@@ -86,6 +87,7 @@ pub enum Reason {
 #[non_exhaustive]
 pub enum Containment {
     Subreaper,
+    Cgroup,
     JobObject,
     Tracked,
     #[serde(other)]
@@ -171,6 +173,9 @@ pub struct Usage {
     pub wall_ms: u64,
     pub cpu_ms: u64,
     pub max_rss_bytes: u64,
+    /// Of all members together, with their file cache. Only a cgroup with the memory controller knows it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peak_memory_bytes: Option<u64>,
 }
 
 /// What happened to a job, and what was proved.
@@ -196,6 +201,12 @@ pub struct Report {
     pub spared: Vec<Named>,
     pub survivors: Vec<Survivor>,
     pub usage: Usage,
+    /// Which limit was reached, if that is the cause.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<Limit>,
+    /// How the job's limits were kept, if it had any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub enforce: Option<Enforce>,
 }
 
 impl Report {
@@ -220,6 +231,8 @@ impl Report {
             spared: Vec::new(),
             survivors: Vec::new(),
             usage: Usage::default(),
+            limit: None,
+            enforce: None,
         }
     }
 
@@ -239,12 +252,14 @@ impl Report {
         self.is_clean() || (self.outcome, self.reason) == (Outcome::Unverified, Some(Reason::Recovered))
     }
 
-    /// The status of `tenure run`: the leader's own, unless a timeout or a failure of tenure's says more.
+    /// The status of `tenure run`: the leader's own, unless a timeout, a limit or a failure of tenure's says more.
     pub fn status(&self) -> Exit {
         let code = Exit::code;
         match (self.cause, self.exit()) {
             (Cause::Timeout | Cause::Idle, _) => code(124),
             (Cause::Crash, _) => code(125),
+            // As for any other kill for lack of memory, and also if the leader took its TERM gladly.
+            (Cause::Limit, _) => code(137),
             (_, exit) if !exit.is_known() || (exit.success() && self.outcome > Outcome::Kept && !self.is_clean()) => {
                 code(125)
             }

@@ -6,7 +6,9 @@ use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::{Code, Error, Leftovers, Owner, Policy, Result, Service, Signal, Size, Span, Spare, Text};
+use crate::{
+    Code, Contain, Cpus, Enforce, Error, Leftovers, Owner, Policy, Result, Service, Signal, Size, Span, Spare, Text,
+};
 
 pub const MAX_SPEC_BYTES: usize = 16 << 20;
 const MAX_NAME_BYTES: usize = 255;
@@ -15,6 +17,7 @@ const MIN_LOG_BYTES: u64 = 1024;
 const WHERE: &str = "Where";
 const WHEN: &str = "When it ends";
 const HOW: &str = "How it ends";
+const LIMITS: &str = "Limits";
 const OUTPUT: &str = "Output";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, clap::Args)]
@@ -94,6 +97,28 @@ pub struct Spec {
     /// Time for --on-end [default: 10s]
     #[arg(long, value_name = "DURATION", help_heading = HOW)]
     pub on_end_timeout: Option<Span>,
+
+    /// Also hold the job in a cgroup: subreaper or cgroup [default: subreaper]
+    #[arg(long, value_name = "KIND", hide_possible_values = true, help_heading = LIMITS)]
+    pub contain: Option<Contain>,
+    /// Make the job's cgroup in this one [default: tenure's own]
+    #[arg(long, value_name = "DIR", help_heading = LIMITS)]
+    pub cgroup_parent: Option<Text>,
+    /// End the job if it needs more memory than this
+    #[arg(long, value_name = "SIZE", help_heading = LIMITS)]
+    pub max_memory: Option<Size>,
+    /// End the job if it needs more processes and threads than this
+    #[arg(long, value_name = "N", help_heading = LIMITS)]
+    pub max_pids: Option<u32>,
+    /// Slow the job down to this many CPUs, such as 0.5
+    #[arg(long, value_name = "N", help_heading = LIMITS)]
+    pub max_cpus: Option<Cpus>,
+    /// How limits are kept: cgroup or poll [default: cgroup]
+    #[arg(long, value_name = "HOW", hide_possible_values = true, help_heading = LIMITS)]
+    pub enforce: Option<Enforce>,
+    /// Let the job's processes signal only each other
+    #[arg(long, help_heading = LIMITS)]
+    pub fence_signals: bool,
 
     /// Write the final report here, as JSON
     #[arg(long, value_name = "PATH|fd:N", help_heading = OUTPUT)]
@@ -196,6 +221,7 @@ impl Spec {
             ("--name", &self.name),
             ("--cwd", &self.cwd),
             ("--while-exists", &self.while_exists),
+            ("--cgroup-parent", &self.cgroup_parent),
             ("--report", &self.report),
             ("--events", &self.events),
         ];
@@ -224,6 +250,7 @@ impl Spec {
         if self.log_size() < MIN_LOG_BYTES {
             return refuse("--log-size must be at least 1K");
         }
+        self.validate_limits()?;
         self.service.validate(self.name.is_some())
     }
 

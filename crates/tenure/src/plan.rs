@@ -287,6 +287,48 @@ macro_rules! builder {
             self
         }
 
+        /// Also holds the job in a cgroup, made in the host's own. Starting fails if there can be none.
+        pub fn contain_in_cgroup(&mut self) -> &mut Self {
+            self.plan.spec.contain = Some(tenure_proto::Contain::Cgroup);
+            self
+        }
+
+        /// Holds the job in a cgroup that is made in this one. For limits it must hold no process, so not the host.
+        pub fn cgroup_parent(&mut self, directory: impl AsRef<Path>) -> &mut Self {
+            self.plan.spec.cgroup_parent = Some(directory.as_ref().into());
+            self
+        }
+
+        /// Ends the job if it needs more memory than this. See [`Report::limit`](crate::Report::limit).
+        pub fn max_memory(&mut self, bytes: u64) -> &mut Self {
+            self.plan.spec.max_memory = Some(tenure_proto::Size(bytes.min(1 << 50)));
+            self
+        }
+
+        /// Ends the job if it needs more processes and threads than this.
+        pub fn max_pids(&mut self, count: u32) -> &mut Self {
+            self.plan.spec.max_pids = Some(count);
+            self
+        }
+
+        /// Slows the job down to this many CPUs, such as 0.5.
+        pub fn max_cpus(&mut self, cpus: f64) -> &mut Self {
+            self.plan.spec.max_cpus = self.plan.parse("max_cpus", &cpus.to_string());
+            self
+        }
+
+        /// How the limits are kept. The default needs a [`cgroup_parent`](Self::cgroup_parent), and `Poll` does not.
+        pub fn enforce(&mut self, how: $crate::Enforce) -> &mut Self {
+            self.plan.spec.enforce = Some(how);
+            self
+        }
+
+        /// Whether the job's processes can signal only each other. That needs Linux 6.12, and keeps `sudo` from working.
+        pub fn fence_signals(&mut self, fence: bool) -> &mut Self {
+            self.plan.spec.fence_signals = fence;
+            self
+        }
+
         /// The bound on the job's log, whose oldest bytes go first. The default is 4 MiB.
         pub fn log_size(&mut self, bytes: u64) -> &mut Self {
             self.plan.spec.log_size = Some(tenure_proto::Size(bytes.min(1 << 50)));

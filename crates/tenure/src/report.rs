@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tenure_proto::Text;
 
-use crate::{Cause, Containment, Outcome, Reason, Signal};
+use crate::{Cause, Containment, Enforce, Limit, Outcome, Reason, Signal};
 
 pub(crate) fn os_string(text: &Text) -> OsString {
     text.as_os_str().to_owned()
@@ -46,6 +46,12 @@ pub struct Report {
     pub cpu_time: Duration,
     /// The peak memory of the largest of them.
     pub max_rss_bytes: u64,
+    /// The peak memory of all the processes together, with their file cache, if a cgroup has counted it.
+    pub peak_memory_bytes: Option<u64>,
+    /// Which limit was reached, if that is the cause.
+    pub limit: Option<Limit>,
+    /// How the job's limits were kept, if it had any.
+    pub enforce: Option<Enforce>,
 }
 
 /// A process that a [`Report`] names.
@@ -85,6 +91,9 @@ impl Report {
             wall_time: Duration::from_millis(report.usage.wall_ms),
             cpu_time: Duration::from_millis(report.usage.cpu_ms),
             max_rss_bytes: report.usage.max_rss_bytes,
+            peak_memory_bytes: report.usage.peak_memory_bytes,
+            limit: report.limit,
+            enforce: report.enforce,
         }
     }
 

@@ -9,11 +9,13 @@
 /// | `Owner` | its handle was dropped, or its host went |
 /// | `Path` | its `while_exists` path went |
 /// | `NotReady`, `Unhealthy` | its readiness check, or its health check, failed |
+/// | `Limit` | it reached its `max_memory` or `max_pids` |
 /// | `Crash` | one of tenure's own processes was killed |
 ///
 #[doc(inline)]
 pub use tenure_proto::Cause;
 /// `Subreaper` is Linux's: every process of the job descends from one of tenure's, which can prove that none is left.
+/// `Cgroup` is that, and a cgroup as well.
 /// `JobObject` is that of Windows, whose kernel keeps the list. `Tracked` is that of macOS, which has no proof: a job that
 /// has ended is `Unverified` there, with the reason `Tracked`, and that counts as success.
 ///
@@ -39,4 +41,4 @@ pub use tenure_proto::record::State;
 #[doc(inline)]
 pub use tenure_proto::record::Stream;
 #[doc(inline)]
-pub use tenure_proto::{Code, Outcome, Reason};
+pub use tenure_proto::{Code, Enforce, Limit, Outcome, Reason};

@@ -46,6 +46,20 @@ export interface JobOptions {
   onEnd?: string | readonly Bytes[];
   /** Default: 10 s. */
   onEndTimeout?: Duration;
+  /** With `"cgroup"`, the job is held in a cgroup as well. */
+  contain?: "subreaper" | "cgroup";
+  /** Makes the job's cgroup in this one. For limits it must hold no process. */
+  cgroupParent?: Bytes | URL;
+  /** Ends the job if it needs more memory: bytes, or a string such as `"2G"`. */
+  maxMemory?: number | string;
+  /** Ends the job if it needs more processes and threads. */
+  maxPids?: number;
+  /** Slows the job down to this many CPUs, such as 0.5. */
+  maxCpus?: number;
+  /** How the limits are kept. The default, `"cgroup"`, needs a `cgroupParent`. */
+  enforce?: "cgroup" | "poll";
+  /** Lets the job's processes signal only each other. */
+  fenceSignals?: boolean;
   /** Bound on the job's log: bytes, or a string such as `"64M"`. Default: 4M. */
   logSize?: number | string;
   /** Gives the command a terminal. */
@@ -120,6 +134,13 @@ const JOB = {
   spare: same,
   onEnd: (value, name) => (typeof value === "string" ? value : toTexts(value, name)),
   onEndTimeout: toSpan,
+  contain: same,
+  cgroupParent: toPath,
+  maxMemory: same,
+  maxPids: same,
+  maxCpus: same,
+  enforce: same,
+  fenceSignals: same,
   logSize: same,
   pty: same,
   size: toSize,

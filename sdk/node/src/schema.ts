@@ -97,7 +97,7 @@ export type Notifications = {
 };
 
 /** What ended a job. Of several causes, the first is reported. */
-export type Cause = "exit" | "timeout" | "idle" | "signal" | "stop" | "owner" | "path" | "crash" | "not_ready" | "unhealthy" | "unknown" | (string & {});
+export type Cause = "exit" | "timeout" | "idle" | "signal" | "stop" | "owner" | "path" | "crash" | "not_ready" | "unhealthy" | "limit" | "unknown" | (string & {});
 
 export type Chunk = {
   data: Text;
@@ -107,8 +107,11 @@ export type Chunk = {
 /** Why something failed, for programs. The words are stable; new ones may be added. */
 export type Code = "usage" | "bad_spec" | "bad_path" | "bad_owner" | "not_found" | "not_executable" | "unsupported" | "state_unusable" | "name_taken" | "stopping" | "no_such_job" | "no_such_workspace" | "not_running" | "bad_record" | "timeout" | "not_ready" | "wrong_owner" | "attached" | "occupied" | "not_stopped" | "git" | "crashed" | "bad_helper" | "system" | "bad_request" | "unknown_method" | "too_large" | "busy" | "key_reused" | "shutting_down" | "unknown" | (string & {});
 
+/** What is to hold a job together. */
+export type Contain = "subreaper" | "cgroup";
+
 /** What held the job together. */
-export type Containment = "subreaper" | "job_object" | "tracked" | "unknown" | (string & {});
+export type Containment = "subreaper" | "cgroup" | "job_object" | "tracked" | "unknown" | (string & {});
 
 /** Counted from 0. */
 export type Cursor = {
@@ -124,6 +127,9 @@ export type Ended = {
   pid: number;
   signal: string;
 };
+
+/** What keeps a job within its limits: the kernel, or samples that its keeper takes. */
+export type Enforce = "cgroup" | "poll" | "unknown" | (string & {});
 
 /** The `error` of an answer. */
 export type Failure = {
@@ -219,6 +225,9 @@ export type Leader = {
 
 /** What happens to the other members when the leader exits. */
 export type Leftovers = "end" | "keep" | "wait";
+
+/** A limit that ends the job that reaches it. */
+export type Limit = "memory" | "pids" | "unknown" | (string & {});
 
 export type ListParams = {
   /** Finished jobs too. */
@@ -423,9 +432,13 @@ export type Report = {
   /** Without the leader. This and the next two lists hold at most [`Report::MAX_LISTED`] processes. */
   ended: Array<Ended>;
   ended_total: number;
+  /** How the job's limits were kept, if it had any. */
+  enforce?: Enforce | null;
   job: string;
   /** Absent unless it is known how the leader ended. */
   leader: Leader | null;
+  /** Which limit was reached, if that is the cause. */
+  limit?: Limit | null;
   name: Text | null;
   outcome: Outcome;
   reason: Reason | null;
@@ -516,14 +529,22 @@ export type SignalParams = {
 export type Spec = {
   /** The program and its arguments */
   argv?: Array<Text>;
+  /** Make the job's cgroup in this one [default: tenure's own] */
+  cgroup_parent?: Text | null;
+  /** Also hold the job in a cgroup: subreaper or cgroup [default: subreaper] */
+  contain?: Contain | null;
   /** Start in this directory */
   cwd?: Text | null;
+  /** How limits are kept: cgroup or poll [default: cgroup] */
+  enforce?: Enforce | null;
   /** Set an environment variable (repeats) */
   env?: Record<string, Text> | Text | Array<Text> | null;
   /** Start from an empty environment */
   env_clear?: boolean;
   /** Write started, exited and ended here, as JSON lines */
   events?: Text | null;
+  /** Let the job's processes signal only each other */
+  fence_signals?: boolean;
   /** Time from the first signal to KILL [default: 5s] */
   grace?: string | number | null;
   /** Stop the job when this keeps failing */
@@ -548,6 +569,12 @@ export type Spec = {
   linger?: string | number | null;
   /** Bound on the job's log [default: 4M] */
   log_size?: string | number | null;
+  /** Slow the job down to this many CPUs, such as 0.5 */
+  max_cpus?: string | number | null;
+  /** End the job if it needs more memory than this */
+  max_memory?: string | number | null;
+  /** End the job if it needs more processes and threads than this */
+  max_pids?: number | null;
   /** A name that is unique among the workspace's live jobs */
   name?: Text | null;
   /** Give the command its own session, away from the terminal */
@@ -656,6 +683,8 @@ export type Text = string | {
 export type Usage = {
   cpu_ms: number;
   max_rss_bytes: number;
+  /** Of all members together, with their file cache. Only a cgroup with the memory controller knows it. */
+  peak_memory_bytes?: number | null;
   wall_ms: number;
 };
 

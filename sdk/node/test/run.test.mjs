@@ -123,3 +123,11 @@ test("a spared process does not hold the call", async () => {
   assert.deepEqual([result.stdout, result.report.outcome, daemon.signals()], ["done\n", "spared", []]);
   process.kill(daemon.pid);
 });
+
+test("a limit is data, and a cgroup that cannot be had is an error", async () => {
+  const ws = await open();
+  const { report } = await ws.run(["greedy", "forks", "32"], { maxPids: 8, maxMemory: "1G", enforce: "poll" });
+  assert.deepEqual([report.cause, report.limit, report.enforce], ["limit", "pids", "poll"]);
+  const refused = ws.run(["true"], { maxCpus: 0.5, contain: "cgroup", cgroupParent: "/tmp" });
+  await assert.rejects(refused, { code: "unsupported", message: /\/tmp: it is not a version 2 cgroup/ });
+});

@@ -36,6 +36,13 @@ class Options(TypedDict, total=False):
     spare: Sequence[str] | None
     on_end: str | Sequence[Word] | None
     on_end_timeout: Duration | None
+    contain: Literal["subreaper", "cgroup"] | None
+    cgroup_parent: Word | None
+    max_memory: int | str | None
+    max_pids: int | None
+    max_cpus: float | None
+    enforce: Literal["cgroup", "poll"] | None
+    fence_signals: bool
     log_size: int | str | None
 
 
@@ -65,7 +72,7 @@ START_OPTIONS = frozenset(StartOptions.__annotations__)
 # To tenure a timeout of 0 is none at all. In Python it is one that has run out.
 _TIMEOUTS = {"timeout", "idle_timeout", "ready_timeout", "on_end_timeout"}
 _DURATIONS = {"linger", "grace", "leader_grace", "kill_wait", "health_interval", "restart_delay"}
-_WORDS = {"name", "cwd", "while_exists"}
+_WORDS = {"name", "cwd", "while_exists", "cgroup_parent"}
 
 
 def make(command: Command, workspace: Word | None, options: Mapping[str, Any], allowed: frozenset[str]) -> Json:

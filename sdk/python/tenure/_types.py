@@ -59,6 +59,7 @@ class Usage:
     wall_ms: int
     cpu_ms: int
     max_rss_bytes: int
+    peak_memory_bytes: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +81,8 @@ class Report:
     spared: list[Spared]
     survivors: list[Survivor]
     usage: Usage
+    limit: str | None = None
+    enforce: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

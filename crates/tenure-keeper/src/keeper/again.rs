@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use tenure_os::now;
-use tenure_proto::{Cause, Code, Context, Error, Outcome, Result};
+use tenure_proto::{Cause, Code, Error, Outcome, Result};
 
 use super::Keeper;
 use crate::messages::{News, Note};
@@ -43,11 +43,11 @@ impl Keeper {
         }
         self.backoff_until = None;
         let Some((program, stdio)) = self.again.as_ref().filter(|_| self.urgency.is_none()) else { return false };
-        match program.spawn(stdio).system("cannot start the command again") {
+        match self.job.limits.renew().and_then(|()| self.job.limits.spawn(program, stdio)) {
             Ok(gate) => {
                 self.status.previous = self.job.leader();
                 (self.wants_restart, self.linger_until, self.failure) = (false, None, None);
-                (self.pace, self.census) = Default::default();
+                (self.pace, self.census, self.sampler) = Default::default();
                 self.lead(gate.pid);
                 self.open(gate);
                 true

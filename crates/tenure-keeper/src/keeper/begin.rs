@@ -80,7 +80,7 @@ impl Keeper {
             self.job.take_over_output();
         }
 
-        let gate = start.program.spawn(&start.stdio).system("cannot start the command")?;
+        let gate = self.job.limits.spawn(start.program, &start.stdio)?;
         self.lead(gate.pid);
         if !is_init {
             me::leave_session().system("cannot leave the caller's session")?;

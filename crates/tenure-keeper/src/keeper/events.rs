@@ -30,6 +30,7 @@ impl Keeper {
         self.job.pump.watch(&mut poll);
         self.ties.watch(&mut poll);
         self.tree.watch(&mut poll);
+        self.watch_limits(&mut poll);
         let (ready, was_paused) = (poll.wait(), self.job.progress.is_paused);
 
         if self.tree.advance(&ready) {
@@ -40,6 +41,7 @@ impl Keeper {
         if let Some(cause) = self.ties.take_loss(&ready) {
             self.stop(cause, None);
         }
+        self.mind_limits();
         self.hear_from_above(&ready);
         if let Some(recorder) = &mut self.job.recorder
             && recorder.fifo().is_some_and(|fifo| ready.may_have(fifo))
@@ -223,6 +225,8 @@ impl Keeper {
     fn leader_exited(&mut self, exit: Exit) {
         self.check_launch();
         self.note(Note::Exited(exit));
+        // It may have died of a limit since this turn began.
+        self.mind_limits();
         // A front that mirrors a stop must not outlast the leader that it mirrors.
         if std::mem::take(&mut self.front_is_suspended) {
             self.above.front.iter_mut().for_each(|front| front.rouse(&News::Continued));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tenure_os::{CONTAINMENT, IS_TRACKED, Poll, children, me, now, random};
+use tenure_os::{IS_TRACKED, Poll, children, me, now, random};
 use tenure_proto::record::State;
 use tenure_proto::{Cause, Exit, Outcome, Reason, Report, Signal, Usage};
 
@@ -27,10 +27,11 @@ impl Keeper {
         report.truncated = self.job.pump.truncated;
         report.usage = Usage { wall_ms: self.job.began.until(now()).as_millis() as u64, ..children::usage() };
         self.census.describe(&self.job.ladder, &mut report);
-        report.containment = CONTAINMENT;
+        report.containment = crate::limits::containment(&self.job.header);
         if IS_TRACKED && report.is_clean() {
             (report.outcome, report.reason) = (Outcome::Unverified, Some(Reason::Tracked));
         }
+        self.describe_limits(&mut report);
         report
     }
 
@@ -87,6 +88,7 @@ impl Keeper {
             complaints.push(format!("the job's {victim} was killed, so the job was ended"));
             status = Exit::code(125);
         }
+        complaints.extend(report.limit.map(|limit| format!("the job reached its --max-{limit}, so it was ended")));
         let name =
             |survivor: &tenure_proto::Survivor| format!("{} ({}, {})", survivor.name, survivor.pid, survivor.reason);
         let survivors: Vec<String> = report.survivors.iter().take(5).map(name).collect();
@@ -160,6 +162,7 @@ impl Keeper {
     }
 
     fn close_record(&mut self) {
+        self.job.limits.remove(&self.job.header.job);
         self.status.state = State::Ended;
         self.publish();
         if let Some(recorder) = &mut self.job.recorder {

@@ -4,7 +4,7 @@ use tenure_os::{mark, now};
 use tenure_proto::{Cause, Moment, Outcome};
 
 use super::Keeper;
-use crate::ladder::Rung;
+use crate::ladder::{Action, Rung};
 use crate::messages::{Ending, News, Note};
 use crate::round::round;
 
@@ -42,8 +42,16 @@ impl Keeper {
 
     fn look(&mut self) -> Next {
         if self.is_childless && !self.tree.has_tracked() {
+            self.mind_limits();
             if self.is_empty() {
                 return Next::Over(Outcome::Empty);
+            }
+            // What is in the cgroup and is no descendant is in no round, so a grace would only be waited out.
+            if !self.job.limits.is_empty()
+                && self.job.ladder.rung(now()) < Rung::Kill
+                && self.job.mode != crate::Mode::Init
+            {
+                self.climb(Cause::Exit, Some(std::time::Duration::ZERO));
             }
             // Processes that entered a container are no reason for it to stay.
             if !self.is_stopping() {
@@ -84,7 +92,9 @@ impl Keeper {
 
     /// In this order, because a process that entered a container leaves its children to PID 1 when it dies.
     fn is_empty(&self) -> bool {
-        self.tree.entered().is_some_and(|entered| entered.is_empty()) && !tenure_os::children::any()
+        self.tree.entered().is_some_and(|entered| entered.is_empty())
+            && !tenure_os::children::any()
+            && self.job.limits.is_empty()
     }
 
     fn has_only_spared(&mut self) -> bool {
@@ -131,11 +141,14 @@ impl Keeper {
         };
         // Our own mark is the enclosing job's.
         let marks = self.job.header.mark.map(|ours| (ours, mark::own()));
-        let mut guard = self.above.guard();
+        let (mut guard, mut kills) = (self.above.guard(), Vec::new());
+        let has_cgroup = self.job.limits.cgroup.is_some();
         self.census = round(&mut self.job.ladder, &mut self.tree, roots, marks, |step| {
+            kills.extend((has_cgroup && step.action == Action::Kill).then(|| step.clone()));
             if let Some(guard) = &mut guard {
                 guard.send(&News::Note(Note::Stepped(step.clone())));
             }
         });
+        self.kill_cgroup(&kills);
     }
 }

@@ -72,6 +72,9 @@ impl Keeper {
         let is_first_pass = !self.job.progress.is_paused;
         self.set_paused(true);
         self.pause_ends_at = end_after.map(|span| now() + span);
+        if let Some(frozen) = self.freeze_cgroup() {
+            return frozen;
+        }
         let mut were_stopped = BTreeSet::new();
         let deadline = now() + Duration::from_secs(1);
         let frozen = self.each_member(true, |member, is_parent| {
@@ -109,7 +112,10 @@ impl Keeper {
         let thaw = |member: &Member, _| {
             if were_stopped.contains(&member.stat.identity()) { Ok(()) } else { send(member, Signal::CONT) }
         };
-        let resumed = self.each_member(false, thaw);
+        let resumed = match &self.job.limits.cgroup {
+            Some(cgroup) => cgroup.thaw().system("cannot thaw its cgroup"),
+            None => self.each_member(false, thaw),
+        };
         self.pause_ends_at = None;
         self.set_paused(false);
         resumed

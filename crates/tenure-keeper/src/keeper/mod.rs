@@ -9,6 +9,7 @@ mod events;
 mod finish;
 mod hold;
 mod hook;
+mod limits;
 mod members;
 
 use std::collections::BTreeSet;
@@ -88,6 +89,7 @@ pub struct Keeper {
     linger_until: Option<Moment>,
     pace: Pace,
     census: Census,
+    sampler: limits::Sampler,
 
     leader_is_stopped: bool,
     /// A stop of job control that the front has yet to mirror.
@@ -137,6 +139,7 @@ impl Keeper {
             linger_until: None,
             pace: Pace::default(),
             census: Census::default(),
+            sampler: limits::Sampler::default(),
             leader_is_stopped: false,
             suspension: None,
             front_is_suspended: false,
@@ -237,6 +240,7 @@ impl Keeper {
         (self.status.leader, self.status.exit) = (progress.leader, progress.exit);
         self.status.generation = progress.generation;
         self.status.roots.clone_from(&progress.roots);
+        self.status.cgroup_id = self.job.limits.cgroup.as_ref().map(tenure_os::Cgroup::id);
         self.status.report.clone_from(&progress.report);
     }
 

@@ -309,6 +309,12 @@ impl Ladder {
         }
     }
 
+    /// Whether a nested keeper may still be doing its own killing.
+    pub fn is_waiting_for_nested(&self, now: Moment) -> bool {
+        let is_busy = |last| matches!(last, Action::HandOver { .. }) && !self.is_past_patience(now, Some(last));
+        self.ledger.values().any(|entry| is_busy(entry.last))
+    }
+
     /// Whether the step tells the ladder anything that it does not know. KILL is repeated each round.
     pub fn is_news(&self, step: &Step) -> bool {
         self.last(step.who) != Some(step.action)

@@ -1,10 +1,12 @@
 //! What only Linux has, or does in its own way.
 
 mod bell;
+mod cgroup;
 mod changes;
 pub(crate) mod child_list;
 mod entry;
 pub(crate) mod facts;
+pub mod fence;
 pub(crate) mod files;
 pub mod mark;
 mod notices;
@@ -17,6 +19,7 @@ mod sock_diag;
 mod spawn;
 
 pub use bell::{Bell, Ear};
+pub use cgroup::Cgroup;
 pub use changes::Changes;
 pub use entry::{ProcEntry, hides_processes};
 pub use notices::Notices;

@@ -38,6 +38,7 @@ struct Start {
     program: &'static Program,
     stdio: [Option<RawFd>; 3],
     is_terminal: bool,
+    is_fenced: bool,
     gate: [RawFd; 2],
     verdict: RawFd,
 }
@@ -77,19 +78,30 @@ impl Program {
 
     /// All signals must be blocked, and the previous leader of this program must have been reaped.
     pub fn spawn(&'static self, stdio: &Stdio) -> io::Result<Gate> {
+        self.clone_leader(stdio, libc::CLONE_VM, false)
+    }
+
+    /// For a leader that is to be in a cgroup, or behind the signal fence. It shares no memory with the keeper, because
+    /// the kernel's kill for lack of memory takes all who share the victim's.
+    pub fn spawn_confined(&'static self, stdio: &Stdio, is_fenced: bool) -> io::Result<Gate> {
+        self.clone_leader(stdio, 0, is_fenced)
+    }
+
+    fn clone_leader(&'static self, stdio: &Stdio, sharing: c_int, is_fenced: bool) -> io::Result<Gate> {
         let (lock, key) = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC)?;
         let (verdict, report) = super::fd::pipe()?;
         let start = Start {
             program: self,
             stdio: stdio.files.each_ref().map(|file| file.as_ref().map(AsRawFd::as_raw_fd)),
             is_terminal: stdio.is_terminal,
+            is_fenced,
             gate: [lock.as_raw_fd(), key.as_raw_fd()],
             verdict: report.as_raw_fd(),
         };
         // SAFETY: the stack is leaked and has no other user. It grows down from `start`, which `leader` only reads.
         let pid = unsafe {
             (*self.stack).write(start);
-            check(libc::clone(leader, self.stack.cast(), libc::CLONE_VM | libc::SIGCHLD, self.stack.cast()))?
+            check(libc::clone(leader, self.stack.cast(), sharing | libc::SIGCHLD, self.stack.cast()))?
         };
         Ok(Gate { pid: pid as Pid, key: key.into(), verdict })
     }
@@ -137,6 +149,9 @@ unsafe fn prepare(start: &Start) -> Result<(), Errno> {
     }
     if let Some(mark) = program.mark {
         super::mark::take(mark).map_err(|errno| Errno::new(errno.raw_os_error()))?;
+    }
+    if start.is_fenced {
+        super::fence::raise()?;
     }
     program.signals.restore();
     Ok(())

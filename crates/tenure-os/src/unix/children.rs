@@ -84,5 +84,5 @@ pub fn usage() -> Usage {
     };
     let micros = |time: libc::timeval| time.tv_sec as u64 * 1_000_000 + time.tv_usec as u64;
     let cpu_ms = (micros(usage.ru_utime) + micros(usage.ru_stime)) / 1000;
-    Usage { wall_ms: 0, cpu_ms, max_rss_bytes: usage.ru_maxrss as u64 * MAX_RSS_UNIT }
+    Usage { cpu_ms, max_rss_bytes: usage.ru_maxrss as u64 * MAX_RSS_UNIT, ..Usage::default() }
 }

@@ -78,7 +78,7 @@ impl View {
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
         let _ = self.query(JobObjectExtendedLimitInformation, &mut limits);
         let ticks = self.accounts().map_or(0, |accounts| accounts.TotalUserTime + accounts.TotalKernelTime);
-        Usage { wall_ms: 0, cpu_ms: ticks as u64 / 10_000, max_rss_bytes: limits.PeakProcessMemoryUsed as u64 }
+        Usage { cpu_ms: ticks as u64 / 10_000, max_rss_bytes: limits.PeakProcessMemoryUsed as u64, ..Usage::default() }
     }
 }
 

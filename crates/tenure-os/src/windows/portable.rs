@@ -33,6 +33,7 @@ pub fn needs_unix(what: &str) -> Result<()> {
 pub fn check_spec(spec: &Spec, is_background: bool) -> Result<()> {
     let asks = [
         (spec.service.pty, "--pty"),
+        (spec.enforcement().is_some(), "a limit"),
         (spec.service.takes_input(), "--stdin pipe"),
         (spec.keeps() && !is_background, "--leftovers keep, other than with `start`,"),
         (spec.spare.iter().any(|rule| *rule != Spare::Sessions), "--spare by name"),

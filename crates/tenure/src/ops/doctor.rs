@@ -3,11 +3,12 @@
 use std::io;
 use std::process::Stdio;
 
+use tenure_keeper::limits::{CGROUP_ADVICE, FENCE_ADVICE};
 use tenure_os::portable::FORKS;
-use tenure_os::{Changes, Endpoint, Process, children, mark, me, procfs};
+use tenure_os::{Cgroup, Changes, Endpoint, Process, children, fence, mark, me, procfs};
 use tenure_proto::answer::{Diagnosis, Finding};
 use tenure_proto::record::Scope;
-use tenure_proto::{Containment, JobId, Report, Text, Workspace};
+use tenure_proto::{Bounds, Code, Containment, Context, Cpus, JobId, Report, Size, Text, Workspace};
 use tenure_store::Store;
 
 use super::helper;
@@ -27,13 +28,12 @@ fn either(works: bool, yes: &str, no: &str) -> Result<String, String> {
 }
 
 /// Runs a job that leaves an orphan which ignores TERM. The orphan waits on our pipe, so it cannot outlive us.
-fn trial() -> Result<Report, String> {
+fn trial(flags: &[&str]) -> Result<Report, String> {
     let script = if FORKS { "exec 3<&0; trap '' TERM; (read line <&3 &)" } else { "start /b cmd /d /c pause >nul" };
     // Without it this program cannot even be found.
     me::check_proc().map_err(|error| format!("cannot hold a job without /proc: {error}"))?;
     let mut command = helper::command().map_err(|error| error.message)?;
-    command.args([
-        "run",
+    command.arg("run").args(flags).args([
         "--cleanup",
         "-w",
         "tenure-doctor",
@@ -94,8 +94,25 @@ fn tracking(trial: Result<Report, String>) -> Vec<Finding> {
     ]
 }
 
+/// What only some options need.
+fn limits() -> [Finding; 3] {
+    let cgroup = trial(&["--contain", "cgroup"]).map(|_| "--contain cgroup works".to_owned());
+    let cgroup = cgroup.map_err(|why| why.replace(&format!("; {CGROUP_ADVICE}"), ""));
+    // Not by a trial, which would find this process in its way.
+    let bounds = Bounds { memory: Some(Size(1 << 30)), pids: Some(1), cpus: Some(Cpus { thousandths: 1000 }) };
+    let limits = Cgroup::own().and_then(|own| own.check(&bounds));
+    let limits = limits.context(Code::Unsupported, || "this cgroup cannot enforce limits".to_owned());
+    let limits = limits.map(|_| "--max-memory, --max-pids and --max-cpus work".to_owned());
+    let fence = fence::probe().map(|()| "--fence-signals works".to_owned());
+    [
+        finding("cgroup", cgroup, CGROUP_ADVICE),
+        finding("limits", limits.map_err(|error| error.message), &format!("{CGROUP_ADVICE}, or use --enforce poll")),
+        finding("fence", fence.map_err(|error| error.to_string()), FENCE_ADVICE),
+    ]
+}
+
 pub fn doctor() -> Diagnosis {
-    let trial = trial();
+    let trial = trial(&[]);
     let containment: Option<Containment> = trial.as_ref().ok().map(|report| report.containment);
     if !FORKS {
         let held = trial.map(|_| "an orphan was held in a Job Object, ended, and proved gone".to_owned());
@@ -106,7 +123,7 @@ pub fn doctor() -> Diagnosis {
         return Diagnosis { containment, checks: tracking(trial) };
     }
     let has_pidfd = Process::pin(me::pid()).is_ok_and(|process| process.exists());
-    let checks = vec![
+    let mut checks = vec![
         finding(
             "containment",
             trial.map(|_| "an orphan that ignored TERM was held, ended, and proved gone".to_owned()),
@@ -168,5 +185,6 @@ pub fn doctor() -> Diagnosis {
             "let the sandbox allow socket, bind and connect for AF_UNIX",
         ),
     ];
+    checks.extend(limits());
     Diagnosis { containment, checks }
 }

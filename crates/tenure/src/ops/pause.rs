@@ -53,7 +53,7 @@ pub fn pause(target: &Target, end_after: Option<Duration>) -> Result<Paused> {
     tenure_os::portable::needs_unix("pause")?;
     let Choice { outermost: records, is_named, mut answer, .. } = choose(target)?;
     if let Some(shares) = records.iter().find(|record| !record.can("pause")) {
-        let why = "it has no session of its own; use `start`, or `run --new-session`";
+        let why = "it has no session of its own; use `start`, `run --new-session` or `--contain cgroup`";
         return Err(Error::new(Code::Unsupported, format!("job {} cannot be paused: {why}", shares.job())));
     }
     let end_after_ms = end_after.map(|span| span.as_millis() as u64);

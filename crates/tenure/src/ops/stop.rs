@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
-use tenure_keeper::recovery;
+use tenure_keeper::{limits, recovery};
 use tenure_os::now;
 use tenure_proto::answer::{JobInfo, Stopped};
 use tenure_proto::record::{Request, Scope, State};
@@ -172,6 +172,9 @@ pub fn gc(grace: Option<Duration>) -> Result<(Stopped, usize)> {
     for record in ended.chain(&registry.stale).filter(|record| !record.held) {
         record.store.close(record.job(), None);
     }
+    // Of jobs that crashed late, that an older tenure recovered, or whose keeper an outer job killed.
+    let finished = registry.finished().unwrap_or_default();
+    finished.iter().flatten().for_each(|record| limits::clear_away(record, &registry.here));
     Ok((stopped, registry.stores.iter().map(|store| store.prune(usize::MAX)).sum()))
 }
 

@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
-use tenure::{Cause, Code, Command, Job, Leftovers, Outcome, Reason, Signal, Stdio, Stream};
+use tenure::{Cause, Code, Command, Enforce, Job, Leftovers, Limit, Outcome, Reason, Signal, Stdio, Stream};
 
 use crate::support::*;
 
@@ -14,6 +14,7 @@ crate::tests!(
     a_command_has_the_descriptors_and_signals_that_std_gives,
     a_daemon_that_holds_the_pipes_does_not_hold_up_the_output,
     a_timeout_is_data_and_keeps_the_output,
+    a_limit_is_data_and_a_cgroup_that_cannot_be_had_is_an_error,
     durations_at_both_extremes_mean_what_they_say,
     output_is_cut_at_its_limit_and_flagged,
     stdio_can_be_piped_and_chained,
@@ -80,6 +81,13 @@ fn a_timeout_is_data_and_keeps_the_output() {
         sh("trap 'exit 0' TERM; echo so far; sleep 120 & wait").timeout(Duration::from_secs(3)).output().unwrap();
     assert_eq!((&output.stdout[..], output.report.code()), (&b"so far\n"[..], Some(0)));
     assert!(output.report.timed_out() && !output.report.success());
+}
+
+fn a_limit_is_data_and_a_cgroup_that_cannot_be_had_is_an_error() {
+    let report = sh("sleep 100 & sleep 100 & wait").max_pids(2).enforce(Enforce::Poll).output().unwrap().report;
+    assert_eq!((report.cause, report.limit, report.enforce), (Cause::Limit, Some(Limit::Pids), Some(Enforce::Poll)));
+    let error = sh("true").max_cpus(0.5).cgroup_parent("/proc").output().unwrap_err();
+    assert!(error.to_string().contains("/proc: it is not a version 2 cgroup"), "{error}");
 }
 
 fn durations_at_both_extremes_mean_what_they_say() {

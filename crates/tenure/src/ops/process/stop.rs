@@ -38,9 +38,10 @@ pub fn stop_process(token: &Token, grace: Option<Duration>) -> Result<ProcessSto
     let (reason, what) = match (survival, signal) {
         (None, Some(signal)) => (None, format!("ended after {signal}")),
         (None, None) => (None, "has exited".into()),
-        (Some(Reason::PermissionDenied), _) => {
-            (Some(Why::PermissionDenied), "may not be signalled by this user".into())
-        }
+        (Some(Reason::PermissionDenied), _) => (
+            Some(Why::PermissionDenied),
+            "may not be signalled by this user, or is outside the caller's signal fence".into(),
+        ),
         (Some(Reason::Uninterruptible), _) => (Some(Why::Uninterruptible), "is stuck waiting in the kernel".into()),
         (Some(_), _) => (Some(Why::StillRunning), "is still there after KILL".into()),
     };

@@ -1,0 +1,136 @@
+"""Recovery of a job that has a cgroup."""
+
+import json
+import os
+import resource
+import shutil
+from typing import Any
+
+import pytest
+
+from support import Actor, Box
+from support.cgroups import Cgroups
+from support.isolation import BIN
+from support.processes import kill_together
+from support.records import edit_header, live_record
+
+UNMARKED_ORPHAN = "(ulimit -m 1000000; actor orphan --detach); exec actor leader"
+
+
+def only(answer: Any) -> tuple[str, str | None]:
+    (report,) = answer["jobs"]
+    return report["outcome"], report["reason"]
+
+
+@pytest.mark.parametrize("command", ["gc", "stop --all"])
+def test_a_frozen_crashed_job_is_thawed_ended_and_proved_empty(box: Box, cgroups: Cgroups, command: str) -> None:
+    job = box.start("--contain cgroup --grace 10m -c", UNMARKED_ORPHAN)
+    orphan, leader, bystander = Actor("orphan"), Actor("leader"), box.bystander()
+    box.tenure("pause", job)
+    box.crash(leader)
+    assert only(box.json(command)) == ("empty", None)
+    assert orphan.signals == leader.signals == ["TERM"]
+    assert (bystander.untouched, cgroups.left(), box.jobs()) == (True, [], {})
+
+
+def test_a_job_that_could_not_be_marked_is_recovered(box: Box, cgroups: Cgroups) -> None:
+    box.start("--contain cgroup actor leader", limits={resource.RLIMIT_RSS: 1 << 30})
+    leader, bystander = Actor("leader"), box.bystander()
+    box.crash(leader)
+    assert only(box.json("gc")) == ("empty", None)
+    assert (leader.signals, bystander.untouched, cgroups.left()) == (["TERM"], True, [])
+
+
+def test_recovery_kills_a_member_that_has_become_root(box: Box, cgroups: Cgroups) -> None:
+    shutil.copy(BIN / "actor", "setuid")
+    os.chmod("setuid", 0o4755)
+    box.start("--contain cgroup --grace 0 --kill-wait 1s ./setuid rooted --root")
+    box.crash(Actor("rooted"))
+    assert only(box.json("gc")) == ("empty", None)
+    assert not Actor("rooted").alive
+
+
+def test_a_member_outside_the_cgroup_is_ended_and_voids_the_proof(box: Box, cgroups: Cgroups) -> None:
+    box.start("--contain cgroup -c", "actor leaver --detach; exec actor leader")
+    leaver, leader = Actor("leaver"), Actor("leader")
+    (cgroups.jobs / "cgroup.procs").write_text(str(leaver.pid))
+    box.crash(leader)
+    assert only(box.json("gc")) == ("unverified", "recovered")
+    assert (leaver.signals, cgroups.left()) == (["TERM"], [])
+
+
+def test_another_cgroup_at_the_recorded_path_is_not_touched(box: Box, cgroups: Cgroups) -> None:
+    box.start("--contain cgroup actor leader")
+    leader = Actor("leader")
+    path = cgroups.of(leader.pid)
+    box.crash(leader)
+    leader.quit()
+    path.rmdir()
+    box.run("mkdir -p", path / "empty")
+    stranger = box.bystander(before_exec=cgroups.enter(path))
+    assert only(box.json("gc")) == ("unverified", "recovered")
+    assert stranger.untouched
+    stranger.quit()
+    box.tenure("gc")
+    assert (path / "empty").exists()
+
+
+def test_a_cgroup_of_another_namespace_is_not_used(box: Box, cgroups: Cgroups) -> None:
+    job = box.start("--contain cgroup -c", UNMARKED_ORPHAN)
+    orphan, leader = Actor("orphan"), Actor("leader")
+    box.crash(leader)
+    edit_header(live_record(box, job), lambda header: header["cgroup"].update(namespace=1))
+    assert only(box.json("gc")) == ("unverified", "recovered")
+    assert (leader.signals, orphan.untouched) == (["TERM"], True)
+
+
+def test_a_caller_in_the_cgroup_is_not_killed_with_it(box: Box, cgroups: Cgroups) -> None:
+    job = box.start("--contain cgroup actor leader")
+    leader = Actor("leader")
+    inside = cgroups.enter(cgroups.of(leader.pid))
+    box.crash(leader)
+    assert only(box.json("stop", job, before_exec=inside)) == ("unverified", "recovered")
+    assert leader.signals == ["TERM"]
+    box.tenure("gc")
+    assert cgroups.left() == []
+
+
+def test_what_an_outer_job_spares_is_not_killed_with_an_inner_cgroup(box: Box, cgroups: Cgroups) -> None:
+    box.start("--spare name:daemon -c", "tenure start --contain cgroup actor daemon; exec actor outer")
+    outer, daemon = Actor("outer"), Actor("daemon")
+    box.crash(outer, daemon)
+    assert box.json("gc")["outcome"] == "unverified"
+    assert (outer.signals, daemon.untouched) == (["TERM"], True)
+
+
+def test_the_outer_cgroup_is_the_proof_for_nested_jobs(box: Box, cgroups: Cgroups) -> None:
+    box.start("--contain cgroup --leftovers wait -c", "tenure start actor inner; exec actor outer")
+    inner, outer = Actor("inner"), Actor("outer")
+    box.crash(inner, outer)
+    assert [report["outcome"] for report in box.json("gc")["jobs"]] == ["empty", "empty"]
+    assert (inner.signals, outer.signals, cgroups.left()) == (["TERM"], ["TERM"], [])
+
+
+def test_gc_removes_a_cgroup_whose_keeper_died_after_its_report(box: Box, cgroups: Cgroups) -> None:
+    job = box.start("--contain cgroup --on-end 'exec actor hook' actor leader")
+    leader = Actor("leader")
+    holders = leader.guard, leader.keeper
+    leader.quit()
+    hook = Actor("hook")
+    kill_together(*holders)
+    hook.await_gone()
+    assert cgroups.left() == [cgroups.home / f"tenure-{job}.job"]
+    box.tenure("gc")
+    assert cgroups.left() == []
+
+
+def test_the_record_is_format_1_and_a_reader_that_skips_the_new_fields_recovers_it(box: Box, cgroups: Cgroups) -> None:
+    job = box.start("--contain cgroup --grace 100ms actor leader")
+    leader, record = Actor("leader"), live_record(box, job)
+    box.tenure("pause", job)
+    box.crash(leader)
+    header, *_, status = map(json.loads, record.read_text().splitlines())
+    assert (header["version"], status["cgroup_id"]) == (1, cgroups.of(leader.pid).stat().st_ino)
+    edit_header(record, lambda header: header.pop("cgroup"))
+    assert only(box.json("stop", job)) == ("unverified", "recovered")
+    assert not leader.alive
