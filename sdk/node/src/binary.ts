@@ -2,17 +2,17 @@
 
 import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { join, resolve, sep } from "node:path";
 
 import { TenureError } from "./errors";
 
-const BUNDLED = join(__dirname, "..", "bin", "tenure");
+const BUNDLED = join(__dirname, "..", "bin", process.platform === "win32" ? "tenure.exe" : "tenure");
 const ADVICE = "install the tenure package again, or set TENURE_BIN";
 
 /** The binary that a local workspace runs: `$TENURE_BIN`, else the package's own, else `tenure` on the PATH. */
 export function binaryPath(): string {
   const chosen = process.env.TENURE_BIN;
-  if (chosen) return chosen.includes("/") ? resolve(chosen) : chosen;
+  if (chosen) return chosen.includes("/") || chosen.includes(sep) ? resolve(chosen) : chosen;
   return existsSync(BUNDLED) ? BUNDLED : "tenure";
 }
 

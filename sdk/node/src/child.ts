@@ -13,7 +13,7 @@ import type { StopOptions } from "./job";
 import type { JobOptions } from "./options";
 import { Deferred, ignore } from "./promises";
 import type { Report, Spec } from "./schema";
-import { fromSignal, refuseOthers, toBuffer, toSpan } from "./values";
+import { fromSignal, isClean, refuseOthers, toBuffer, toSignal, toSpan } from "./values";
 
 /** A job's options, and those of `child_process.spawn` but for `argv0`, `uid` and `gid`. */
 export type SpawnOptions = JobOptions & NativeOptions & Pick<NodeSpawnOptions, "shell" | "killSignal">;
@@ -152,7 +152,7 @@ export class Adapter {
     const send = async (): Promise<unknown> => {
       if (!BY_REQUEST.includes(number)) return this.#kill(number);
       const job = await this.begun.promise;
-      if (number !== constants.signals.SIGKILL) return this.call("job/signal", { job, signal: number });
+      if (number !== constants.signals.SIGKILL) return this.call("job/signal", { job, signal: toSignal(number) });
       return this.call("job/stop", { job, grace: 0 }).catch(() => this.#kill(number));
     };
     this.#signals = this.#signals.then(send).catch(ignore);
@@ -164,7 +164,7 @@ export class Adapter {
     refuseOthers(others);
     const params = { grace: toSpan(grace, "grace"), job: await this.begun.promise };
     const early = this.#firstReport;
-    if (early?.outcome === "empty" || early?.outcome === "spared") return early;
+    if (early && isClean(early)) return early;
     this.front.child.ref();
     try {
       const [report] = (await this.call("job/stop", params)).jobs;

@@ -3,7 +3,7 @@ import { TenureError } from "./errors";
 import type { Check } from "./options";
 import { ignore } from "./promises";
 import type { JobInfo, Leader, Methods, Report } from "./schema";
-import { refuseOthers, toBuffer, toPattern, toSize, toSpan, toText } from "./values";
+import { refuseOthers, toBuffer, toPattern, toSignal, toSize, toSpan, toText } from "./values";
 import type { Bytes, Duration, SignalName, TerminalSize } from "./values";
 
 const PIECE_BYTES = 256 << 10;
@@ -91,7 +91,7 @@ export class Job implements AsyncDisposable {
   /** Sends a signal to the command, or to all the job's processes. */
   async signal(signal: SignalName, { members, ...others }: { members?: boolean } = {}): Promise<void> {
     refuseOthers(others);
-    await this.#call("job/signal", { job: this.id, signal, members });
+    await this.#call("job/signal", { job: this.id, signal: toSignal(signal), members });
   }
 
   /** Ends the job's processes and runs its command again, under the same id. */

@@ -14,6 +14,7 @@ import { Front, startAnswer } from "./front";
 import type { Launch, Machine } from "./machine";
 import { atMost, checkAborted, ignore, onAbort, Pending } from "./promises";
 import type { Report, Spec } from "./schema";
+import { isClean } from "./values";
 
 const IDLE_MILLISECONDS = 1000;
 /** All output was written before the job ended. This is for a pipe that a process outside the job has been given. */
@@ -134,10 +135,10 @@ export class Local implements Machine {
     const job = await front.expect(front.started);
     // A keeper with survivors never lets go of the lease, but a stop has a deadline.
     const stopped = job && (await this.call("job/stop", { job }).catch(ignore));
-    const outcome = job && !stopped && (await front.expect(front.reported))?.outcome;
+    const report = job && !stopped ? await front.expect(front.reported) : undefined;
     await atMost(DRAIN_MILLISECONDS, front.released.promise);
     front.release();
-    return stopped ? stopped.success : !job || outcome === "empty" || outcome === "spared";
+    return stopped ? stopped.success : !job || (report !== undefined && isClean(report));
   }
 
   #connect(): Connection {

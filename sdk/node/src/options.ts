@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 
 import { TenureError } from "./errors";
 import type { Spec } from "./schema";
-import { refuseOthers, toSize, toSpan, toText } from "./values";
+import { refuseOthers, shellArgv, toSignal, toSize, toSpan, toText } from "./values";
 import type { Bytes, Duration, SignalName, TerminalSize } from "./values";
 
 /** `"port"`, `"port:3000"`, `"http://127.0.0.1:3000/health"`, `"log:REGEX"` or `"cmd:STRING"`. */
@@ -130,7 +130,7 @@ const JOB = {
   grace: toSpan,
   leaderGrace: toSpan,
   killWait: toSpan,
-  stopSignal: same,
+  stopSignal: toSignal,
   spare: same,
   onEnd: (value, name) => (typeof value === "string" ? value : toTexts(value, name)),
   onEndTimeout: toSpan,
@@ -167,7 +167,7 @@ const SERVICE = {
 
 export function toArgv(command: Command, shell: ShellOption["shell"]): readonly Bytes[] {
   if (typeof command === "string") {
-    if (shell) return [shell === true ? "/bin/sh" : shell, "-c", command];
+    if (shell) return shellArgv(shell, command);
     throw new TenureError("usage", "argv: expected an array of arguments; for a shell string, add shell: true");
   }
   if (shell) throw new TenureError("usage", "with shell the command is one string");

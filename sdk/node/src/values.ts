@@ -1,10 +1,11 @@
 // Values as Node programs write them, and as tenure does.
 
 import { isUtf8 } from "node:buffer";
+import { constants } from "node:os";
 import { types } from "node:util";
 
 import { TenureError } from "./errors";
-import type { Text } from "./schema";
+import type { Report, Text } from "./schema";
 
 /** A string, or bytes that need not be UTF-8. */
 export type Bytes = string | Uint8Array;
@@ -60,4 +61,21 @@ export function fromSignal(signal: string | number | null | undefined): NodeJS.S
 export function refuseOthers(others: object): void {
   const [name] = Object.entries(others).find(([, value]) => value !== undefined) ?? [];
   if (name !== undefined) throw new TenureError("usage", `the option ${name} is unknown, or cannot be used here`);
+}
+
+/** tenure reads a number as Linux does. Elsewhere, the caller's number is given by name. */
+export function toSignal(signal: SignalName): SignalName {
+  if (process.platform === "linux") return signal;
+  return Object.entries(constants.signals).find(([, number]) => number === signal)?.[0] ?? signal;
+}
+
+/** Whether the job was seen to its end, and left only the spared. On macOS that is tracked, and never proved. */
+export function isClean({ outcome, reason }: Report): boolean {
+  return outcome === "empty" || outcome === "spared" || reason === "tracked";
+}
+
+/** The words that have a shell run a string. */
+export function shellArgv(shell: true | string, command: string): string[] {
+  const program = shell !== true ? shell : process.platform === "win32" ? "cmd.exe" : "/bin/sh";
+  return [program, /(^|[\\/])cmd(\.exe)?$/i.test(program) ? "/c" : "-c", command];
 }

@@ -1,5 +1,6 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { randomUUID } from "node:crypto";
+import { sep } from "node:path";
 
 import { binaryPath } from "./binary";
 import { Capture } from "./capture";
@@ -16,7 +17,8 @@ import type { Command, ServiceOptions, ShellOption } from "./options";
 import { checkAborted, ignore, onAbort, Pending } from "./promises";
 import { Remote } from "./remote";
 import type { JobInfo, Methods, Spec } from "./schema";
-import { refuseOthers, toBuffer, toSpan } from "./values";
+import { Served } from "./served";
+import { refuseOthers, shellArgv, toBuffer, toSpan } from "./values";
 import type { Bytes, Duration } from "./values";
 
 export interface StartOptions extends ServiceOptions, ShellOption {
@@ -51,7 +53,7 @@ export class Workspace implements AsyncDisposable {
   /** What the command line calls it with `-w`: a name, or a directory. */
   readonly name: string;
 
-  #machine: Machine = new Local(binaryPath());
+  #machine: Machine = new (process.platform === "win32" ? Served : Local)(binaryPath());
   readonly #starting = new Pending();
   readonly #isUnique: boolean;
   #closed: Promise<void> | undefined;
@@ -91,8 +93,7 @@ export class Workspace implements AsyncDisposable {
     const { shell, stdio, detached, signal, killSignal, serialization, windowsHide, ...rest } = given;
     const { windowsVerbatimArguments, ...options } = rest;
     let argv = [command, args].flat();
-    if (shell)
-      argv = [shell === true ? "/bin/sh" : shell, "-c", argv.map((word) => Buffer.from(word).toString()).join(" ")];
+    if (shell) argv = shellArgv(shell, argv.map((word) => Buffer.from(word).toString()).join(" "));
     const spec = this.#admit(jobSpec(argv, { stopSignal: killSignal, ...options }));
     const native = { stdio, detached, signal, serialization, windowsHide, windowsVerbatimArguments };
     return this.#machine.spawn(spec, native);
@@ -267,5 +268,5 @@ export class Workspace implements AsyncDisposable {
 }
 
 function isDirectory(workspace: string): boolean {
-  return workspace.includes("/") || workspace === "." || workspace === "..";
+  return workspace.includes("/") || workspace.includes(sep) || workspace === "." || workspace === "..";
 }

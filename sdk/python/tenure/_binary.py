@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 from ._errors import BinaryError
+from ._platform import PROGRAM
 
 VERSION = "0.1.0"
 _ADVICE = "install the tenure wheel, or set TENURE_BIN"
@@ -26,9 +27,9 @@ def _bundled() -> str | None:
 
     site = Path(__file__).parent.parent
     for distribution in metadata.distributions(name="tenure", path=[str(site)]):
-        recorded = [site / file for file in distribution.files or () if file.name == "tenure"]
+        recorded = [site / file for file in distribution.files or () if file.name == PROGRAM]
         # `pip install --target` moves the scripts after it has recorded them.
-        for path in (site / "bin/tenure", *recorded):
+        for path in (site / "bin" / PROGRAM, *recorded):
             if path.is_file():
                 return os.path.realpath(path)
     return None

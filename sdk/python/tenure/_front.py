@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import fcntl
 import functools
 import os
 import selectors
 import signal
 import subprocess
 import sys
-import termios
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -18,8 +16,13 @@ from typing import IO, Protocol
 
 from ._errors import TenureError, UsageError
 from ._launch import Launch, pipe
+from ._platform import await_exit
 from ._types import Result
 from ._wire import Json
+
+if sys.platform != "win32":
+    import fcntl
+    import termios
 
 MAX_OUTPUT = 16 << 20
 # Kept even when the caller wants less, since a complaint of tenure's may be in it.
@@ -123,8 +126,7 @@ class Front:
         def wait() -> None:
             with threads, suppress(BrokenPipeError):
                 # Not reaping it keeps its pid from being reused while `end` may still signal it.
-                with suppress(ChildProcessError):
-                    os.waitid(os.P_PID, self._child.pid, os.WEXITED | os.WNOWAIT)
+                await_exit(self._child.pid)
                 far.write(b"!")
 
         self._waiter = threading.Thread(target=wait, name="tenure-wait", daemon=True)
@@ -227,7 +229,7 @@ class AsyncFront(Front):
 
 class _Selector:
     def __init__(self) -> None:
-        self._selector = selectors.PollSelector()
+        self._selector = selectors.PollSelector() if sys.platform == "linux" else selectors.DefaultSelector()
 
     def add_reader(self, fd: int, callback: Callable[[], None]) -> None:
         self._selector.register(fd, selectors.EVENT_READ, callback)

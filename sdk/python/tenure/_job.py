@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from ._errors import NotStoppedError
+from ._platform import signal_word
 from ._rpc import Link
 from ._types import Chunk, JobInfo, Leader, Output, Report, Screen, Stopped
 from ._wire import Duration, Json, decode, duration, text
@@ -19,7 +20,8 @@ def proved(answer: Json) -> Stopped:
     stopped = decode(Stopped, answer)
     if stopped.success:
         return stopped
-    left = [f"{job.job} is {job.outcome}" for job in stopped.jobs if job.outcome not in ("empty", "spared")]
+    failed = (job for job in stopped.jobs if job.outcome not in ("empty", "spared") and job.reason != "tracked")
+    left = [f"{job.job} is {job.outcome}" for job in failed]
     left += [f"{job} was skipped" for job in stopped.skipped]
     error = NotStoppedError("not_stopped", f"the stop did not succeed: {', '.join(left[:5]) or stopped.outcome}")
     error.stopped = stopped
@@ -71,7 +73,7 @@ class Job:
 
     async def signal(self, signal: int | str, *, members: bool = False) -> None:
         """Signals the command's own process, or every member."""
-        await self._call("signal", signal=signal, members=members)
+        await self._call("signal", signal=signal_word(signal), members=members)
 
     async def restart(self) -> JobInfo:
         """Ends the processes of a job that was started with `restart`, and runs its command again."""

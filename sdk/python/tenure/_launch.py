@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import errno
-import fcntl
 import functools
 import json
 import os
+import sys
 import tempfile
 from contextlib import ExitStack
 from typing import IO
 
 from . import _binary
 from ._errors import StoppingError, TenureError, UsageError, error_for, missing
-from ._types import Report
+from ._types import Report, left_nothing
 from ._wire import Json, data_of, decode
+
+if sys.platform != "win32":
+    import fcntl
 
 _MAX_SPEC_BYTES = 16 << 20
 
@@ -120,7 +123,7 @@ class Launch:
     @property
     def may_live_on(self) -> bool:
         """Asked once the front has exited."""
-        return self.job is not None and (self.is_background or not self.report or self.report.outcome != "empty")
+        return self.job is not None and (self.is_background or not self.report or not left_nothing(self.report))
 
     def hear(self) -> None:
         while data := self.events.read(1 << 16):

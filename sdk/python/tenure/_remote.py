@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from contextlib import suppress
 from typing import Any
 
@@ -12,14 +13,15 @@ from ._job import Job
 from ._launch import start_error
 from ._rpc import Link
 from ._tasks import outlast, overlook
-from ._types import Output, Result
-from ._wire import Json
+from ._types import Output, Result, left_nothing
+from ._wire import Json, data_of, text
 
 _READ_BYTES = 1 << 20
 
 
 class Remote:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, *, is_local: bool = False) -> None:
+        self.is_local = is_local
         self.owned: set[str] = set()
         self.runs: dict[str, asyncio.Future[Any]] = {}
         """What is still being read of each `run`."""
@@ -28,6 +30,9 @@ class Remote:
         self._link = link
 
     async def start(self, spec: Json) -> Json:
+        if self.is_local:
+            # The server's directory is the one that this program had when it was started.
+            spec = spec | {"cwd": text(os.path.abspath(data_of(spec.get("cwd", "."))))}
         connection = await self._link.get()
         answer = connection.send("job/start", spec=spec)
         self.under_way.add(answer)
@@ -71,7 +76,7 @@ class Remote:
             for task in (*tasks, feeding):
                 task.cancel()
                 task.add_done_callback(overlook)
-        if report.outcome == "empty":
+        if left_nothing(report):
             self.owned.discard(job.id)
         stdout, stderr = streams.values()
         is_cut = has_gap or stdout.is_cut or stderr.is_cut or report.truncated

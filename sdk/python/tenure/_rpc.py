@@ -184,7 +184,8 @@ def _after_fork() -> None:
         _connections.pop().disinherit()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 async def _closer(connection: Connection) -> AsyncGenerator[None, None]:

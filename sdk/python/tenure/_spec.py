@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict
 
 from ._errors import UsageError
+from ._platform import signal_word
 from ._wire import Duration, Json, Word, duration, text
 
 Command: TypeAlias = Sequence[Word]
@@ -120,6 +121,8 @@ def _value(name: str, value: Any) -> Any:
         return duration(value)
     if name in _WORDS:
         return text(value)
+    if name == "stop_signal":
+        return signal_word(value)
     if name == "on_end":
         return text(value) if isinstance(value, str | bytes) else [text(word) for word in value]
     return value
@@ -136,4 +139,4 @@ def directory_or_name(workspace: Word, *, local: bool) -> str:
 
 
 def is_directory(workspace: str) -> bool:
-    return "/" in workspace or workspace in (".", "..")
+    return "/" in workspace or os.sep in workspace or workspace in (".", "..")

@@ -24,8 +24,10 @@ class Leader:
         return -(int(self.signal) if self.signal.isdigit() else _SIGNALS[f"SIG{self.signal}"])
 
 
-# Python has a name for this one only from 3.11.
-_SIGNALS = {"SIGSTKFLT": 16} | {name: int(number) for name, number in Signals.__members__.items()}
+# Python has a name for the first only from 3.11, and none for the others on Windows.
+_SIGNALS = {"SIGSTKFLT": 16, "SIGKILL": 9, "SIGHUP": 1} | {
+    name: int(number) for name, number in Signals.__members__.items()
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +87,11 @@ class Report:
     enforce: str | None = None
 
 
+def left_nothing(report: Report) -> bool:
+    """On macOS that is never proved, and tracking is all that there is."""
+    return report.outcome == "empty" or (report.reason == "tracked" and not report.spared)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Result:
     """A command that has been run."""
@@ -108,7 +115,8 @@ class Result:
     @property
     def ok(self) -> bool:
         """Whether the command exited with 0 by itself, and nothing is left that should not be."""
-        return self.code == 0 and self.report.cause == "exit" and self.report.outcome in ("empty", "spared", "kept")
+        is_tidy = self.report.outcome in ("empty", "spared", "kept") or self.report.reason == "tracked"
+        return self.code == 0 and self.report.cause == "exit" and is_tidy
 
     def __repr__(self) -> str:
         shown = ("code", "ok", "timed_out", "stdout", "stderr", "truncated", "report")

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Collection, Generator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias
 
-from . import _spec
+from . import _platform, _spec
 from ._errors import TenureError, UsageError
 from ._front import MAX_OUTPUT, run_blocking
 from ._job import Job, proved
@@ -38,7 +38,16 @@ def run(
     """The blocking twin of `Workspace.run`. Without `workspace`, the job is in the one that `tenure run` would use."""
     if workspace is not None:
         workspace = _spec.directory_or_name(workspace, local=True)
-    return run_blocking(_spec.make(command, workspace, options, RUN_OPTIONS), _encoded(input), max_output)
+    job = _spec.make(command, workspace, options, RUN_OPTIONS), _encoded(input), max_output
+    return asyncio.run(_run_served(*job)) if _platform.IS_WINDOWS else run_blocking(*job)
+
+
+async def _run_served(spec: Json, input: bytes | None, max_output: int) -> Result:
+    link = Link(None)
+    try:
+        return await Remote(link, is_local=True).run(spec, input, max_output)
+    finally:
+        await link.close()
 
 
 def _encoded(input: str | bytes | None) -> bytes | None:
@@ -59,7 +68,9 @@ class Workspace:
         self.name = f"py-{os.urandom(8).hex()}" if name is None else _spec.directory_or_name(name, local=not server)
         """What to give `tenure -w`."""
         self._link = Link(server)
-        self._starter = Remote(self._link) if server else Local(self._link)
+        self._is_local = not server
+        is_served = server or _platform.IS_WINDOWS
+        self._starter = Remote(self._link, is_local=self._is_local) if is_served else Local(self._link)
         self._host = os.getpid()
         self._is_closed = False
 
@@ -93,7 +104,7 @@ class Workspace:
 
     def _path(self, path: Word) -> str | Json:
         """The local server's working directory is the one that this program had when it was started."""
-        is_relative = isinstance(self._starter, Local) and os.fspath(path) and not os.path.isabs(path)
+        is_relative = self._is_local and os.fspath(path) and not os.path.isabs(path)
         return text(os.path.join(os.getcwd(), os.fsdecode(path)) if is_relative else path)
 
     async def run(
@@ -127,7 +138,7 @@ class Workspace:
         start_new_session: bool = False,
         **options: Unpack[Options],
     ) -> Process:
-        """As `asyncio.create_subprocess_exec`, for a job. Only on this machine."""
+        """As `asyncio.create_subprocess_exec`, for a job. Only on this machine, and not on Windows."""
         if isinstance(self._starter, Remote):
             raise TenureError("unsupported", "a server cannot share descriptors: use `start`, `write` and `read`")
         if start_new_session:

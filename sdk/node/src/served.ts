@@ -1,0 +1,62 @@
+// This machine, where it is Windows. Node cannot hand a child a pipe there in a way that tenure could take up, so jobs go
+// through a local server, and its stdin is their lease.
+
+import { resolve } from "node:path";
+
+import type { Capture } from "./capture";
+import type { Call } from "./connection";
+import { TenureError } from "./errors";
+import type { Launch, Machine } from "./machine";
+import { ignore } from "./promises";
+import { Remote } from "./remote";
+import type { Report, Spec } from "./schema";
+
+export class Served implements Machine {
+  #server: Promise<Remote> | undefined;
+
+  constructor(private readonly binary: string) {}
+
+  readonly call: Call = async (method, params, signal) => (await this.#connect()).call(method, params, signal);
+
+  session<T>(body: (call: Call) => Promise<T>): Promise<T> {
+    return body(this.call);
+  }
+
+  path(path: string): string {
+    return path && resolve(path);
+  }
+
+  spawn(): never {
+    throw new TenureError("unsupported", "on Windows a workspace has no ChildProcess to give; use run or start");
+  }
+
+  async run(spec: Spec, input: Buffer | undefined, capture: Capture, signal: AbortSignal | undefined): Promise<Report> {
+    const placed = this.#place(spec);
+    return (await this.#connect()).run(placed, input, capture, signal);
+  }
+
+  async start(spec: Spec, key: string | undefined, signal: AbortSignal | undefined): Promise<Launch> {
+    const placed = this.#place(spec);
+    return (await this.#connect()).start(placed, key, signal);
+  }
+
+  async admitted(): Promise<void> {
+    await (await this.#server?.catch(ignore))?.admitted();
+  }
+
+  async close(): Promise<boolean> {
+    const server = await this.#server?.catch(ignore);
+    // A question about a closed workspace gets a new one.
+    return (await server?.close().finally(() => (this.#server = undefined))) ?? true;
+  }
+
+  #connect(): Promise<Remote> {
+    return (this.#server ??= Remote.connect([this.binary, "serve", "--stdio"], undefined));
+  }
+
+  /** The server's directory is the one that this program had when it was started. */
+  #place(spec: Spec): Spec {
+    const cwd = spec.cwd ?? ".";
+    return { ...spec, cwd: typeof cwd === "string" ? this.path(cwd) : cwd };
+  }
+}
