@@ -156,10 +156,11 @@ def test_waits_block_nothing_and_end_nothing(box: Box) -> None:
 
 
 def test_stop_recovers_a_crashed_job(box: Box) -> None:
-    box.start("--name lost -- actor lost")
+    box.start("--name lost --on-end true -- actor lost")
     lost = Actor("lost")
     box.crash(lost)
     with connect(box) as agent:
         until(lambda: agent.call("list").facts["jobs"][0]["state"] == "crashed", "the crash to show")
-        assert agent.call("stop", job="lost").facts["reason"] == "recovered"
+        facts = agent.call("stop", job="lost").facts
+        assert facts["reason"] == "recovered" and "hook" in facts["warning"]
     assert not lost.alive

@@ -1,5 +1,6 @@
 """Who gets in, what is refused, and what the server is started with."""
 
+import asyncio
 import contextlib
 import json
 import os
@@ -168,7 +169,9 @@ async def test_a_connection_past_the_limit_is_told_so(box):
     server = Sshd(box)
     async with contextlib.AsyncExitStack() as stack:
         options = {"kex_algs": ["curve25519-sha256"], "client_keys": [asyncssh.read_private_key("key")]}
-        connections = [await stack.enter_async_context(server.connect(**options)) for _ in range(256)]
+        # Together, and without what the client would otherwise read or look up for each.
+        options |= {"known_hosts": None, "x509_trusted_certs": None, "gss_host": None}
+        connections = await asyncio.gather(*(stack.enter_async_context(server.connect(**options)) for _ in range(256)))
         assert "the server has 256 connections already" in server.run("touch ran").err
         assert not Path("ran").exists()
         connections[0].close()

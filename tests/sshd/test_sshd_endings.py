@@ -5,6 +5,7 @@ import hashlib
 import os
 import resource
 import signal
+import time
 
 import asyncssh
 import pytest
@@ -155,6 +156,25 @@ async def test_a_reader_that_stalls_gets_its_status_and_later_all_its_output(box
         assert (slow.exit_status, slow.is_closing()) == (7, False)
         assert (await slow.wait()).stdout.split() == [str(n) for n in range(1, 10001)]
         assert server.peak_mib - before < 16
+
+
+@in_loop
+async def test_output_that_is_given_up_on_does_not_follow_its_end_of_file(box):
+    server = Sshd(box)
+    async with server.connect() as connection:
+        # Several, so that each has to queue between its end of file and its close.
+        options = {"window": 1 << 30, "max_pktsize": 8192, "encoding": None}
+        processes = [await connection.create_process("read go; exec yes >&2", **options) for _ in range(16)]
+        for process in processes:
+            process.stdin.write(b"\n")
+        # Nothing is awaited for a while, so the socket fills up although the window is open.
+        until(lambda: len(named("yes")) == len(processes), "the commands to start")
+        server.await_backed_up()
+        box.tenure("stop -w ws")
+        time.sleep(3)  # past the drain
+        for process in processes:
+            assert (await process.wait()).exit_signal[0] == "TERM"
+        assert (await connection.run("echo after")).stdout == "after\n"
 
 
 @in_loop

@@ -4,6 +4,7 @@ import asyncio
 import functools
 import json
 import socket
+import time
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
@@ -83,6 +84,21 @@ class Sshd:
         __tracebackhide__ = True
         self.box.await_empty(but=[self.process])
         until(lambda: set(process_table()) == {self.process.pid}, "every job to end")
+
+    def await_backed_up(self) -> None:
+        """Waits until the server has bytes for a client, and has added none for half a second."""
+        __tracebackhide__ = True
+
+        def unsent() -> int:
+            rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
+            return sum(int(row[4].split(":")[0], 16) for row in rows if row[1].endswith(f":{self.port:04X}"))
+
+        def is_still() -> bool:
+            before = unsent()
+            time.sleep(0.5)
+            return 0 < before == unsent()
+
+        until(is_still, "the socket to fill")
 
     @property
     def descriptors(self) -> int:

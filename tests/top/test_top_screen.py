@@ -64,6 +64,16 @@ def test_it_follows_jobs_that_come_and_go(box: Box) -> None:
     top.expect("second +crashed")
 
 
+def test_a_stop_tells_of_a_hook_that_was_not_run(box: Box) -> None:
+    box.start("--name lost --on-end true -- actor lost")
+    box.crash(Actor("lost"))
+    top = Top(box, size="250x30")
+    top.press("s")
+    top.expect("y/n")
+    top.press("y")
+    top.expect(r"recovered.*; the --on-end hook of job \w+ was not run")
+
+
 def test_cpu_is_a_rate(box: Box) -> None:
     box.start("--name spin -c", "while [ ! -e enough ]; do :; done; exec actor rested")
     top = Top(box)

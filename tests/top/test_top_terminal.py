@@ -1,5 +1,6 @@
 """What `tenure top` writes to its terminal, and how it leaves it."""
 
+import fcntl
 import os
 import re
 import signal
@@ -7,7 +8,7 @@ import termios
 
 import pytest
 
-from support import Actor, Box, Terminal, await_state, named, until
+from support import Actor, Box, Terminal, await_state, named, settle, until
 
 ENTER, LEAVE = "\x1b[?1049h", "\x1b[?7h\x1b[?25h\x1b[?1049l"
 OWN_SEQUENCES = re.compile(r"\x1b\[(\d+;\d+H|[\d;]*m|2J|\?(1049|25|7)[hl])")
@@ -90,6 +91,38 @@ def test_ctrl_z_gives_the_terminal_back_until_fg(box: Box) -> None:
     shell.expect("ready> ")
     shell.send("kill %1\n")
     until(lambda: not named("tenure"), "top to end")
+
+
+def test_it_takes_the_terminal_again_after_a_stop_that_it_could_not_catch(box: Box) -> None:
+    shell = box.shell()
+    shell.send("tenure top\n")
+    shell.expect("quit")
+    (top,), raw = named("tenure"), shell.settings
+    os.kill(top, signal.SIGSTOP)
+    shell.expect("ready> ")
+    shell.send("fg\n")
+    shell.expect("quit")
+    assert shell.settings == raw
+    shell.send("q")
+    shell.expect("ready> ")
+
+
+def test_a_question_that_has_not_reached_the_screen_cannot_be_answered(box: Box) -> None:
+    box.start("-- actor web")
+    web, terminal = Actor("web"), Terminal()
+    far = os.dup(terminal.far)
+    box.launch("top", terminal=terminal)
+    terminal.expect("quit")
+    termios.tcflow(far, termios.TCOOFF)
+    for key in "sy":
+        terminal.send(key)
+        settle()
+        until(lambda: fcntl.ioctl(far, termios.FIONREAD, bytes(4)) == bytes(4), "the key to be read")
+    settle()
+    assert web.untouched
+    termios.tcflow(far, termios.TCOON)
+    terminal.expect("done.")
+    assert web.untouched
 
 
 def test_it_redraws_at_any_size(box: Box) -> None:

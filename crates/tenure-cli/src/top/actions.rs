@@ -35,8 +35,10 @@ fn perform(action: Action, record: Record) -> News {
     }
     // It may have crashed or ended while the question was open.
     let stopped = ops::stop_records(vec![record.reread().unwrap_or(record)], None);
-    let line = console::strip_ansi_codes(&show::stopped(&stopped)).trim_end().to_owned();
-    if stopped.success() { News::Good(line) } else { News::Bad(line) }
+    let text = show::stopped(&stopped);
+    let text = console::strip_ansi_codes(&text);
+    let line = text.lines().chain(stopped.warnings.iter().map(String::as_str)).collect::<Vec<_>>().join("; ");
+    if stopped.success() && stopped.warnings.is_empty() { News::Good(line) } else { News::Bad(line) }
 }
 
 impl Actions {

@@ -128,6 +128,10 @@ impl Display {
         }
     }
 
+    pub fn has_input(&self) -> bool {
+        Poll::default().readable(&self.keyboard).peek().has(&self.keyboard)
+    }
+
     /// What has been typed. `None` once the terminal has hung up.
     pub fn read(&mut self, ready: &Ready) -> Option<Vec<u8>> {
         let mut typed = [0; 4096];

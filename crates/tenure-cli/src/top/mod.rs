@@ -29,23 +29,27 @@ pub fn run(workspace: Option<&Text>) -> Result<Option<Signal>> {
     let signals = Signals::capture().system("cannot receive signals")?;
     display::restore_on_panic();
     let ending = loop {
-        match show(&mut board, &signals)? {
-            Leave::Quit => break None,
-            Leave::Die(signal) => break Some(signal),
-            Leave::Suspend => signals.suspend(Signal::TSTP, || false),
+        match show(&mut board, &signals) {
+            Err(error) => break Err(error),
+            Ok(Leave::Quit) => break Ok(None),
+            Ok(Leave::Die(signal)) => break Ok(Some(signal)),
+            Ok(Leave::Suspend) => signals.suspend(Signal::TSTP, || false),
+            Ok(Leave::Retake) => {}
         }
         // `kill %1` continues us in the background, where the terminal is not ours to take.
         if let Some(Leave::Die(signal)) = heed(&signals, &mut false) {
-            break Some(signal);
+            break Ok(Some(signal));
         }
     };
     output::warn(&board.actions.abandon());
-    Ok(ending)
+    ending
 }
 
 enum Leave {
     Quit,
     Suspend,
+    /// After a stop that could not be caught, a shell has put its own settings on the terminal.
+    Retake,
     Die(Signal),
 }
 
@@ -53,7 +57,8 @@ fn heed(signals: &Signals, is_spoiled: &mut bool) -> Option<Leave> {
     let mut leave = None;
     for signal in signals.take().into_iter().map(|received| received.signal) {
         match signal {
-            Signal::WINCH | Signal::CONT => *is_spoiled = true,
+            Signal::WINCH => *is_spoiled = true,
+            Signal::CONT => leave = Some(Leave::Retake),
             _ if Signals::ignored(signal) => {}
             Signal::HUP | Signal::INT | Signal::QUIT | Signal::TERM => return Some(Leave::Die(signal)),
             Signal::TSTP => leave = Some(Leave::Suspend),
@@ -74,6 +79,8 @@ fn show(board: &mut Board, signals: &Signals) -> Result<Leave> {
             let tick = if board.actions.is_busy() { SHORT_TICK } else { TICK };
             next_look = now() + tick.max(began.until(now()) * 4).min(TICK * 5);
         }
+        // Before any write, so that a quick answer is never taken for one that was typed ahead.
+        let is_typed_ahead = display.has_input();
         // A terminal that is slow to take a frame gets no more until it has, and signals still work.
         let Ok(()) = display.flush() else { return Ok(Leave::Die(Signal::HUP)) };
         if display.is_idle() {
@@ -81,7 +88,9 @@ fn show(board: &mut Board, signals: &Signals) -> Result<Leave> {
             board.arrange(rows);
             display.draw(view::lines(board, columns, rows), columns, rows);
             let Ok(()) = display.flush() else { return Ok(Leave::Die(Signal::HUP)) };
-            board.mark_shown();
+            if display.is_idle() && !is_typed_ahead {
+                board.mark_shown();
+            }
         }
         let mut poll = Poll::default();
         display.watch(&mut poll);

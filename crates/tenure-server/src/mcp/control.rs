@@ -43,6 +43,9 @@ pub async fn stop(scope: &Scope, arguments: Stop) -> Result<Answer> {
     let mut facts = answer::job_now(&record);
     done.stopped.jobs.iter().for_each(|report| answer::add_report(&mut facts, report));
     facts["stopped"] = done.success.into();
+    if !done.stopped.warnings.is_empty() {
+        facts["warning"] = answer::clip(&done.stopped.warnings.join("; "), 1000).into();
+    }
     if !done.success {
         facts["next"] = "Some of the job may still be running. Tell the user, and do not reach for kill.".into();
     }

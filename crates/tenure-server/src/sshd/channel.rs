@@ -152,14 +152,19 @@ impl Runner {
     async fn run(self, command: Command, _running: watch::Receiver<()>) {
         let Self { server, wire, feeder, terminal, mut signals, _permits } = self;
         let (tell_end, has_ended) = oneshot::channel::<()>();
-        let (tell_drained, is_drained) = oneshot::channel::<()>();
+        let (mut tell_drained, is_drained) = oneshot::channel::<()>();
         let (job, outputs) = match launch::spawn(command, terminal.as_ref()).await {
             Ok((job, stdin, outputs)) => (Ok((job, stdin)), Some(outputs)),
             Err(error) => (Err(error), None),
         };
         let carry = async {
             if let Some(outputs) = outputs {
-                outputs.carry(&wire, has_ended).await;
+                tokio::select! {
+                    biased;
+                    // The channel is about to close, and clients hang up on output that follows its end of file.
+                    () = tell_drained.closed() => {}
+                    () = outputs.carry(&wire, has_ended) => {}
+                }
             }
             drop(tell_drained);
             std::future::pending::<()>().await;
