@@ -102,6 +102,20 @@ def test_sweep_from_inside_says_what_it_could_not_see(box: Box) -> None:
 
 
 @fenced
+@pytest.mark.needs("git")
+def test_worktree_remove_from_inside_does_not_take_blindness_for_emptiness(box: Box) -> None:
+    box.run(
+        "sh -ec 'git init -q; git -c user.name=A -c user.email=a@b commit -qm a --allow-empty; git worktree add -qd t'"
+    )
+    outsider, inside = box.bystander(cwd=Path("t")), "run --fence-signals tenure worktree remove ./t --occupants"
+    for occupants in ("refuse", "end"):
+        assert "a signal fence hides its occupants" in box.tenure(inside, occupants, code=1).complaint
+    assert Path("t").exists()
+    box.tenure(inside, "leave")
+    assert (Path("t").exists(), outsider.untouched) == (False, True)
+
+
+@fenced
 def test_stop_process_and_replace_from_inside_fail_and_say_why(box: Box) -> None:
     box.spawn("sh -c", "actor server --port 4000; exec actor parent")
     server = Actor("server")

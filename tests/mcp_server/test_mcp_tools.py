@@ -164,3 +164,10 @@ def test_stop_recovers_a_crashed_job(box: Box) -> None:
         facts = agent.call("stop", job="lost").facts
         assert facts["reason"] == "recovered" and "hook" in facts["warning"]
     assert not lost.alive
+
+
+def test_a_model_is_told_that_its_background_process_was_ended(box: Box) -> None:
+    with connect(box, "--allow-start") as agent:
+        agent.call("start", command="actor daemon --detach", name="quiet")
+        assert agent.call("wait", job="quiet").facts["leftovers_ended"] == 1
+        assert agent.call("logs", job="quiet").facts["note"] == "The job has written nothing."

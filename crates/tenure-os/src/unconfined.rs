@@ -15,6 +15,10 @@ pub mod fence {
     pub fn probe() -> std::io::Result<()> {
         super::unsupported()
     }
+
+    pub fn is_around() -> bool {
+        false
+    }
 }
 
 impl Program {

@@ -112,7 +112,9 @@ impl FromStr for Url {
             None => Some(host.parse::<Ipv4Addr>().map_err(|_| HOST)?.into()),
         };
         let target = format!("/{}", target.strip_prefix('/').unwrap_or(target));
-        Ok(Self { address, port: digits.map(port).transpose()?, target })
+        let port =
+            digits.map(port).transpose().map_err(|_| "expected a port from 1 to 65535, or none for the job's")?;
+        Ok(Self { address, port, target })
     }
 }
 

@@ -268,7 +268,7 @@ impl FromStr for Awaited {
             "end" => Ok(Self::End),
             "ready" => Ok(Self::Ready),
             _ if text == "port" || text.contains(':') => text.parse().map(Self::Check),
-            _ => Err("expected exit, end, ready or a check".to_owned()),
+            _ => Err("expected exit, end, ready or a check, such as port or log:REGEX".to_owned()),
         }
     }
 }

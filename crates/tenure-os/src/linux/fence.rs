@@ -3,6 +3,9 @@
 use std::io;
 
 use syscalls::{Errno, Sysno, syscall};
+use tenure_proto::Pid;
+
+use crate::{me, procfs};
 
 const SCOPE_SIGNAL: u64 = 1 << 1;
 
@@ -23,6 +26,15 @@ pub fn probe() -> io::Result<()> {
     // SAFETY: the descriptor is ours alone.
     let _ = unsafe { syscall!(Sysno::close, ruleset) };
     Ok(())
+}
+
+/// Whether this process is fenced in. The keeper that fenced it is an ancestor, which it could otherwise signal.
+pub fn is_around() -> bool {
+    let refuses = |pid: Pid| {
+        // SAFETY: it takes only numbers, and signal 0 is never delivered.
+        unsafe { syscall!(Sysno::kill, pid, 0) == Err(Errno::EPERM) }
+    };
+    procfs::ancestors().iter().any(|above| refuses(above.pid) && procfs::uid(above.pid) == Some(me::uid()))
 }
 
 /// Fences in this process and all that it starts. Touches no memory but its stack, so the leader may call it.

@@ -4,7 +4,7 @@ use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};
 use tenure::ops::Record;
 use tenure_proto::record::State;
-use tenure_proto::{Code, Error, Report, Text};
+use tenure_proto::{Cause, Code, Error, Report, Text};
 
 /// About 4,000 tokens.
 pub const USUAL_BYTES: usize = 16_000;
@@ -28,7 +28,10 @@ impl From<Error> for Answer {
             Code::Usage | Code::BadSpec | Code::BadPath => "Nothing was done. Do not repeat the call as it is.",
             Code::NoSuchJob => "Call list, with all set to see ended jobs too, and give a whole id or name from it.",
             Code::Timeout => "The job goes on. Call logs to see what it is doing, or wait to give it longer.",
-            Code::NotReady => "Its last output follows, if it had any. Fix the cause before you start it again.",
+            Code::NotReady => {
+                "Its last output follows, if it had any. Fix the cause before you start it again. A server must stay \
+                 in the foreground: no & and no daemon mode."
+            }
             Code::NotRunning => "Call logs to see why it ended.",
             Code::NameTaken => "Use the job that is running, or set if_running to reuse or replace.",
             Code::WrongOwner => "Another process has the port. Start the job with port set to auto.",
@@ -95,6 +98,9 @@ pub fn add_report(facts: &mut Value, report: &Report) {
     facts["cause"] = json!(report.cause);
     facts["outcome"] = json!(report.outcome);
     facts["reason"] = json!(report.reason);
+    if report.cause == Cause::Exit && report.ended_total > 0 {
+        facts["leftovers_ended"] = report.ended_total.into();
+    }
     facts["survivors"] = json!(Some(survivors.collect::<Vec<_>>()).filter(|survivors| !survivors.is_empty()));
 }
 

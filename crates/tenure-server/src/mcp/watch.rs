@@ -60,6 +60,8 @@ pub async fn logs(scope: &Scope, arguments: Logs) -> Result<Answer> {
     }
     if left > 0 {
         notes.push(format!("Cut: {left} more bytes follow. Call logs with after {cursor}."));
+    } else if cursor == 0 && record.can("restart") {
+        notes.push("The job has written nothing.".to_owned());
     } else if cursor == 0 {
         notes.push("The log is empty. A job begun by `tenure run` writes to its caller, not to a log.".to_owned());
     }

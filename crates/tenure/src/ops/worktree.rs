@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use tenure_os::fence;
 use tenure_os::portable::needs_unix;
 use tenure_proto::answer::{Removed, Swept};
 use tenure_proto::{Code, Context, Error, Outcome, Result, Span, Text};
@@ -152,6 +153,11 @@ pub fn remove_worktree(
 
     // Everything that can be known beforehand, so that a refusal costs nobody their server.
     let main = git.check(force)?;
+    if occupants != Occupants::Leave && fence::is_around() {
+        let why =
+            "a signal fence hides its occupants from this command; run it from outside, or give --occupants leave";
+        return Err(refuse(Code::Occupied, why.to_owned()));
+    }
     if occupants == Occupants::End {
         sweep::check_not_home(&worktree)?;
     }
