@@ -53,6 +53,37 @@ def test_a_parent_that_takes_no_process_fails_the_start_and_is_left_clean(box: B
     assert (Path("ran").exists(), cgroups.left(), box.jobs("--all")) == (False, [], {})
 
 
+def test_a_frozen_parent_fails_the_start(box: Box, cgroups: Cgroups) -> None:
+    (cgroups.jobs / "cgroup.freeze").write_text("1")
+    assert "it is frozen" in box.tenure("start --cgroup-parent", cgroups.jobs, "true", code=1).complaint
+    assert cgroups.left() == []
+
+
+def test_a_parent_of_threaded_cgroups_fails_the_start(box: Box, cgroups: Cgroups) -> None:
+    (cgroups.make("jobs/threads") / "cgroup.type").write_text("threaded")
+    assert "it is threaded" in box.tenure("run --cgroup-parent", cgroups.jobs, "true", code=125).complaint
+    assert cgroups.left() == []
+
+
+@pytest.mark.parametrize("has_visitor", [False, True])
+def test_only_tenures_own_go_back_from_its_leaf(box: Box, cgroups: Cgroups, has_visitor: bool) -> None:
+    job = box.start("--contain cgroup --restart always actor leader")
+    Actor("leader")
+    # As if it had stepped aside for controllers. `runc exec` then joins that leaf.
+    leaf = cgroups.home / f"tenure-{job}.keeper"
+    box.run("mkdir", leaf)
+    for pid in pids(cgroups.home):
+        (leaf / "cgroup.procs").write_text(str(pid))
+    visitor = box.bystander(before_exec=cgroups.enter(leaf)) if has_visitor else None
+    box.tenure("stop", job)
+    if visitor:
+        assert (cgroups.of(visitor.pid), visitor.untouched) == (leaf, True)
+        visitor.quit()
+        box.await_empty()
+        box.tenure("gc")
+    assert cgroups.left() == []
+
+
 def test_a_job_cannot_be_put_in_another_jobs_cgroup(box: Box, cgroups: Cgroups) -> None:
     box.start("--contain cgroup actor leader")
     taken = cgroups.of(Actor("leader").pid)

@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+from machines.kinds import hide_processes
 from support import Actor, Box
 from support.cgroups import Cgroups
 from support.isolation import BIN
@@ -57,6 +58,54 @@ def test_a_member_outside_the_cgroup_is_ended_and_voids_the_proof(box: Box, cgro
     box.crash(leader)
     assert only(box.json("gc")) == ("unverified", "recovered")
     assert (leaver.signals, cgroups.left()) == (["TERM"], [])
+
+
+def test_a_survivor_with_no_mark_outside_the_cgroup_is_not_proved_gone(box: Box, cgroups: Cgroups) -> None:
+    # As after `su -l`, whose PAM modules reset the mark and move the session.
+    shutil.copy(BIN / "actor", "setuid")
+    os.chmod("setuid", 0o4755)
+    script = "(ulimit -m 1000000; exec ./setuid rooted --root) & exec actor leader"
+    box.start("--contain cgroup --grace 0 --kill-wait 200ms -c", script)
+    rooted, leader = Actor("rooted"), Actor("leader")
+    (cgroups.jobs / "cgroup.procs").write_text(str(rooted.pid))
+    box.crash(leader)
+    (report,) = box.json("gc", code=None)["jobs"]
+    assert (report["outcome"], rooted.alive) == ("survivors", True)
+    assert rooted.pid in [survivor["pid"] for survivor in report["survivors"]]
+
+
+def test_a_stop_of_the_outer_job_takes_in_a_nested_cgroup_elsewhere(box: Box, cgroups: Cgroups) -> None:
+    inner = f"tenure start --cgroup-parent {cgroups.jobs} -c '{UNMARKED_ORPHAN}'"
+    job = box.start("--contain cgroup --grace 10m -c", f"{inner}; exec actor outer")
+    orphan, leader, outer, bystander = Actor("orphan"), Actor("leader"), Actor("outer"), box.bystander()
+    box.crash(leader, outer)
+    answer = box.json("stop", job)
+    assert (orphan.signals, leader.signals, bystander.untouched) == (["TERM"], ["TERM"], True)
+    assert only(answer) == ("empty", None)
+    box.tenure("gc")
+    assert cgroups.left() == []
+
+
+@pytest.mark.parametrize("command", ["gc", "stop --all"])
+def test_a_job_with_no_mark_stays_listed_if_its_cgroup_cannot_be_used(box: Box, cgroups: Cgroups, command: str) -> None:
+    job = box.start("--contain cgroup actor leader", limits={resource.RLIMIT_RSS: 1 << 30})
+    leader = Actor("leader")
+    inside = cgroups.enter(cgroups.of(leader.pid))
+    box.crash(leader)
+    assert only(box.json(command, before_exec=inside, code=None)) == ("unverified", "unmarked")
+    assert (leader.untouched, list(box.jobs())) == (True, [job])
+    assert only(box.json(command)) == ("empty", None)
+
+
+@pytest.mark.parametrize("sandbox", ["", "without pidfds ENOSYS"])
+def test_the_cgroup_takes_those_that_recovery_cannot_see_or_pin(box: Box, cgroups: Cgroups, sandbox: str) -> None:
+    hide_processes(box)
+    box.start("--contain cgroup -c", "actor private --detach --private; exec actor leader")
+    private, leader, bystander = Actor("private"), Actor("leader"), box.bystander()
+    box.crash(leader)
+    assert only(box.run(f"{sandbox} tenure gc --json").json) == ("empty", None)
+    assert (private.signals, leader.signals) == ([], [] if sandbox else ["TERM"])
+    assert (private.alive, leader.alive, bystander.untouched) == (False, False, True)
 
 
 def test_another_cgroup_at_the_recorded_path_is_not_touched(box: Box, cgroups: Cgroups) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import Actor, Box, until
+from support import Actor, Box, settle, until
 from support.cgroups import Cgroups, pids
 
 EXCESSES = [
@@ -61,6 +61,19 @@ def test_the_limits_are_spec_fields(box: Box) -> None:
 def test_polling_does_not_count_what_would_be_spared(box: Box) -> None:
     script = "greedy memory 96 & exec actor leader"
     box.tenure("run --enforce poll --max-memory 32M --spare name:greedy --timeout 1500ms -c", script, code=124)
+
+
+def test_polling_does_not_count_what_an_earlier_generation_spared(box: Box) -> None:
+    box.write("daemon", "#!/bin/sh\nactor gate\nexec greedy memory 96\n", 0o755)
+    script = "test -e again && exec actor second; touch again; ./daemon & exec actor first"
+    job = box.start("--enforce poll --max-memory 32M --spare name:daemon -c", script)
+    gate, _ = Actor("gate"), Actor("first")
+    box.tenure("restart", job)
+    second, daemon = Actor("second"), gate.stat.parent
+    gate.quit()
+    until(lambda: int(Path(f"/proc/{daemon}/statm").read_text().split()[1]) > 16384, "the daemon to grow")
+    settle(0.5)
+    assert second.untouched
 
 
 def test_a_hog_among_the_members_ends_the_rest_politely(box: Box, controllers: Cgroups) -> None:

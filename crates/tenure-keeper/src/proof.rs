@@ -6,17 +6,18 @@ use std::collections::BTreeSet;
 use tenure_os::procfs::{self, Stat};
 use tenure_os::{Cgroup, me, now};
 use tenure_proto::record::Machine;
-use tenure_proto::{JobId, Mark, Outcome, Reason, Report};
+use tenure_proto::{JobId, Mark, Outcome, Pid, Reason, Report};
 use tenure_store::Record;
 
+use crate::hunt::Hunt;
 use crate::limits;
 
 /// The cgroups of a crashed job and of the crashed jobs nested in it.
-#[derive(Default)]
 pub struct Cgroups {
+    top: JobId,
     held: Vec<(JobId, Cgroup)>,
-    /// The marks that were seen outside them all. A member can move itself out, and no proof covers it then.
-    escaped: RefCell<BTreeSet<Mark>>,
+    /// Everyone who was seen outside them all. A member can move itself out, and no proof covers it then.
+    outside: RefCell<BTreeSet<(Pid, Option<Mark>)>>,
 }
 
 impl Cgroups {
@@ -30,13 +31,17 @@ impl Cgroups {
         held.retain(|(_, cgroup)| {
             top.header.policy.spare.is_empty() && !exempt().any(|pid| cgroup.holds(pid).unwrap_or(pid == me::pid()))
         });
-        Self { held, ..Self::default() }
+        Self { top: top.job().clone(), held, outside: RefCell::default() }
+    }
+
+    pub fn of(&self, job: &JobId) -> Option<&Cgroup> {
+        self.held.iter().find(|(known, _)| known == job).map(|(_, cgroup)| cgroup)
     }
 
     pub fn hold(&self, process: &Stat) -> bool {
         let places: Vec<_> = self.held.iter().map(|(_, cgroup)| cgroup.holds(process.pid).ok()).collect();
-        if process.is_alive() && places.iter().all(|&is_inside| is_inside == Some(false)) {
-            self.escaped.borrow_mut().extend(process.mark);
+        if !places.is_empty() && process.is_alive() && places.iter().all(|&is_inside| is_inside == Some(false)) {
+            self.outside.borrow_mut().insert((process.pid, process.mark));
         }
         places.contains(&Some(true))
     }
@@ -49,13 +54,25 @@ impl Cgroups {
         }
     }
 
-    /// Replaces a hunt's outcome by what the cgroup of `job` says. `marks` are those of the jobs within that one.
-    pub fn judge(&self, job: &JobId, marks: &BTreeSet<Mark>, report: &mut Report) {
-        let Some((_, cgroup)) = self.held.iter().find(|(known, _)| known == job) else { return };
+    /// Whether one that may be a member of `job` was seen outside.
+    fn has_escapee(&self, job: &JobId, marks: &BTreeSet<Mark>, hunt: &Hunt<'_>) -> bool {
+        let survivors = hunt.survivors().iter().map(|survivor| survivor.pid);
+        let found: BTreeSet<Pid> = hunt.signalled().iter().map(|ended| ended.pid).chain(survivors).collect();
+        self.outside.borrow().iter().any(|(pid, mark)| {
+            // One that was found by descent alone could be any job's.
+            mark.is_some_and(|mark| marks.contains(&mark))
+                || (found.contains(pid) && (mark.is_none() || *job == self.top))
+        })
+    }
+
+    /// Replaces the hunt's outcome by what the cgroup of `job` says. `marks` are those of the jobs within that one.
+    pub fn judge(&self, job: &JobId, marks: &BTreeSet<Mark>, hunt: &Hunt<'_>, report: &mut Report) {
+        let Some(cgroup) = self.of(job) else { return };
         if *job == report.job {
             cgroup.measure(&mut report.usage);
         }
-        if cgroup.is_empty() && self.escaped.borrow().is_disjoint(marks) {
+        // All of them, because a nested job's cgroup need not be below this one.
+        if self.held.iter().all(|(_, cgroup)| cgroup.is_empty()) && !self.has_escapee(job, marks, hunt) {
             (report.outcome, report.reason, report.survivors) = (Outcome::Empty, None, Vec::new());
         } else if !cgroup.is_empty() && *job == report.job && report.survivors.is_empty() {
             (report.outcome, report.reason) = (Outcome::Unverified, Some(Reason::Unproved));

@@ -31,18 +31,33 @@ impl Archive {
         std::iter::successors(outer(&record), outer).take(self.0.len())
     }
 
-    /// The marks of a job and of those nested in it.
-    fn marks(&self, top: &Record, here: &Machine) -> BTreeSet<Mark> {
+    /// A job and those nested in it.
+    fn within<'a>(&'a self, top: &'a Record) -> impl Iterator<Item = &'a Record> {
         let is_within =
             |record: &&Record| record.job() == top.job() || self.above(record).any(|outer| outer.job() == top.job());
-        let within = self.0.values().filter(is_within).filter(|record| record.header.machine.boot == here.boot);
+        self.0.values().filter(is_within)
+    }
+
+    fn marks(&self, top: &Record, here: &Machine) -> BTreeSet<Mark> {
+        let within = self.within(top).filter(|record| record.header.machine.boot == here.boot);
         within.filter_map(|record| record.header.mark).collect()
+    }
+
+    /// Also those of nested jobs that nobody asked about, which the outer job's hunt ends all the same.
+    fn cgroups(&self, top: &Record, here: &Machine) -> Cgroups {
+        let is_crashed_here = |record: &&Record| record.state() == State::Crashed && record.header.machine == *here;
+        Cgroups::open(top, self.within(top).filter(is_crashed_here), here)
     }
 }
 
-/// Whether a crashed job's members can be looked for from here.
+/// Whether a crashed job's members can be looked for from here, by their mark.
 pub fn is_recoverable(record: &Record, here: &Machine) -> bool {
     record.header.machine == *here && record.header.mark.is_some()
+}
+
+/// Whether a crashed job of this machine has neither a mark nor a cgroup to find its members by.
+pub fn is_lost(record: &Record, here: &Machine) -> bool {
+    record.header.machine == *here && record.header.mark.is_none() && limits::recorded(record, here).is_none()
 }
 
 /// Whether a crashed job is over: the kernel ended it with its keeper, or an outer keeper has proved that nothing is left.
@@ -114,8 +129,7 @@ pub fn recover(store: &Store, crashed: &[Record], grace: Option<Duration>) -> Re
     let hunted = |outer: &&Record| open.iter().any(|record| record.job() == outer.job());
     let top_of = |record: &Record| archive.above(record).filter(hunted).last().unwrap_or(record).job().clone();
     let tops: Vec<&Record> = open.iter().copied().filter(|record| top_of(record) == *record.job()).collect();
-    let within = |top: &Record| Cgroups::open(top, open.iter().copied().filter(|one| top_of(one) == *top.job()), &here);
-    let cgroups: Vec<Cgroups> = tops.iter().map(|top| within(top)).collect();
+    let cgroups: Vec<Cgroups> = tops.iter().map(|top| archive.cgroups(top, &here)).collect();
     let mut hunts: Vec<Hunt<'_>> =
         tops.iter().zip(&cgroups).map(|(top, cgroups)| hunt(top, cgroups, &archive, &here, grace)).collect();
     pursue(&mut hunts).system("cannot read /proc")?;
@@ -123,13 +137,18 @@ pub fn recover(store: &Store, crashed: &[Record], grace: Option<Duration>) -> Re
     for record in &open {
         let mut report = blank_report(record);
         let top = top_of(record);
-        tops.iter()
-            .zip(&hunts)
-            .filter(|(known, _)| *known.job() == top)
-            .for_each(|(_, hunt)| hunt.describe(&mut report));
-        for holder in [*record].into_iter().chain(archive.above(record)).filter(|holder| holder.header.cgroup.is_some())
+        for ((_, hunt), cgroups) in tops.iter().zip(&hunts).zip(&cgroups).filter(|((known, _), _)| *known.job() == top)
         {
-            cgroups.iter().for_each(|cgroups| cgroups.judge(holder.job(), &archive.marks(holder, &here), &mut report));
+            if record.header.mark.is_some() || cgroups.of(record.job()).is_some() {
+                hunt.describe(&mut report);
+            } else {
+                // Its cgroup could not be used, so nobody has looked for its members.
+                report.reason = Some(Reason::Unmarked);
+            }
+            let holders = [*record].into_iter().chain(archive.above(record));
+            for holder in holders.filter(|holder| holder.header.cgroup.is_some()) {
+                cgroups.judge(holder.job(), &archive.marks(holder, &here), hunt, &mut report);
+            }
         }
         if top != *record.job() {
             (report.ended, report.ended_total) = Default::default();
@@ -163,8 +182,7 @@ fn without_signals(record: &Record, here: &Machine, table: &Table) -> Option<Rep
     if let Some(report) = outlived_report(record) {
         return Some(report);
     }
-    let has_cgroup = || record.header.machine == *here && limits::recorded(record, here).is_some();
-    if !is_recoverable(record, here) && !has_cgroup() {
+    if record.header.machine != *here || is_lost(record, here) {
         return Some(unverified(record, Reason::Unmarked));
     }
     // The leader is recorded before it runs. Members without one mean that the record has lost its end.

@@ -149,6 +149,9 @@ impl Keeper {
                 guard.send(&News::Note(Note::Stepped(step.clone())));
             }
         });
-        self.kill_cgroup(&kills);
+        // Not by the clock: a round that ran past the deadline has not yet named those whom KILL will end.
+        if rung >= Rung::Kill {
+            self.kill_cgroup(&kills);
+        }
     }
 }

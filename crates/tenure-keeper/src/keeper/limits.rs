@@ -8,8 +8,9 @@ use tenure_os::{Cgroup, Poll, me, now};
 use tenure_proto::{Cause, Code, Context, Enforce, Error, Limit, Moment, Report, Result};
 
 use super::Keeper;
-use crate::ladder::{Rung, Sighting, Step};
+use crate::ladder::{Sighting, Step};
 use crate::messages::Note;
+use crate::round::who_has;
 
 const BETWEEN_SAMPLES: Duration = Duration::from_millis(100);
 /// Until a child has called `exec`, its parent's memory is counted twice. So an excess is looked at again.
@@ -58,7 +59,9 @@ impl Keeper {
         let mut spared = BTreeSet::new();
         let (mut bytes, mut threads) = (0, 0);
         for member in members() {
-            let (who, name, session) = (member.identity(), Some(&member.name), member.session);
+            // The ladder remembers those that it has spared under its own name for them.
+            let who = if self.job.ladder.may_spare() { who_has(member.pid) } else { member.identity() };
+            let (name, session) = (Some(&member.name), member.session);
             let parent_is_spared = spared.contains(&member.parent);
             if self.job.ladder.spares(&Sighting { who, name, session, parent_is_spared, children: &[] }) {
                 spared.insert(member.pid);
@@ -79,7 +82,7 @@ impl Keeper {
     pub(super) fn kill_cgroup(&mut self, steps: &[Step]) {
         let Some(cgroup) = &self.job.limits.cgroup else { return };
         let ladder = &mut self.job.ladder;
-        if ladder.rung(now()) >= Rung::Kill && !ladder.is_waiting_for_nested(now()) && cgroup.kill().is_ok() {
+        if !ladder.is_waiting_for_nested(now()) && cgroup.kill().is_ok() {
             steps.iter().for_each(|step| ladder.delivered(step));
         }
     }

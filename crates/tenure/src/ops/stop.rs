@@ -161,8 +161,7 @@ pub fn gc(grace: Option<Duration>) -> Result<(Stopped, usize)> {
         crashed.partition(|record| enclosing.iter().any(|outer| outer.job() == record.job()));
     let mut stopped = end_all(crashed.clone(), grace, true, &mut |_| {});
     // Nobody will ever find these members, and having said so, `gc` is the way to forget them.
-    for record in crashed.iter().filter(|record| record.header.machine == registry.here && record.header.mark.is_none())
-    {
+    for record in crashed.iter().filter(|record| recovery::is_lost(record, &registry.here)) {
         let report = stopped.jobs.iter().find(|report| report.job == *record.job() && !report.is_stopped());
         report.into_iter().for_each(|report| recovery::close(record, report));
     }

@@ -123,7 +123,7 @@ impl Cgroup {
     pub fn holds(&self, pid: Pid) -> io::Result<bool> {
         let place = place_of(pid)?;
         if let Some(spelled) = self.spelled.get() {
-            return Ok(place.starts_with(spelled));
+            return Ok(place.starts_with(spelled) && !self.is_removed());
         }
         // A name proves nothing, so the first match is checked against the cgroup's own list.
         let namesake = place.ancestors().find(|above| above.file_name() == self.path.file_name());

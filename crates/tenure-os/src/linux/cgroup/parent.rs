@@ -11,9 +11,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use rustix::fs::Access;
-use tenure_proto::{Bounds, JobId};
+use tenure_proto::{Bounds, JobId, Pid};
 
-use super::{Cgroup, me};
+use super::{Cgroup, me, procfs};
 use crate::now;
 
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -28,6 +28,15 @@ fn leaf(job: &JobId) -> String {
 
 fn is_a_jobs(path: &Path) -> bool {
     path.file_name().and_then(OsStr::to_str).is_some_and(|name| name.starts_with("tenure-") && name.ends_with(".job"))
+}
+
+/// Whether a process is a fork of the same process as this one, or descends from such a fork among `residents`.
+fn is_kin(pid: Pid, residents: &[Pid]) -> bool {
+    // Forks have their arguments at one address, and each `exec` draws another.
+    let Ok(ours) = procfs::stat(me::pid()).map(|stat| stat.arguments) else { return pid == me::pid() };
+    let resident = |pid| residents.contains(&pid).then(|| procfs::stat(pid).ok())?;
+    let lineage = std::iter::successors(resident(pid), |child| resident(child.parent));
+    lineage.take(residents.len()).any(|stat| stat.arguments == ours)
 }
 
 impl Cgroup {
@@ -48,6 +57,13 @@ impl Cgroup {
     /// process would have to move out of the way.
     pub fn check(&self, bounds: &Bounds) -> io::Result<bool> {
         rustix::fs::access(self.at(""), Access::WRITE_OK)?;
+        // The command would never begin, and `start` would wait for that.
+        if self.flag("frozen ").unwrap_or(false) {
+            return Err(io::Error::other("it is frozen"));
+        }
+        if self.words("cgroup.type").is_ok_and(|kind| kind != ["domain"]) {
+            return Err(io::Error::other("it is threaded, so no cgroup in it can take a process"));
+        }
         // Such a job would be counted, frozen and killed with one that it is no part of.
         for above in self.path.ancestors().filter(|above| is_a_jobs(above)) {
             if !Self::open(above)?.holds(me::pid())? {
@@ -134,9 +150,11 @@ impl Cgroup {
         let Ok(_turn) = self.turn() else { return };
         let is_needed =
             fs::read_dir(self.at("")).map_or(true, |entries| entries.flatten().any(|entry| is_a_jobs(&entry.path())));
-        if !is_needed && (is_ours || refuge.is_empty()) && self.disable_controllers().is_ok() && is_ours {
-            // Front, guard and keeper: all are forks of the process that moved, and they go back to where that was.
-            for pid in refuge.direct_pids().unwrap_or_default().into_iter().filter(|&pid| pid != 0) {
+        let is_restored = !is_needed && (is_ours || refuge.is_empty()) && self.disable_controllers().is_ok();
+        if is_restored && is_ours {
+            // Ours go back to where the process that moved was. Others may have joined them, as `runc exec` does.
+            let residents = refuge.direct_pids().unwrap_or_default();
+            for &pid in residents.iter().filter(|&&pid| is_kin(pid, &residents)) {
                 if refuge.holds(pid).unwrap_or(false) {
                     let _ = self.write("cgroup.procs", &pid.to_string());
                 }
