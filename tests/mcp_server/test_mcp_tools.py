@@ -171,3 +171,9 @@ def test_a_model_is_told_that_its_background_process_was_ended(box: Box) -> None
         agent.call("start", command="actor daemon --detach", name="quiet")
         assert agent.call("wait", job="quiet").facts["leftovers_ended"] == 1
         assert agent.call("logs", job="quiet").facts["note"] == "The job has written nothing."
+
+
+def test_it_works_in_a_sandbox_without_sockets(box: Box) -> None:
+    with connect(box, "--allow-start", prefix="without sockets EPERM") as agent:
+        agent.call("start", command="exit 3", name="brief")
+        assert agent.call("wait", job="brief").facts["exit_code"] == 3

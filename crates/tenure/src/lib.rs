@@ -46,7 +46,7 @@ mod process;
 mod report;
 mod service;
 mod stdio;
-#[cfg(feature = "tokio")]
+#[cfg(feature = "_tokio-without-pipes")]
 pub mod tokio;
 mod words;
 mod workspace;

@@ -14,6 +14,8 @@ use std::time::Duration;
 
 pub use capture::Capture;
 use front::Front;
+#[cfg(feature = "tokio")]
+pub use launch::Pipes;
 pub use launch::{Spawning, Starting};
 pub use nap::{Nap, Watched, block, block_for};
 use tenure_os::portable::AsFd;

@@ -2,14 +2,11 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::time::Duration;
 
-use tenure_proto::Context;
-use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
-
 use super::{Job, watch};
 use crate::hold::{Spawning, Starting};
 use crate::plan::{Plan, builder};
 use crate::service::service_builder;
-use crate::{Output, Report, Result, Stdio};
+use crate::{Result, Stdio};
 
 /// As [`crate::Command`].
 #[derive(Debug, Clone)]
@@ -28,18 +25,6 @@ impl Command {
         Ok(Job::new(watch(&mut Starting::begin(&self.plan)?, Starting::look).await?))
     }
 
-    /// As [`crate::Command::status`].
-    pub async fn status(&self) -> Result<Report> {
-        let mut job = self.spawn().await?;
-        job.hold.output_limit = 0;
-        Ok(job.wait_with_output().await?.report)
-    }
-
-    /// As [`crate::Command::output`].
-    pub async fn output(&self) -> Result<Output> {
-        self.spawn_with([Stdio::null(), Stdio::piped(), Stdio::piped()]).await?.wait_with_output().await
-    }
-
     /// For tenure's own servers. Not public API.
     #[doc(hidden)]
     pub fn prepare_helper(&mut self, prepare: fn(&mut std::process::Command)) -> &mut Self {
@@ -47,15 +32,12 @@ impl Command {
         self
     }
 
-    async fn spawn_with(&self, defaults: [Stdio; 3]) -> Result<Job> {
-        const FAILURE: &str = "cannot watch the command's pipes";
-        let (mut spawning, (stdin, stdout, stderr)) = Spawning::begin(&self.plan, defaults)?;
-        Ok(Job {
-            stdin: stdin.map(ChildStdin::from_std).transpose().system(FAILURE)?,
-            stdout: stdout.map(ChildStdout::from_std).transpose().system(FAILURE)?,
-            stderr: stderr.map(ChildStderr::from_std).transpose().system(FAILURE)?,
-            hold: watch(&mut spawning, Spawning::look).await?,
-        })
+    pub(super) async fn spawn_with(&self, defaults: [Stdio; 3]) -> Result<Job> {
+        let (mut spawning, _pipes) = Spawning::begin(&self.plan, defaults)?;
+        let job = Job::new(watch(&mut spawning, Spawning::look).await?);
+        #[cfg(feature = "tokio")]
+        let job = job.with_pipes(_pipes)?;
+        Ok(job)
     }
 }
 

@@ -2,13 +2,12 @@ use std::fmt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use tenure_os::asynchronous::into_fds;
-use tenure_proto::Context;
+#[cfg(feature = "tokio")]
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
 use super::{unblock, watch};
-use crate::hold::{self, Capture, Hold};
-use crate::{JobInfo, Logs, Output, Probe, Probed, Report, Result, Signal};
+use crate::hold::{self, Hold};
+use crate::{JobInfo, Logs, Probe, Probed, Report, Result, Signal};
 
 /// How often a log is looked at while it is waited for.
 const TICK: Duration = Duration::from_millis(25);
@@ -16,17 +15,23 @@ const TICK: Duration = Duration::from_millis(25);
 /// As [`crate::Job`].
 pub struct Job {
     /// The command's standard input, if it is piped.
+    #[cfg(feature = "tokio")]
     pub stdin: Option<ChildStdin>,
     /// The command's standard output, if it is piped.
+    #[cfg(feature = "tokio")]
     pub stdout: Option<ChildStdout>,
     /// The command's standard error, if it is piped.
+    #[cfg(feature = "tokio")]
     pub stderr: Option<ChildStderr>,
     pub(super) hold: Hold,
 }
 
 impl Job {
     pub(super) fn new(hold: Hold) -> Self {
-        Self { stdin: None, stdout: None, stderr: None, hold }
+        #[cfg(feature = "tokio")]
+        return Self { stdin: None, stdout: None, stderr: None, hold };
+        #[cfg(not(feature = "tokio"))]
+        Self { hold }
     }
 
     /// As [`crate::Job::find`].
@@ -51,7 +56,8 @@ impl Job {
 
     /// As [`crate::Job::wait`]. Take `stdin` first if it is to stay open.
     pub async fn wait(&mut self) -> Result<ExitStatus> {
-        self.stdin = None;
+        #[cfg(feature = "tokio")]
+        self.stdin.take();
         watch(&mut self.hold, Hold::look_for_exit).await
     }
 
@@ -62,16 +68,9 @@ impl Job {
 
     /// As [`crate::Job::finish`].
     pub async fn finish(&mut self) -> Result<Report> {
-        self.stdin = None;
+        #[cfg(feature = "tokio")]
+        self.stdin.take();
         Ok(Report::new(watch(&mut self.hold, Hold::look_for_end).await?))
-    }
-
-    /// As [`crate::Job::wait_with_output`].
-    pub async fn wait_with_output(self) -> Result<Output> {
-        let Self { stdin, stdout, stderr, hold } = self;
-        drop(stdin);
-        let [stdout, stderr] = into_fds(stdout, stderr).system("cannot read the command's output")?;
-        watch(&mut Capture::new(hold, stdout, stderr)?, Capture::look).await
     }
 
     /// As [`crate::Job::stop`].

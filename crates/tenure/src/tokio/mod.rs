@@ -29,6 +29,8 @@
 
 mod command;
 mod job;
+#[cfg(feature = "tokio")]
+mod pipes;
 mod service;
 mod workspace;
 
