@@ -128,6 +128,10 @@ impl Display {
         }
     }
 
+    pub fn has_hung_up(&self) -> bool {
+        !self.keyboard.is_terminal()
+    }
+
     pub fn has_input(&self) -> bool {
         Poll::default().readable(&self.keyboard).peek().has(&self.keyboard)
     }

@@ -97,8 +97,11 @@ fn show(board: &mut Board, signals: &Signals) -> Result<Leave> {
         let ready = poll.readable(signals).until(next_look).wait();
 
         let mut is_spoiled = false;
-        if let Some(leave) = heed(signals, &mut is_spoiled) {
-            return Ok(leave);
+        match heed(signals, &mut is_spoiled) {
+            // A hang-up comes with a CONT, and its HUP may be ignored.
+            Some(Leave::Retake) if display.has_hung_up() => return Ok(Leave::Die(Signal::HUP)),
+            Some(leave) => return Ok(leave),
+            None => {}
         }
         let Some(typed) = display.read(&ready) else { return Ok(Leave::Die(Signal::HUP)) };
         for key in keys::parse(&typed) {
