@@ -123,6 +123,21 @@ def test_a_start_fails_where_proc_belongs_to_another_namespace(box: Box) -> None
     assert not (box.dir / "ran").exists()
 
 
+def test_the_members_of_an_init_inside_a_job_get_one_term(box: Box) -> None:
+    container = "unshare --pid --fork --mount-proc tenure init --grace 10m --leader-grace 0"
+    front = box.launch(
+        f"run --grace 10m --leader-grace 0 {container} -c 'actor member --detach --deaf; exec actor leader --deaf'",
+        as_root=True,
+        env={"TENURE_HOME": "/tmp/root-state"},
+    )
+    actors = Actor("member"), Actor("leader")
+    front.signal(signal.SIGTERM)
+    for actor in actors:
+        actor.await_event("TERM")
+    settle()
+    assert [actor.signals for actor in actors] == [["TERM"]] * 2
+
+
 def test_a_member_that_is_itself_a_container_ends(box: Box) -> None:
     front = box.launch(
         "run --grace 500ms unshare --pid --fork actor inner --deaf --fan 3",
