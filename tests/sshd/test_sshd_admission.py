@@ -56,6 +56,8 @@ async def test_forwarding_and_subsystems_are_refused_and_the_connection_goes_on(
             with pytest.raises(asyncssh.ChannelOpenError, match="Session request failed"):
                 await connection.create_process(subsystem=subsystem)
         assert (await connection.run("echo on")).stdout == "on\n"
+    result = server.run("echo $DISPLAY on", flags="-Y", env={"DISPLAY": ":0"})
+    assert result.out == "on\n" and "X11 forwarding request failed" in result.err
     assert server.process.err == ""
 
 

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import os
 import resource
+import shutil
 import signal
 import time
 
@@ -43,6 +44,31 @@ def test_a_silent_network_ends_the_tree(box, command):
         actor.await_gone()
         assert actor.signals == ["TERM"]
     assert client.running
+
+
+@in_loop
+async def test_a_client_that_says_goodbye_and_keeps_its_socket_ends_its_tree(box):
+    async with Sshd(box, "--keepalive 10m").connect() as connection:
+        await connection.create_process(TREE)
+        actors = Actor("daemon"), Actor("leader")
+        # asyncssh has no public way to do only this. Nothing is awaited afterwards, so it cannot close the socket.
+        connection._send_disconnect(asyncssh.DISC_BY_APPLICATION, "bye", "")
+        for actor in actors:
+            actor.await_gone()
+
+
+@in_loop
+async def test_a_channel_or_connection_that_goes_during_the_start_leaves_nothing(box):
+    server, command = Sshd(box, "--grace 10m"), "setsid sleep 120 & sleep 120"
+    for term in (None, "xterm"):
+        async with server.connect() as connection:
+            for _ in range(10):
+                (await connection.create_process(command, term_type=term)).close()
+            await connection.run("true")
+            server.await_idle()
+            await asyncio.gather(*(connection.create_process(command, term_type=term) for _ in range(10)))
+            connection.abort()
+        server.await_idle()
 
 
 def test_a_quiet_client_that_answers_is_kept(box):
@@ -133,6 +159,40 @@ def test_kept_leftovers_outlive_the_connection_and_end_with_the_server(box):
     assert (kept.signals, kept.alive, on_pty.alive) == (["TERM"], False, False)
 
 
+def test_a_crashed_job_is_recovered_before_its_status_is_sent(box):
+    server = Sshd(box, "--grace 10m")
+    client = server.spawn("actor daemon --detach --slow 300; exec actor leader")
+    daemon, leader = Actor("daemon"), Actor("leader")
+    box.crash(leader)
+    assert client.wait().code == 125 and "was killed" in client.err
+    assert [(actor.signals, actor.alive) for actor in (daemon, leader)] == [(["TERM"], False)] * 2
+    assert server.process.terminate().code == 0
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_kept_job_whose_record_is_deleted_is_not_said_to_have_ended(box, when):
+    server = Sshd(box, "--leftovers keep --grace 10m")
+    client = server.spawn("actor kept --detach; exec actor leader")
+    kept, leader = Actor("kept"), Actor("leader")
+    if when == "before":
+        shutil.rmtree(box.state)
+    leader.quit()
+    assert client.wait().code == 0
+    if when == "after":
+        shutil.rmtree(box.state)
+    assert server.process.terminate().code == 1 and "not proved" in server.process.out
+    kept.await_gone()
+
+
+def test_a_kept_job_that_has_ended_and_been_pruned_is_no_failure(box):
+    server = Sshd(box, "--leftovers keep")
+    assert server.run("actor kept --detach").code == 0
+    Actor("kept").quit()
+    server.await_idle()
+    shutil.rmtree(box.state)
+    assert server.process.terminate().code == 0
+
+
 @in_loop
 async def test_a_stranger_who_holds_the_output_cannot_hold_the_channel(box):
     async with Sshd(box).connect() as connection:
@@ -156,6 +216,21 @@ async def test_a_reader_that_stalls_gets_its_status_and_later_all_its_output(box
         assert (slow.exit_status, slow.is_closing()) == (7, False)
         assert (await slow.wait()).stdout.split() == [str(n) for n in range(1, 10001)]
         assert server.peak_mib - before < 16
+
+
+@in_loop
+async def test_output_that_was_cut_does_not_come_with_success(box):
+    server = Sshd(box, "--grace 10m")
+    async with server.connect() as connection:
+        commands = ["seq 10000", "trap 'exit 0' TERM; seq 10000; actor member & wait"]
+        ended, stopped = [await connection.create_process(command, window=1000) for command in commands]
+        Actor("member")
+        while ended.exit_status is None:
+            await asyncio.sleep(0.05)
+        server.process.signal(signal.SIGTERM)
+        await connection.wait_closed()
+    # A status that has been sent is never taken back: that would cost the connection, and so the other status.
+    assert (ended.exit_status, stopped.exit_status) == (0, 125)
 
 
 @in_loop

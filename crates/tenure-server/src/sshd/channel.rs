@@ -223,7 +223,11 @@ async fn supervise(
     let result = loop {
         tokio::select! {
             biased;
-            result = job.finish() => break result,
+            result = job.finish() => break match result {
+                // Guard and keeper were both killed. Its members run on until a stop recovers them.
+                Ok(report) if report.reason == Some(Reason::NoAnswer) => job.stop().await,
+                result => result,
+            },
             // All of them, since a shell or a prefix in front of the command would not pass it on.
             Some(signal) = signals.recv() => drop(job.signal_members(signal).await),
             _ = &mut must_stop => break job.stop().await,
@@ -246,18 +250,21 @@ async fn conclude(server: &Server, wire: &Wire, rest: impl Future<Output = ()>, 
         let mut is_told = false;
         let give_up = async {
             sleep(DRAIN).await;
-            wire.tell(exit).await;
-            is_told = true;
-            if !was_stopped {
+            if !was_stopped && !*server.is_signalled.borrow() {
+                wire.tell(exit).await;
+                is_told = true;
                 server.signalled().await;
             }
         };
-        tokio::select! {
-            () = rest => {}
-            () = give_up => {}
-        }
+        let last_word = tokio::select! {
+            biased;
+            () = rest => exit,
+            // Output that was cut must not pass for whole.
+            () = give_up => if exit.success() { Exit::code(125) } else { exit },
+        };
+        // asyncssh hangs up on a second status.
         if !is_told {
-            wire.tell(exit).await;
+            wire.tell(last_word).await;
         }
         wire.close().await;
     };

@@ -13,6 +13,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::time::sleep;
 
 use super::handler::Client;
+use super::hang_up;
 use super::{HostKey, Server, input};
 
 const MAX_HANDSHAKE: Duration = Duration::from_secs(60);
@@ -57,9 +58,17 @@ pub async fn serve(
     let running = watch::Sender::new(());
     let (welcome, welcomed) = oneshot::channel();
     let client = Client::new(server.clone(), ends, running.clone(), welcome);
+    let (stream, hung_up) = hang_up::watch(stream);
     let mut session = pin!(async {
-        if let Ok((_, session)) = start_stream(server.config.clone(), stream, client).await {
-            let _ = session.await;
+        let Ok((_, session)) = start_stream(server.config.clone(), stream, client).await else { return };
+        // After a goodbye, russh keeps the channels until the client closes its socket.
+        let lingered = async {
+            let _ = hung_up.await;
+            sleep(FAREWELL).await;
+        };
+        tokio::select! {
+            _ = session => {}
+            () = lingered => {}
         }
     });
     let handle = tokio::select! {

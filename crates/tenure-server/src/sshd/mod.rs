@@ -7,11 +7,13 @@ mod authorized;
 mod channel;
 mod connection;
 mod handler;
+mod hang_up;
 mod host_key;
 mod input;
 mod launch;
 mod output;
 mod stdio;
+mod unfinished;
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
@@ -19,7 +21,6 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use host_key::HostKey;
-use tenure::ops;
 use tenure_os::Caught;
 use tenure_os::login;
 use tenure_proto::{Code, Context, Result, Signal, Text};
@@ -55,8 +56,7 @@ pub struct Server {
     is_signalled: watch::Sender<bool>,
     connections: Arc<Semaphore>,
     channels: Arc<Semaphore>,
-    /// Jobs that have outlived their channel: they were kept, or were not proved to have ended.
-    unfinished: Mutex<Vec<ops::Record>>,
+    unfinished: Mutex<unfinished::Unfinished>,
 }
 
 impl Server {
@@ -142,9 +142,7 @@ impl Server {
             drop(self.channels.acquire_many(MAX_CHANNELS).await);
             Result::<()>::Ok(())
         })?;
-        let unfinished = self.unfinished.lock().expect("a panic aborts");
-        let left: Vec<_> = unfinished.iter().filter_map(ops::Record::reread).collect();
-        Ok(left.is_empty() || ops::stop_records(left, None).success())
+        Ok(std::mem::take(&mut *self.unfinished.lock().expect("a panic aborts")).stop())
     }
 
     async fn signalled(&self) {
@@ -153,12 +151,6 @@ impl Server {
 
     /// Has the job stopped when the server exits, unless it has ended by then.
     fn remember(&self, job: &str) {
-        let mut unfinished = self.unfinished.lock().expect("a panic aborts");
-        // Only when it would grow, so that a long list is not read again for each job.
-        if unfinished.len() == unfinished.capacity() {
-            let has_ended = |record: ops::Record| record.final_report().is_some_and(|report| report.is_stopped());
-            unfinished.retain(|record| !record.reread().is_none_or(has_ended));
-        }
-        unfinished.extend(ops::find_job(&job.into(), None));
+        self.unfinished.lock().expect("a panic aborts").add(job);
     }
 }
