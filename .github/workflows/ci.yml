@@ -60,6 +60,8 @@ jobs:
     env:
       BINARY: ${{ matrix.binary }}
     steps:
+      - name: Keep the scripts' line ends
+        run: git config --global core.autocrlf false
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
@@ -70,6 +72,8 @@ jobs:
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy
       - run: cargo clippy --locked --workspace --all-features -- -D warnings
       - run: cargo test --locked --lib --package tenure-proto --package tenure-os --package tenure-keeper
+      - if: runner.os == 'Windows'
+        run: cargo test --locked --package tenure-cli --test windows
       - run: cargo build --release --locked --package tenure-cli
       - run: python scripts/smoke "$BINARY"
       - name: Package

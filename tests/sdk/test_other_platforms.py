@@ -61,6 +61,27 @@ def test_on_windows_nodes_jobs_go_through_a_server_and_end_with_their_host(box: 
     assert owned.signals == ["TERM"]
 
 
+@pytest.mark.needs("node")
+def test_on_windows_node_keeps_no_server_for_a_closed_workspace_and_no_cmd_for_another_machine(box: Box) -> None:
+    node.install(box)
+    body = """
+        const far = await Workspace.connect(["tenure", "serve", "--stdio"]);
+        const { stdout } = await far.run("echo $0", { shell: true });
+        await Promise.all([far.close(), ws.close()]);
+        await ws.jobs();
+        const children = require("node:fs").readFileSync(`/proc/self/task/${process.pid}/children`, "utf8");
+        console.log(stdout + children);
+    """
+    assert box.run("node -e", NODE_ON % body, "win32").out == "/bin/sh\n\n"
+
+
+def test_python_has_a_code_for_a_signal_that_only_the_jobs_machine_has(box: Box) -> None:
+    python_sdk.install(box)
+    program = "import enum, signal; signal.Signals = enum.IntEnum('Signals', {'SIGTERM': 15}); import tenure; "
+    program += "print(tenure.run(['sh', '-c', 'kill -PIPE $$']).code)"
+    assert box.run("python3 -c", program).out == "-13\n"
+
+
 def test_away_from_linux_python_names_a_signal_that_is_given_by_number(monkeypatch: pytest.MonkeyPatch) -> None:
     def spelled():
         return tenure._spec.make(["true"], None, {"stop_signal": signal.SIGUSR1}, tenure._spec.RUN_OPTIONS)

@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -97,6 +98,24 @@ def test_recovery_finds_members_by_their_marker(box: Box) -> None:
     assert Actor("daemon").signals == ["TERM"] and bystander.untouched
 
 
+def test_recovery_leaves_a_stranger_that_was_handed_the_marker(box: Box) -> None:
+    take = """
+        import os, socket
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as door:
+            door.bind("door")
+            os.dup2(socket.recv_fds(door, 1, 1)[1][0], 220)
+        os.execlp("sh", "sh", "-c", "actor its-child & exec actor stranger")
+    """
+    give = "import socket as s; d = s.socket(s.AF_UNIX, s.SOCK_DGRAM); d.connect('door'); s.send_fds(d, [b'.'], [220])"
+    box.spawn("python3 -c", textwrap.dedent(take))
+    until(Path("door").exists, "the stranger's socket")
+    job = box.start("sh -c", 'python3 -c "$0"; exec actor leader', give)
+    leader, strangers = Actor("leader"), [Actor("stranger"), Actor("its-child")]
+    box.crash(leader)
+    box.tenure("stop", job)
+    assert leader.signals == ["TERM"] and all(stranger.untouched for stranger in strangers)
+
+
 @KERNELS
 def test_no_bystander_is_signalled(box: Box, env) -> None:
     """They are all born during the job: in its session, with its environment, and in another job."""
@@ -167,6 +186,20 @@ def test_an_orphan_is_listed_passes_a_port_check_and_is_no_stray(box: Box) -> No
     assert stray.signals == ["TERM"] and Actor("server").untouched
 
 
+def test_a_sweep_leaves_the_orphan_of_a_job_that_starts_meanwhile(box: Box) -> None:
+    tree = box.mkdir("tree")
+    box.spawn("actor stray --deaf", cwd=tree)
+    stray = Actor("stray")
+    sweep = box.launch("sweep --kill --grace 10m", tree)
+    until(lambda: stray.signals, "the stray's TERM")
+    box.start("-c", "actor daemon --detach; exec actor leader", cwd=tree)
+    Actor("leader")
+    settle()
+    stray.quit()
+    sweep.wait()
+    assert Actor("daemon").untouched
+
+
 @pytest.mark.needs("git")
 def test_a_tracked_end_counts_as_success(box: Box) -> None:
     box.run("sh -c", "git init -q top && git -C top -c user.name=a -c user.email=a@b commit -qm a --allow-empty")
@@ -183,13 +216,39 @@ def test_a_tracked_end_counts_as_success(box: Box) -> None:
     assert host.wait().out == "True\n"
 
 
+@pytest.mark.parametrize("leader", ["exec actor leader", "exit"])
+def test_a_polled_limit_counts_orphans(box: Box, leader) -> None:
+    script = f"( (actor first; exec actor many --fan 8) & ); {leader}"
+    job = box.start("--enforce poll --max-pids 6 --leftovers keep -c", script)
+    Actor("first").quit()
+    box.await_empty()
+    assert box.json("wait", job, code=None)["limit"] == "pids"
+
+
 @pytest.mark.parametrize(
-    "words", ["find --pid 1", "replace --pid 1 --ready port:1", "start --stop-signal PWR -- touch ran"]
+    "words",
+    [
+        "find --pid 1",
+        "replace --pid 1 --ready port:1",
+        "start --stop-signal PWR -- touch ran",
+        "start --max-memory 1G -- touch ran",
+        "start --contain cgroup -- touch ran",
+        "start --contain subreaper -- touch ran",
+        "start --fence-signals -- touch ran",
+        "start --pty --restart always -- touch ran",
+    ],
 )
 def test_what_macos_lacks_is_refused(box: Box, words) -> None:
     command, _, rest = words.partition(" ")
-    assert box.tenure(f"{command} --json {rest}", code=1).error_code == "unsupported"
+    result = box.tenure(f"{command} --json {rest}", code=1)
+    assert result.error_code == "unsupported" and "macOS" in result.out
     assert not Path("ran").exists()
+
+
+def test_a_job_with_a_terminal_is_not_restarted(box: Box) -> None:
+    job = box.start("--pty actor leader")
+    assert box.tenure("restart --json", job, code=1).error_code == "unsupported"
+    assert Actor("leader").untouched
 
 
 @KERNELS

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use tenure_os::me;
 use tenure_os::portable::FORKS;
-use tenure_os::procfs::{self, Table};
+use tenure_os::procfs::{self, Stat, Table};
+use tenure_os::{IS_TRACKED, me};
 use tenure_proto::record::{Machine, State, Status};
 use tenure_proto::{Cause, Context, JobId, Leader, Mark, Outcome, Reason, Report, Result};
 use tenure_store::{Record, Store};
@@ -207,8 +207,14 @@ fn hunt<'a>(
     let enclosing = archive.above(record).next().and_then(|outer| outer.header.mark);
     let marks = archive.marks(record, here);
     let roots = record.status.roots.clone();
-    let hunt = Hunt::new(&header.policy, move |stat, _| {
-        cgroups.hold(stat) || stat.mark.is_some_and(|mark| marks.contains(&mark)) || roots.contains(&stat.identity())
+    let born = record.status.keeper.map_or(u64::MAX, |keeper| keeper.start_ticks);
+    let hunt = Hunt::new(&header.policy, move |stat, table| {
+        let is_root = |stat: &Stat| roots.contains(&stat.identity());
+        let is_marked = |stat: &Stat| stat.mark.is_some_and(|mark| marks.contains(&mark));
+        // A marker can be sent to a stranger over a socket. So, as for the tracker, it counts only from a young orphan down.
+        let vouches = |top: &Stat| is_root(top) || (top.parent == 1 && top.start_ticks > born && is_marked(top));
+        let descends = || !IS_TRACKED || procfs::lineage(stat, table).any(vouches);
+        cgroups.hold(stat) || is_root(stat) || (is_marked(stat) && descends())
     });
     hunt.for_job(ladder, header.mark.map(|mark| (mark, enclosing)), grace)
 }

@@ -57,6 +57,15 @@ impl Tree {
         self.tracker.as_mut().is_some_and(|tracker| !tracker.is_empty())
     }
 
+    /// The live members, each parent before its children. Enough to measure them, and not to signal them.
+    pub fn members(&self) -> Vec<Stat> {
+        let Some(tracker) = &self.tracker else {
+            return Family::new().map(|family| family.descendants(&Stat::hidden(self.me, 0, 0))).unwrap_or_default();
+        };
+        let read = |who: Identity| procfs::stat(who.pid).ok().filter(|stat| stat.identity() == who && stat.is_alive());
+        tracker.members().into_iter().filter_map(read).collect()
+    }
+
     /// See [`children::List::kill_all_on_abort`].
     pub fn kill_all_on_abort(&self) {
         self.list.iter().for_each(children::List::kill_all_on_abort);

@@ -35,6 +35,10 @@ impl Tracker {
         match *self {}
     }
 
+    pub fn members(&self) -> Vec<Identity> {
+        match *self {}
+    }
+
     pub fn children(&self, _: Pid) -> Vec<Pid> {
         match *self {}
     }

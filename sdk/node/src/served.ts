@@ -13,13 +13,17 @@ import type { Report, Spec } from "./schema";
 
 export class Served implements Machine {
   #server: Promise<Remote> | undefined;
+  #isClosed = false;
 
   constructor(private readonly binary: string) {}
 
-  readonly call: Call = async (method, params, signal) => (await this.#connect()).call(method, params, signal);
+  readonly call: Call = (method, params, signal) => this.session((call) => call(method, params, signal));
 
-  session<T>(body: (call: Call) => Promise<T>): Promise<T> {
-    return body(this.call);
+  async session<T>(body: (call: Call) => Promise<T>): Promise<T> {
+    if (!this.#isClosed) return body((await this.#connect()).call);
+    // Nobody would close a server that stayed after a question about a closed workspace.
+    const server = await this.#launch();
+    return body(server.call).finally(() => server.close());
   }
 
   path(path: string): string {
@@ -46,12 +50,16 @@ export class Served implements Machine {
 
   async close(): Promise<boolean> {
     const server = await this.#server?.catch(ignore);
-    // A question about a closed workspace gets a new one.
-    return (await server?.close().finally(() => (this.#server = undefined))) ?? true;
+    this.#isClosed = true;
+    return (await server?.close()) ?? true;
   }
 
   #connect(): Promise<Remote> {
-    return (this.#server ??= Remote.connect([this.binary, "serve", "--stdio"], undefined));
+    return (this.#server ??= this.#launch());
+  }
+
+  #launch(): Promise<Remote> {
+    return Remote.connect([this.binary, "serve", "--stdio"], undefined);
   }
 
   /** The server's directory is the one that this program had when it was started. */

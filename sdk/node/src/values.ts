@@ -76,6 +76,6 @@ export function isClean({ outcome, reason }: Report): boolean {
 
 /** The words that have a shell run a string. */
 export function shellArgv(shell: true | string, command: string): string[] {
-  const program = shell !== true ? shell : process.platform === "win32" ? "cmd.exe" : "/bin/sh";
+  const program = shell === true ? "/bin/sh" : shell;
   return [program, /(^|[\\/])cmd(\.exe)?$/i.test(program) ? "/c" : "-c", command];
 }

@@ -105,7 +105,7 @@ export class Workspace implements AsyncDisposable {
   run(command: Command, options?: RunOptions): Promise<RunResult<string | Buffer>>;
   async run(command: Command, options: RunOptions = {}): Promise<RunResult<string | Buffer>> {
     const { input, maxBuffer, encoding, signal, shell, ...rest } = options;
-    const argv = toArgv(command, shell);
+    const argv = toArgv(command, this.#shell(shell));
     const [spec, capture] = [this.#admit(jobSpec(argv, rest)), new Capture(maxBuffer, encoding)];
     checkAborted(signal);
     try {
@@ -118,7 +118,7 @@ export class Workspace implements AsyncDisposable {
 
   /** Starts a job in the background, with its output in a log. It does not keep the event loop alive. */
   async start(command: Command, { signal, key, shell, ...options }: StartOptions = {}): Promise<Job> {
-    const argv = toArgv(command, shell);
+    const argv = toArgv(command, this.#shell(shell));
     const spec = this.#admit(serviceSpec(argv, options));
     checkAborted(signal);
     try {
@@ -216,6 +216,11 @@ export class Workspace implements AsyncDisposable {
       isClean = await this.#machine.close();
     }
     if (!isClean) throw new TenureError("not_stopped", `a job that was started in ${this.name} may be left`);
+  }
+
+  /** Another machine is not taken for Windows because this one is. */
+  #shell(shell: ShellOption["shell"]): ShellOption["shell"] {
+    return shell === true && this.#machine instanceof Served ? "cmd.exe" : shell;
   }
 
   #admit(spec: Spec): Spec {

@@ -24,8 +24,10 @@ class Leader:
         return -(int(self.signal) if self.signal.isdigit() else _SIGNALS[f"SIG{self.signal}"])
 
 
-# Python has a name for the first only from 3.11, and none for the others on Windows.
-_SIGNALS = {"SIGSTKFLT": 16, "SIGKILL": 9, "SIGHUP": 1} | {
+_ON_LINUX = """HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP TSTP TTIN
+    TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"""
+# Linux's number for a signal that Python has no name for here: the job may be on another machine.
+_SIGNALS = {f"SIG{name}": number for number, name in enumerate(_ON_LINUX.split(), 1)} | {
     name: int(number) for name, number in Signals.__members__.items()
 }
 

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use tenure_os::now;
+use tenure_os::{IS_TRACKED, now};
 use tenure_proto::{Cause, Code, Error, Outcome, Result};
 
 use super::Keeper;
@@ -19,6 +19,10 @@ impl Keeper {
     pub(super) fn restart(&mut self) -> Result<()> {
         if self.urgency.is_some() || self.again.is_none() {
             return Err(Error::new(Code::NotRunning, "the job is stopping"));
+        }
+        if IS_TRACKED && self.job.spec.service.pty {
+            let why = "macOS revokes a terminal when its command exits, so a job with --pty cannot be restarted";
+            return Err(Error::new(Code::Unsupported, why));
         }
         self.wants_restart = true;
         if self.backoff_until.is_none() {

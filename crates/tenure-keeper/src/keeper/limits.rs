@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use tenure_os::procfs::{Family, Stat};
-use tenure_os::{Cgroup, Poll, me, now};
+use tenure_os::{Cgroup, Poll, now};
 use tenure_proto::{Cause, Code, Context, Enforce, Error, Limit, Moment, Report, Result};
 
 use super::Keeper;
@@ -23,15 +22,12 @@ pub(super) struct Sampler {
     excess: Option<Limit>,
 }
 
-fn members() -> Vec<Stat> {
-    Family::new().map(|family| family.descendants(&Stat::hidden(me::pid(), 0, 0))).unwrap_or_default()
-}
-
 impl Keeper {
     fn is_sampling(&self) -> bool {
         let progress = &self.job.progress;
         self.job.spec.enforcement() == Some(Enforce::Poll)
-            && !(self.is_childless || progress.is_paused || progress.report.is_some())
+            && !(progress.is_paused || progress.report.is_some())
+            && !(self.is_childless && self.tree.tracked_roots().is_empty())
     }
 
     pub(super) fn watch_limits(&self, poll: &mut Poll) {
@@ -58,7 +54,7 @@ impl Keeper {
         // Ending the job would not end those that it spares, so they do not count.
         let mut spared = BTreeSet::new();
         let (mut bytes, mut threads) = (0, 0);
-        for member in members() {
+        for member in self.tree.members() {
             // The ladder remembers those that it has spared under its own name for them.
             let who = if self.job.ladder.may_spare() { who_has(member.pid) } else { member.identity() };
             let (name, session) = (Some(&member.name), member.session);
@@ -94,7 +90,7 @@ impl Keeper {
             if !is_frozen {
                 return Err(Error::new(Code::Timeout, "its cgroup did not freeze"));
             }
-            members().iter().find(|member| cgroup.holds(member.pid).is_ok_and(|holds| !holds)).map_or(
+            self.tree.members().iter().find(|member| cgroup.holds(member.pid).is_ok_and(|holds| !holds)).map_or(
                 Ok(()),
                 |member| {
                     Err(Error::new(Code::Unsupported, format!("{} ({}) has left its cgroup", member.name, member.pid)))

@@ -5,6 +5,8 @@ use wildmatch::WildMatch;
 
 use crate::role;
 
+const LINUX_NAME_BYTES: usize = 15;
+
 #[derive(Debug, Clone)]
 pub struct Sieve {
     sessions: bool,
@@ -31,7 +33,9 @@ impl Sieve {
     pub fn matches(&self, name: &Text, pid: Pid, session: Pid, leader: Option<Pid>) -> bool {
         // A session that it leads is its own, whichever session had that number before.
         let detached = self.sessions && (session == pid || ![self.home, leader].contains(&Some(session)));
-        let named = || self.names.iter().any(|glob| glob.matches(&name.as_os_str().to_string_lossy()));
+        let is_named = |name: &[u8]| self.names.iter().any(|glob| glob.matches(&String::from_utf8_lossy(name)));
+        // A rule that was written for Linux must spare the same program where names are longer.
+        let named = || is_named(name.as_bytes()) || name.as_bytes().get(..LINUX_NAME_BYTES).is_some_and(is_named);
         !role::is_tenure(name) && (detached || named())
     }
 }

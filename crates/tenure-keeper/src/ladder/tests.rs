@@ -324,6 +324,13 @@ fn a_process_whose_name_is_hidden_might_be_the_one_to_spare() {
     assert_eq!(action(meet(&mut stopping(Policy::default()), 6000, None, 0)), Some(Action::Kill));
 }
 
+#[test]
+fn a_long_name_is_spared_as_linux_would_cut_it() {
+    let mut ladder = stopping(Policy { spare: vec![Spare::Name("chrome_crashpad".to_owned())], ..Policy::default() });
+    let action = meet_in_session(&mut ladder, (20, 1), "chrome_crashpad_handler", HOME);
+    assert_eq!(action, Some(Action::Spare { leads_session: false }));
+}
+
 fn meet_in_session(ladder: &mut Ladder, (pid, start_ticks): (Pid, u64), name: &str, session: Pid) -> Option<Action> {
     let (name, who) = (Text::from(name), Identity { pid, start_ticks });
     let verdict =

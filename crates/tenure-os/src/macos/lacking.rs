@@ -4,10 +4,24 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use tenure_proto::Pid;
+use tenure_proto::{Code, Contain, Error, Pid, Restart, Spec};
 
 use crate::procfs::Stat;
 use crate::{Poll, Ready};
+
+/// Refuses a job that cannot be held as it asks.
+pub fn check_spec(spec: &Spec, _is_background: bool) -> tenure_proto::Result<()> {
+    let asks = [
+        (spec.needs_cgroup(), "macOS has no cgroups; --max-memory and --max-pids work with --enforce poll"),
+        (spec.contain == Some(Contain::Subreaper), "macOS has no subreaper, and tracks a job; leave out --contain"),
+        (spec.fence_signals, "macOS cannot fence signals"),
+        (
+            spec.service.pty && spec.service.restart() != Restart::No,
+            "macOS revokes a terminal when its command exits, so --pty cannot go with --restart",
+        ),
+    ];
+    asks.into_iter().find(|(is_asked, _)| *is_asked).map_or(Ok(()), |(_, why)| Err(Error::new(Code::Unsupported, why)))
+}
 
 /// Wakes a [`Poll`] when it is time to look at some files again.
 pub struct Changes(Duration);

@@ -9,7 +9,7 @@ pub(crate) mod files;
 #[cfg_attr(target_os = "macos", path = "xnu/mod.rs")]
 #[cfg_attr(target_os = "linux", path = "imitation/mod.rs")]
 mod kernel;
-mod lacking;
+pub(crate) mod lacking;
 pub mod mark;
 pub(crate) mod own;
 pub mod ports;

@@ -57,8 +57,8 @@ impl Process {
             // Afterwards, so that it is this process that is being watched.
             Ok(()) if !self.has_exited() => Ok(Box::new(queue)),
             Err(error) if !procfs::is_gone(&error) => Err(error),
-            // It is always readable.
-            _ => Ok(Box::new(crate::fd::null()?)),
+            // A pipe with no writer is always readable. So is `/dev/null`, but tokio's kqueue would refuse that.
+            _ => Ok(Box::new(crate::fd::pipe()?.0)),
         }
     }
 

@@ -104,6 +104,13 @@ impl Tracker {
         self.roster.roots()
     }
 
+    /// The live members as of the last scan, oldest first.
+    pub fn members(&self) -> Vec<Identity> {
+        let mut members: Vec<Identity> = self.roster.live().map(|member| member.who).collect();
+        members.sort_by_key(|member| member.start_ticks);
+        members
+    }
+
     pub fn children(&self, parent: Pid) -> Vec<Pid> {
         let born = self.identity(parent).map_or(u64::MAX, |parent| parent.start_ticks);
         let children = self.roster.live().filter(|member| member.parent == parent && member.who.start_ticks > born);

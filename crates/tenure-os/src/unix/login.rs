@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use rustix::process::{Resource, Rlimit, setrlimit};
 use rustix::termios::{self, InputModes, LocalModes, OptionalActions, OutputModes, SpecialCodeIndex};
-use tenure_proto::{Exit, Signal};
+use tenure_proto::Exit;
 
 static FIRST_LIMIT: OnceLock<Rlimit> = OnceLock::new();
 
@@ -32,7 +32,7 @@ pub fn start_afresh(command: &mut Command) {
 }
 
 pub fn exit_of(status: ExitStatus) -> Exit {
-    Exit { code: status.code().map(|code| code as u8), signal: status.signal().and_then(Signal::from_number) }
+    Exit { code: status.code().map(|code| code as u8), signal: status.signal().and_then(crate::os::own::signal_of) }
 }
 
 /// Applies terminal modes that are numbered as in RFC 4254, section 8. Those for serial lines are left out.

@@ -51,9 +51,19 @@ macro_rules! main {
     };
 }
 
+#[cfg(not(target_os = "macos"))]
 pub fn now() -> Moment {
     let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
     Moment(Duration::try_from(time).unwrap_or_default())
+}
+
+/// Not the monotonic clock, which here runs on while the machine sleeps: a job would time out under a closed lid.
+#[cfg(target_os = "macos")]
+pub fn now() -> Moment {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a live `timespec`.
+    unsafe { libc::clock_gettime(libc::CLOCK_UPTIME_RAW, &mut time) };
+    Moment(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }
 
 /// Milliseconds since 1970.

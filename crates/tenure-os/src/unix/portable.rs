@@ -13,6 +13,9 @@ use std::process::Command;
 use tenure_proto::answer::Started;
 use tenure_proto::{Pid, Result, Spec, Text};
 
+#[cfg(tracked)]
+pub use crate::os::lacking::check_spec;
+
 /// Whether guard, keeper and service are forks. If not, they are threads, and the kernel ends a job whose keeper dies.
 pub const FORKS: bool = true;
 
@@ -22,6 +25,7 @@ pub fn needs_unix(_what: &str) -> Result<()> {
 }
 
 /// Refuses a job that this platform cannot hold as it asks.
+#[cfg(not(tracked))]
 pub fn check_spec(_spec: &Spec, _is_background: bool) -> Result<()> {
     Ok(())
 }

@@ -116,7 +116,12 @@ impl Sweeper {
         let is_recent = |keeper: &Stat| keeper.age() < self.began.until(now()) + Duration::from_secs(1);
         let is_new_keeper = |above: &Stat| role::is(&above.name, role::KEEPER) && !is_known(above) && is_recent(above);
         let has_new_parent = !table.contains_key(&stat.parent) && procfs::stat(stat.parent).is_ok();
-        !has_new_parent && !procfs::lineage(stat, table).any(is_new_keeper)
+        // A tracked orphan is below no keeper, so it may belong to any that is older.
+        let may_be_tracked = |above: &Stat| {
+            let is_elder = |keeper: &&Stat| keeper.start_ticks < above.start_ticks;
+            tenure_os::IS_TRACKED && above.parent == 1 && table.values().filter(is_elder).any(is_new_keeper)
+        };
+        !has_new_parent && !procfs::lineage(stat, table).any(|above| is_new_keeper(above) || may_be_tracked(above))
     }
 
     fn sweep(&self) -> Result<Swept> {
