@@ -5,7 +5,7 @@ mod commands;
 mod output;
 mod progress;
 mod show;
-#[cfg(feature = "top")]
+#[cfg(all(feature = "top", unix))]
 mod top;
 
 use std::ffi::OsString;

@@ -175,7 +175,8 @@ impl Ground for Tree {
             let hidden = || Some(Stat::hidden(pid, self.me, process.session()?)).filter(|_| !process.has_exited());
             return Some(Member { stat: procfs::stat(pid).ok().or_else(hidden)?, process: Rc::new(process) });
         }
-        let member = pin(pid)?;
+        // On Windows that covered every member, and a parent's pid may be another's by now.
+        let member = tenure_os::portable::FORKS.then(|| pin(pid))??;
         if let Some(tracker) = &self.tracker {
             return (tracker.identity(pid) == Some(member.stat.identity())).then_some(member);
         }

@@ -4,5 +4,5 @@
 pub mod mcp;
 #[cfg(feature = "rpc")]
 pub mod rpc;
-#[cfg(feature = "sshd")]
+#[cfg(all(feature = "sshd", unix))]
 pub mod sshd;

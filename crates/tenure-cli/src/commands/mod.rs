@@ -1,3 +1,5 @@
+#[cfg(windows)]
+mod absent;
 pub mod attach;
 pub mod completions;
 pub mod doctor;
@@ -17,16 +19,18 @@ pub mod screen;
 pub mod send;
 pub mod serve;
 pub mod signal;
-#[cfg(feature = "sshd")]
+#[cfg(all(feature = "sshd", unix))]
 pub mod sshd;
 pub mod start;
 pub mod stop;
 pub mod sweep;
-#[cfg(feature = "top")]
+#[cfg(all(feature = "top", unix))]
 pub mod top;
 pub mod wait;
 pub mod worktree;
 
+#[cfg(all(windows, any(feature = "sshd", feature = "top")))]
+pub use absent::*;
 use tenure::ops::{self, Record};
 use tenure_proto::{Result, Text};
 

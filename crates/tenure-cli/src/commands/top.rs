@@ -11,7 +11,6 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        tenure_os::portable::needs_unix("top")?;
         if let Some(signal) = crate::top::run(self.workspace.as_ref())? {
             Signals::die_of(signal);
         }

@@ -115,8 +115,10 @@ impl Keeper {
             Order::Stop(cause) => self.stop(cause, None),
             Order::Forward { signal, to_group } => {
                 let leader = self.job.ladder.live_leader().and_then(Process::child);
-                if !to_group || leader.and_then(|leader| leader.group()) != Some(self.group) {
-                    self.forward(signal);
+                let is_owed = !to_group || leader.and_then(|leader| leader.group()) != Some(self.group);
+                // On Windows not every leader can be asked, and Ctrl-C must not be lost on one.
+                if is_owed && self.signal_leader(signal).is_err() && !tenure_os::portable::FORKS {
+                    self.stop(Cause::Signal, None);
                 }
                 if signal.suspends() && !self.front_is_suspended {
                     self.suspension = Some(signal);

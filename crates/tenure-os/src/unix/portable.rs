@@ -103,3 +103,8 @@ pub fn write_pair(mut file: &File, first: &[u8], second: &[u8]) -> io::Result<us
 pub fn without_blocking(pipe: &File) -> impl Read {
     pipe
 }
+
+/// One read that may wait, of a file that another thread polls.
+pub fn read_waiting(mut file: &File, buffer: &mut [u8]) -> io::Result<usize> {
+    file.read(buffer)
+}

@@ -110,6 +110,11 @@ impl Endpoint {
     }
 }
 
+/// Shared code drops it at a chosen moment, which clippy allows only for a type that has this.
+impl Drop for Endpoint {
+    fn drop(&mut self) {}
+}
+
 impl Notices {
     pub fn new() -> io::Result<Self> {
         unsupported()

@@ -59,7 +59,7 @@ pub fn any() -> bool {
         let leader = job.leader();
         let is_awaited =
             (leader.process.is_some() || leader.failure.is_some()) && !leader.is_reaped.load(Ordering::Relaxed);
-        is_awaited || !job.view.is_empty()
+        is_awaited || !job.is_empty()
     };
     job().is_some_and(has_members) || OWN.with_borrow(|own| !own.tasks.is_empty())
 }

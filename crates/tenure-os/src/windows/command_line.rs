@@ -51,12 +51,14 @@ pub fn join<'a>(words: impl IntoIterator<Item = &'a OsStr>) -> OsString {
 }
 
 /// With no AutoRun commands and no `!` expansion, and with the text between the outer quotes left as it is.
-fn through_cmd(text: &OsStr) -> io::Result<Invocation> {
+fn through_cmd(text: &OsStr, directory: &Path) -> io::Result<Invocation> {
     let line = [r#"cmd.exe /d /e:on /v:off /s /c ""#.as_ref(), text, r#"""#.as_ref()].join(OsStr::new(""));
     if text.as_encoded_bytes().iter().any(|byte| b"\r\n".contains(byte)) {
         return Err(io::Error::other("cmd.exe would drop everything after a line break"));
     } else if line.encode_wide().count() > LONGEST_FOR_CMD {
         return Err(io::Error::other(format!("cmd.exe takes at most {LONGEST_FOR_CMD} characters")));
+    } else if directory.as_os_str().as_encoded_bytes().starts_with(br"\\") {
+        return Err(io::Error::other("cmd.exe cannot start in a network path, and would use the Windows directory"));
     }
     Ok(Invocation { program: system_directory().join("cmd.exe"), line })
 }
@@ -101,7 +103,7 @@ pub fn invocation(
     if let [shell, flag, string] = argv
         && [shell.as_os_str(), flag.as_os_str()] == SHELL
     {
-        return through_cmd(string.as_os_str());
+        return through_cmd(string.as_os_str(), directory);
     }
     let program = find(argv[0].as_path(), directory, variable)?;
     let arguments = argv[1..].iter().map(Text::as_os_str);
@@ -111,7 +113,7 @@ pub fn invocation(
             let why = "a batch file would take its quote, percent sign or line break for code";
             return Err(io::Error::other(format!("{} cannot be passed: {why}", Text::from(word))));
         }
-        return through_cmd(&join(words()));
+        return through_cmd(&join(words()), directory);
     }
     // `cmd.exe` takes a slash in its own name for a switch.
     let name: PathBuf = argv[0].as_path().components().collect();

@@ -122,9 +122,9 @@ impl Dir {
         self.open(name, Open::New).map(drop)
     }
 
-    /// Succeeds if it is there already.
+    /// Succeeds if it is there already. It inherits no rights, since others may be able to read this one.
     pub fn make_directory(&self, name: &str) -> io::Result<()> {
-        fs::create_dir(self.0.join(name)).or_else(|error| if self.0.join(name).is_dir() { Ok(()) } else { Err(error) })
+        acl::create(&self.0.join(name)).or_else(|error| if self.0.join(name).is_dir() { Ok(()) } else { Err(error) })
     }
 
     pub fn rename(&self, from: &str, to: &str) -> io::Result<()> {

@@ -85,15 +85,12 @@ fn delegate(mut spec: Spec, number: &dyn Fn(&Text) -> Option<i32>) -> Result<Sta
     let parent = me::parent().and_then(|parent| Process::pin(parent).ok());
     for owner in &mut spec.owner {
         *owner = match *owner {
-            Owner::Parent => parent.as_ref().map_or(Owner::None, |parent| Owner::Pid(parent.pid())),
+            Owner::Parent => Owner::Pid(parent.as_ref().ok_or_else(portable::no_parent)?.pid()),
             Owner::Fd(lease @ (..=0 | 3..)) => Owner::Fd(
                 pass(fd::copy_inherited(lease)).context(Code::BadOwner, || format!("cannot use --owner {owner}"))?,
             ),
             other => other,
         };
-    }
-    if spec.owner.iter().any(|owner| *owner != Owner::None) {
-        spec.owner.retain(|owner| *owner != Owner::None);
     }
     for place in spec.report.iter_mut().chain(&mut spec.events) {
         if let Some(outlet) = number(place) {

@@ -9,7 +9,9 @@ use std::path::Path;
 use std::ptr::{null_mut, without_provenance_mut};
 
 use windows_sys::Wdk::Storage::FileSystem::{FileAccessInformation, FilePipeLocalInformation, NtQueryInformationFile};
-use windows_sys::Win32::Foundation::{GetHandleInformation, HANDLE, HANDLE_FLAG_INHERIT, SetHandleInformation};
+use windows_sys::Win32::Foundation::{
+    CompareObjectHandles, GetHandleInformation, HANDLE, HANDLE_FLAG_INHERIT, SetHandleInformation,
+};
 use windows_sys::Win32::Storage::FileSystem::{
     FILE_APPEND_DATA, FILE_TYPE_PIPE, FILE_WRITE_DATA, GetFileType, ReadFile,
 };
@@ -181,9 +183,10 @@ pub fn is_pipe_or_socket(fd: impl AsFd) -> bool {
     kind(fd) == FILE_TYPE_PIPE
 }
 
-/// Only stdout and stderr are ever compared, and a pipe has no identity but its handle.
-pub fn is_same_file(_: BorrowedHandle<'_>, _: BorrowedHandle<'_>) -> bool {
-    inherited(1) == inherited(2)
+/// Whether one is a copy of the other. A write that waits on one would hold up every question to the other.
+pub fn is_same_file(one: BorrowedHandle<'_>, other: BorrowedHandle<'_>) -> bool {
+    // SAFETY: it only looks.
+    unsafe { CompareObjectHandles(raw(&one), raw(&other)) != 0 }
 }
 
 pub fn is_writable(fd: impl AsFd) -> bool {

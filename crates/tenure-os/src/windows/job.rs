@@ -46,6 +46,12 @@ impl View {
         !process.is_null() && unsafe { IsProcessInJob(process, raw(&self.0), &mut is_in) } != 0 && is_in != 0
     }
 
+    /// The members, each held so that its pid stays its own.
+    pub fn members(&self) -> impl Iterator<Item = (Pid, OwnedHandle)> {
+        let pin = |pid| Some((pid, procfs::open(pid, 0).ok().filter(|process| self.has(raw(process)))?));
+        self.pids().unwrap_or_default().into_iter().filter_map(pin)
+    }
+
     fn query<T: ?Sized>(&self, class: JOBOBJECTINFOCLASS, into: &mut T) -> io::Result<()> {
         let size = size_of_val(into) as u32;
         // SAFETY: the size is the buffer's, and every caller's is plain numbers.
@@ -67,11 +73,6 @@ impl View {
     fn accounts(&self) -> io::Result<JOBOBJECT_BASIC_ACCOUNTING_INFORMATION> {
         let mut accounts = JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default();
         self.query(JobObjectBasicAccountingInformation, &mut accounts).map(|()| accounts)
-    }
-
-    /// The proof of `empty`: only a member can add a process.
-    pub fn is_empty(&self) -> bool {
-        self.accounts().is_ok_and(|accounts| accounts.ActiveProcesses == 0)
     }
 
     pub fn usage(&self) -> Usage {
@@ -100,6 +101,8 @@ pub struct Job {
     pub leader: Mutex<Arc<Leader>>,
     may_break_away: bool,
     has_killed: AtomicBool,
+    /// Terminating a job takes its members off the count at once, while they still hold their files and ports.
+    dying: Mutex<Vec<OwnedHandle>>,
 }
 
 impl Job {
@@ -120,7 +123,15 @@ impl Job {
         let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
         // SAFETY: the structure is the class's, and of that size.
         check(unsafe { SetInformationJobObject(raw(&job), class, (&raw const limits).cast(), size) })?;
-        Ok(Self { view: View(job), leader: Mutex::default(), may_break_away, has_killed: AtomicBool::new(false) })
+        let (leader, has_killed, dying) = Default::default();
+        Ok(Self { view: View(job), leader, may_break_away, has_killed, dying })
+    }
+
+    /// The proof of `empty`: only a member can add a process.
+    pub fn is_empty(&self) -> bool {
+        let mut dying = lock(&self.dying);
+        dying.retain(|process| !is_signalled(process, 0));
+        dying.is_empty() && self.view.accounts().is_ok_and(|accounts| accounts.ActiveProcesses == 0)
     }
 
     pub fn leader(&self) -> Arc<Leader> {
@@ -162,6 +173,7 @@ impl Job {
 
     pub fn kill_all(&self) {
         self.has_killed.store(true, Ordering::Relaxed);
+        lock(&self.dying).extend(self.view.members().map(|(_, process)| process));
         // SAFETY: the job is the one that this made.
         unsafe { TerminateJobObject(raw(&self.view.0), KILLED) };
     }
@@ -173,23 +185,26 @@ impl Job {
         if !attached.contains(&member) {
             return Err(io::Error::other("it does not share this console"));
         }
+        if member != leader.pid && procfs::group(member).is_some_and(|group| group != leader.pid) {
+            return Err(io::Error::other("it has a process group of its own"));
+        }
         if member != leader.pid && leader.asked.get().is_some() {
             return Ok(());
         }
         // Group 0 is everyone on the console.
         let process = leader.process.as_ref().filter(|_| leader.pid != 0).ok_or(io::ErrorKind::NotFound)?;
-        if self.may_break_away {
+        let (members, began) = (self.view.pids()?, procfs::times(process)?.0);
+        let might_get_it = |&pid: &Pid| {
             // A process that left the job is still in the group, and is younger than the leader.
-            let (members, began) = (self.view.pids()?, procfs::times(process)?.0);
-            let may_have_left = |pid: &Pid| {
-                !members.contains(pid) && procfs::stat(*pid).ok().is_none_or(|stat| stat.start_ticks >= began)
-            };
-            if attached.iter().filter(|&&pid| pid != me::pid()).any(may_have_left) {
-                return Err(io::Error::other("a spared process might get it too"));
-            }
+            let is_younger = || procfs::stat(pid).ok().is_none_or(|stat| stat.start_ticks >= began);
+            // And a group outlives its first process, whose pid the leader may have been given.
+            (self.may_break_away && pid != me::pid() && is_younger()) || procfs::group(pid) == Some(leader.pid)
+        };
+        if attached.iter().filter(|&pid| *pid != leader.pid && !members.contains(pid)).any(might_get_it) {
+            return Err(io::Error::other("a process outside the job might get it too"));
         }
         let _ = leader.asked.set(signal);
-        // SAFETY: the group was made for the leader, and holds only its descendants.
+        // SAFETY: it takes no pointer, and the group is not 0.
         check(unsafe { GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, leader.pid) })
     }
 }

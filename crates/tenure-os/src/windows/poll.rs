@@ -53,7 +53,7 @@ impl Entry {
         let has_input;
         (has_input, self.is_closed) = match self.kind {
             FILE_TYPE_UNKNOWN => (is_signalled(&handle, 0), false),
-            // A pipe answers no question while it is being written to.
+            // A pipe answers no question while a read or a write waits on it.
             _ if sink::is_busy(self.handle) => (false, false),
             FILE_TYPE_PIPE => (self.interest == Interest::Readable && fd::waiting(handle) > 0, fd::is_broken(handle)),
             FILE_TYPE_DISK if self.interest != Interest::Writable => dir::look_at_fifo(handle),

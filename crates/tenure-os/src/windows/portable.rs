@@ -8,7 +8,7 @@ pub use std::os::windows::io::{BorrowedHandle as BorrowedFd, OwnedHandle as Owne
 use std::path::{Component, Path, PathBuf, Prefix};
 use std::process::Command;
 
-use tenure_proto::{Code, Error, Pid, Result, Signal, Spare, Spec};
+use tenure_proto::{Code, Error, Owner, Pid, Result, Signal, Spare, Spec};
 use windows_sys::Win32::UI::Shell::GetUserProfileDirectoryW;
 
 pub use super::absent::{UnixListener, UnixStream};
@@ -17,7 +17,7 @@ pub use super::elsewhere::start_elsewhere;
 pub use super::handle::AsFd;
 use super::handle::check;
 use super::task::{self, OWN};
-use super::{Bell, Ear, acl, children, fd};
+use super::{Bell, Ear, acl, children, fd, me, sink};
 
 /// Guard, keeper and service are threads, and the kernel ends a job whose keeper dies.
 pub const FORKS: bool = false;
@@ -34,6 +34,8 @@ pub fn check_spec(spec: &Spec, is_background: bool) -> Result<()> {
     let asks = [
         (spec.service.pty, "--pty"),
         (spec.enforcement().is_some(), "a limit"),
+        (spec.needs_cgroup(), "a cgroup"),
+        (spec.fence_signals, "--fence-signals"),
         (spec.service.takes_input(), "--stdin pipe"),
         (spec.keeps() && !is_background, "--leftovers keep, other than with `start`,"),
         (spec.spare.iter().any(|rule| *rule != Spare::Sessions), "--spare by name"),
@@ -42,7 +44,16 @@ pub fn check_spec(spec: &Spec, is_background: bool) -> Result<()> {
             "a --stop-signal other than TERM, INT and KILL",
         ),
     ];
-    asks.into_iter().find(|(is_asked, _)| *is_asked).map_or(Ok(()), |(_, what)| needs_unix(what))
+    asks.into_iter().find(|(is_asked, _)| *is_asked).map_or(Ok(()), |(_, what)| needs_unix(what))?;
+    // Nobody adopts an orphan here, so the job would have no owner.
+    if spec.owner.contains(&Owner::Parent) && me::parent().is_none() {
+        return Err(no_parent());
+    }
+    Ok(())
+}
+
+pub(super) fn no_parent() -> Error {
+    Error::new(Code::BadOwner, "cannot use --owner parent: it has exited, or cannot be watched")
 }
 
 /// What stands in for a fork. The flag is for the members of the job that it holds.
@@ -135,4 +146,9 @@ pub fn without_blocking(pipe: &File) -> impl Read {
         }
     }
     Pipe(pipe)
+}
+
+/// One read that may wait, of a file that another thread polls.
+pub fn read_waiting(file: &File, buffer: &mut [u8]) -> io::Result<usize> {
+    sink::while_busy(file, |mut file| file.read(buffer))
 }

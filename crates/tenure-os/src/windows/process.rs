@@ -91,9 +91,10 @@ impl Process {
         let request = || request_stop(self.stat()?.identity());
         match (&self.kind, signal) {
             (Kind::Member(process, job), Signal::KILL) => job.kill(process),
-            // A nested tenure may have a console of its own.
+            // A nested tenure may have a console or a group of its own. To one that is asked twice, it is one stop.
             (Kind::Member(_, job), Signal::TERM | Signal::INT) => {
-                job.ask(self.pid, signal).or_else(|error| request().or(Err(error)))
+                let asked = job.ask(self.pid, signal);
+                if asked.is_ok() && self.pid == job.leader().pid { asked } else { request().or(asked) }
             }
             (Kind::Other(_), Signal::TERM) => request(),
             // A thread cannot be killed. Its work has deadlines of its own.

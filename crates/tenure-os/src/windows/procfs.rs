@@ -14,6 +14,7 @@ use windows_sys::Wdk::System::Threading::{
     NtQueryInformationProcess, ProcessBasicInformation, ProcessCommandLineInformation,
 };
 use windows_sys::Win32::Foundation::{ERROR_INVALID_PARAMETER, FILETIME, UNICODE_STRING};
+use windows_sys::Win32::System::Diagnostics::Debug::ReadProcessMemory;
 use windows_sys::Win32::System::ProcessStatus::{K32EnumProcesses, K32GetProcessMemoryInfo, PROCESS_MEMORY_COUNTERS};
 use windows_sys::Win32::System::Threading::*;
 
@@ -113,6 +114,23 @@ fn query(process: &OwnedHandle, class: i32, words: &mut [usize]) -> bool {
     unsafe { NtQueryInformationProcess(raw(process), class, words.as_mut_ptr().cast(), size, null_mut()) >= 0 }
 }
 
+/// A process's group on its console, if that can be read. Windows has no call for it, so this reads
+/// `PEB->ProcessParameters->ProcessGroupId`. It may only be used to hold an event back.
+pub(super) fn group(pid: Pid) -> Option<Pid> {
+    const PARAMETERS_IN_PEB: usize = 0x20;
+    const GROUP_IN_PARAMETERS: usize = 0x408;
+    let (process, mut basic) = (open(pid, PROCESS_VM_READ).ok()?, [0; 6]);
+    query(&process, ProcessBasicInformation, &mut basic).then_some(())?;
+    let read = |base: usize, offset| {
+        let (mut word, at) = (0_usize, std::ptr::without_provenance(base.wrapping_add(offset)));
+        // SAFETY: the kernel checks the address, and the size is the word's.
+        let read =
+            unsafe { ReadProcessMemory(raw(&process), at, (&raw mut word).cast(), size_of_val(&word), null_mut()) };
+        check(read).ok().map(|()| word)
+    };
+    Some(read(read(basic[1], PARAMETERS_IN_PEB)?, GROUP_IN_PARAMETERS)? as Pid).filter(|&group| group != 0)
+}
+
 /// The one that all members count as being in, so that none passes for spared: who may leave the job has left it.
 pub(super) fn session() -> Pid {
     super::children::job().map_or(0, |job| job.leader().pid)
@@ -210,9 +228,8 @@ impl Family {
     /// The live members of the job that `holder` holds, oldest first.
     pub fn descendants(&self, holder: &Stat) -> Vec<Stat> {
         let Some(job) = View::open(holder.identity(), 0) else { return Vec::new() };
-        let member = |pid| open(pid, 0).ok().filter(|process| job.has(raw(process))).and_then(|_held| stat(pid).ok());
         let mut members: Vec<Stat> =
-            job.pids().unwrap_or_default().into_iter().filter_map(member).filter(Stat::is_alive).collect();
+            job.members().filter_map(|(pid, _held)| stat(pid).ok()).filter(Stat::is_alive).collect();
         members.sort_by_key(|member| member.start_ticks);
         members
     }

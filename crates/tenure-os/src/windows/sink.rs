@@ -21,11 +21,18 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// A reader that has once taken this long is not waited for again.
 const SLOW: Duration = Duration::from_millis(250);
 
-/// The handles that are being written to.
+/// The handles on which a call may be waiting.
 static BUSY: Mutex<Vec<usize>> = Mutex::new(Vec::new());
 
 pub(super) fn is_busy(handle: HANDLE) -> bool {
     lock(&BUSY).contains(&handle.addr())
+}
+
+pub(super) fn while_busy<T>(file: &File, call: impl FnOnce(&File) -> T) -> T {
+    lock(&BUSY).push(raw(file).addr());
+    let result = call(file);
+    lock(&BUSY).retain(|&handle| handle != raw(file).addr());
+    result
 }
 
 struct Writer {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use tenure_proto::{Exit, Mark, Pid, Signal, Text};
 use windows_sys::Win32::System::Threading::{
-    CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, CREATE_SUSPENDED, INFINITE, ResumeThread,
+    CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, CREATE_SUSPENDED, INFINITE, ResumeThread, TerminateProcess,
 };
 
 use super::command_line::invocation;
@@ -20,7 +20,7 @@ use super::handle::{AsFd, Event, is_signalled, raw, wide};
 use super::job::{Job, Leader, console};
 use super::signals::{Origin, Queue};
 use super::task::{self, OWN};
-use super::{SignalState, children, fd, now, poll};
+use super::{SignalState, Signals, children, fd, now, poll};
 
 /// Replacements for stdin, stdout and stderr. The leader inherits those that are `None`.
 #[derive(Debug, Default)]
@@ -127,6 +127,8 @@ impl Program {
             Ok(Created { pid, process, thread }) => {
                 latch.thread = Some(thread);
                 if !job.view.has(raw(&process)) {
+                    // SAFETY: it is the process that was just made, and the job would not end it.
+                    unsafe { TerminateProcess(raw(&process), 1) };
                     return Err(io::Error::other("it could not be put in a Job Object"));
                 }
                 Leader { pid, process: Some(process), ..Leader::default() }
@@ -149,7 +151,7 @@ fn announce(job: &Job, leader: &Leader, keeper: &Queue) {
     leader.process.iter().for_each(|process| _ = is_signalled(process, INFINITE));
     keeper.push(Signal::CHLD, Origin::Internal);
     let began = now();
-    while !job.view.is_empty() && std::ptr::eq(&*job.leader(), leader) {
+    while !job.is_empty() && std::ptr::eq(&*job.leader(), leader) {
         std::thread::sleep(poll::tick(began.until(now()) / 4));
     }
     keeper.push(Signal::CHLD, Origin::Internal);
@@ -161,6 +163,8 @@ impl Gate {
         if self.latch.thread.take_if(|thread| unsafe { ResumeThread(raw(&*thread)) } != u32::MAX).is_none() {
             self.launched.failure.get_or_insert_with(|| Failure::Setup(io::Error::last_os_error()));
         }
+        // A command that could not be executed was announced long ago, and the keeper drops what comes before this.
+        Signals::raise(Signal::CHLD);
         self.launched
     }
 }

@@ -27,7 +27,7 @@ struct Blocking(Arc<File>);
 impl Read for Blocking {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
-            match self.0.read(buffer) {
+            match tenure_os::portable::read_waiting(&self.0, buffer) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => Poll::default().readable(&*self.0).wait(),
                 read => return read,
             };

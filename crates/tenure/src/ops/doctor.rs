@@ -33,7 +33,12 @@ fn trial(flags: &[&str]) -> Result<Report, String> {
     // Without it this program cannot even be found.
     me::check_proc().map_err(|error| format!("cannot hold a job without /proc: {error}"))?;
     let mut command = helper::command().map_err(|error| error.message)?;
-    command.arg("run").args(flags).args([
+    command.arg("run");
+    if let Some(windows) = std::env::var_os("SystemRoot").filter(|_| !FORKS) {
+        // `cmd.exe` looks for a program in its working directory first.
+        command.arg("-C").arg(windows);
+    }
+    command.args(flags).args([
         "--cleanup",
         "-w",
         "tenure-doctor",
@@ -54,7 +59,8 @@ fn trial(flags: &[&str]) -> Result<Report, String> {
     let output = run(&mut command).map_err(|error| error.to_string())?;
     let said = || String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("tenure: ").to_owned();
     let report: Report = serde_json::from_slice(&output.stdout).map_err(|_| said())?;
-    if report.is_clean() && report.ended_total == 1 {
+    // On Windows, the host of the job's console may be a member too.
+    if report.is_clean() && (report.ended_total == 1 || (!FORKS && report.ended_total > 1)) {
         Ok(report)
     } else {
         Err(format!("a trial job went wrong. {}", said()))

@@ -20,6 +20,7 @@ super::tests![
     a_killed_start_ends_a_job_that_is_not_ready,
     a_worktree_is_removed_and_occupants_are_not_looked_for,
     the_state_directory_is_private,
+    records_and_logs_are_private_in_a_directory_that_is_not,
 ];
 
 fn a_started_job_is_listed_logged_and_stopped(scene: &Scene) {
@@ -145,5 +146,19 @@ fn the_state_directory_is_private(scene: &Scene) {
         assert!(granted.status.success(), "{granted:?}");
         let refused = scene.run("run -w some -- PART exit 0");
         assert!(text(&refused.stderr).contains("other users can write to it"), "{refused:?}");
+    }
+}
+
+fn records_and_logs_are_private_in_a_directory_that_is_not(scene: &Scene) {
+    std::fs::create_dir(scene.path("state")).unwrap();
+    scene.touch("state/something");
+    if !super::scene::is_wine("an entry that is inherited") {
+        let granted = scene.command("icacls", "state /grant *S-1-1-0:(OI)(CI)(R)").output().unwrap();
+        assert!(granted.status.success(), "{granted:?}");
+    }
+    let job = scene.succeed("start -- PART arguments secret");
+    scene.succeed(&format!("wait {job}"));
+    for name in ["state/live", "state/logs"] {
+        assert_eq!(tenure_os::rights_of_others(&scene.path(name)).unwrap(), 0, "{name}");
     }
 }

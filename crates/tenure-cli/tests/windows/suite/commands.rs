@@ -5,6 +5,7 @@ use std::process::Stdio;
 
 use serde_json::json;
 use tenure_os::host::Handover;
+use tenure_os::{Program, SignalState};
 
 use super::parts::pattern;
 use super::scene::{Running, Scene, await_exit, json, me, text};
@@ -13,10 +14,12 @@ super::tests![
     arguments_survive_quoting,
     a_batch_file_is_found_and_its_arguments_stay_text,
     a_shell_string_runs_under_cmd,
+    cmd_is_not_run_in_a_directory_that_it_would_leave,
     exit_codes_are_kept,
     a_command_that_cannot_run_is_told_apart,
     variables_have_no_case,
     bytes_pass_through_and_are_relayed,
+    relayed_streams_that_share_a_pipe_keep_their_order,
     a_command_inherits_only_its_standard_handles,
     what_windows_lacks_is_refused_before_anything_starts,
     doctor_tries_a_job,
@@ -70,6 +73,18 @@ fn a_shell_string_runs_under_cmd(scene: &Scene) {
     assert_eq!((output.status.code(), text(&output.stdout).trim()), (Some(5), r#""one two""#));
 }
 
+/// A part, and not through the command line: wine cannot start tenure in such a directory.
+pub fn run_cmd_on_a_share() {
+    let (argv, share) = (["cmd.exe", "/c", "cd"].map(Into::into), r"\\localhost\share".into());
+    let program = Program::new(&argv, (false, &[]), Some(&share), false, None, SignalState).unwrap();
+    let verdict = program.spawn(&Default::default()).unwrap().open().verdict();
+    assert!(format!("{verdict:?}").contains("network path"), "{verdict:?}");
+}
+
+fn cmd_is_not_run_in_a_directory_that_it_would_leave(scene: &Scene) {
+    assert_eq!(scene.part("share").code(), 0);
+}
+
 fn exit_codes_are_kept(scene: &Scene) {
     for (code, reported) in [(137_u32, 137), (256, 255), (0xC000_0409, 255)] {
         assert_eq!(scene.spawn(&format!("run --report report -- PART exit {code}")).code(), code as i32);
@@ -78,9 +93,12 @@ fn exit_codes_are_kept(scene: &Scene) {
 }
 
 fn a_command_that_cannot_run_is_told_apart(scene: &Scene) {
-    let missing = scene.run("run -- no-such-program");
-    assert_eq!(text(&missing.stderr), "tenure: cannot run no-such-program: No such file or directory\n");
-    assert_eq!(missing.status.code(), Some(127));
+    // Several times: its end is known so early that the news races with the keeper's start.
+    for _ in 0..10 {
+        let missing = scene.run("run -- no-such-program");
+        assert_eq!(text(&missing.stderr), "tenure: cannot run no-such-program: No such file or directory\n");
+        assert_eq!(missing.status.code(), Some(127));
+    }
     assert_eq!(scene.ask("start --json -- no-such-program")["error"]["code"], "not_found");
 }
 
@@ -100,6 +118,15 @@ fn bytes_pass_through_and_are_relayed(scene: &Scene) {
             assert!(front.wait_with_output().unwrap().stdout == *bytes, "with the flags {flags:?}");
         });
     }
+}
+
+fn relayed_streams_that_share_a_pipe_keep_their_order(scene: &Scene) {
+    let (read, write) = std::io::pipe().unwrap();
+    let mut command = scene.tenure("run --idle-timeout 80s -- PART alternate");
+    let _front = Running(command.stdout(write.try_clone().unwrap()).stderr(write).spawn().unwrap());
+    drop(command);
+    let lines: String = (0..500).map(|line| format!("{line}\n")).collect();
+    assert!(std::io::read_to_string(read).unwrap() == lines);
 }
 
 fn a_command_inherits_only_its_standard_handles(scene: &Scene) {
@@ -123,6 +150,11 @@ fn what_windows_lacks_is_refused_before_anything_starts(scene: &Scene) {
         "run --pty -- PART mark ran",
         "run --leftovers keep -- PART mark ran",
         "run --spare name:x -- PART mark ran",
+        "run --max-memory 1G -- PART mark ran",
+        "run --max-pids 9 --enforce poll -- PART mark ran",
+        "run --contain cgroup -- PART mark ran",
+        "start --cgroup-parent . -- PART mark ran",
+        "run --fence-signals -- PART mark ran",
         "start --stdin pipe -- PART mark ran",
         "start --stop-signal HUP -- PART mark ran",
         "init -- PART mark ran",
@@ -131,7 +163,10 @@ fn what_windows_lacks_is_refused_before_anything_starts(scene: &Scene) {
         "pause -w some",
         "serve --socket some",
     ];
-    for words in lacking {
+    let optional = [(cfg!(feature = "sshd"), "sshd -w some --stdio -- some"), (cfg!(feature = "top"), "top")];
+    for words in
+        lacking.into_iter().chain(optional.into_iter().filter_map(|(is_built, words)| is_built.then_some(words)))
+    {
         let refused = scene.run(words);
         assert!(
             !refused.status.success() && text(&refused.stderr).contains("is not supported on Windows"),
@@ -143,7 +178,10 @@ fn what_windows_lacks_is_refused_before_anything_starts(scene: &Scene) {
 }
 
 fn doctor_tries_a_job(scene: &Scene) {
+    // A checkout's own file must not stand in for the trial's program.
+    std::fs::write(scene.path("cmd.bat"), "@echo.>planted\r\n").unwrap();
     let diagnosis = scene.ask("doctor --json");
+    assert!(!scene.path("planted").exists());
     assert_eq!(diagnosis["containment"], "job_object", "{diagnosis}");
     assert!(diagnosis["checks"].as_array().unwrap().iter().all(|check| check["ok"] == true), "{diagnosis}");
 }

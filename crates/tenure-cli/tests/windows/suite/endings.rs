@@ -1,7 +1,6 @@
 //! Everything that a command starts ends with it, and nothing else is touched.
 
 use std::os::windows::io::AsRawHandle;
-use std::os::windows::process::CommandExt;
 use std::process::Stdio;
 
 use serde_json::json;
@@ -16,10 +15,14 @@ super::tests![
     a_killed_owner_ends_the_job,
     a_closed_handle_ends_the_job,
     a_dead_owner_is_refused,
+    a_dead_parent_is_refused_as_an_owner,
     a_timeout_ends_the_job,
     silence_ends_the_job,
     a_held_pipe_closes,
     the_polite_step_reaches_the_leader_and_nobody_beside_it,
+    a_stranger_whose_group_has_the_leaders_number_gets_no_event,
+    a_tenure_in_a_group_of_its_own_is_asked_to_stop,
+    ctrl_c_ends_a_job_that_cannot_be_asked,
     only_spare_permits_breaking_away,
     a_nested_job_ends_with_the_outer_one,
     the_hook_runs_after_the_end,
@@ -88,6 +91,19 @@ fn a_dead_owner_is_refused(scene: &Scene) {
     assert!(!scene.path("ran").exists());
 }
 
+fn a_dead_parent_is_refused_as_an_owner(scene: &Scene) {
+    for command in ["run", "start"] {
+        let words = format!("--part desert {command} {command} --owner parent -- PART mark ran");
+        let mut parent = scene.command(&super::scene::me(), &words);
+        assert!(parent.stderr(std::fs::File::create(scene.path("said")).unwrap()).status().unwrap().success());
+        let tenure = scene.meet(command);
+        super::win32::resume(tenure.pid());
+        await_exit(&tenure);
+        let said = std::fs::read_to_string(scene.path("said")).unwrap();
+        assert!(said.contains("cannot use --owner parent") && !scene.path("ran").exists(), "{command}: {said}");
+    }
+}
+
 fn a_timeout_ends_the_job(scene: &Scene) {
     assert_eq!(scene.spawn("run --timeout 1s --grace 0 --report report -- PART tree orphan").code(), 124);
     let report = scene.report();
@@ -107,19 +123,41 @@ fn a_held_pipe_closes(scene: &Scene) {
 }
 
 fn the_polite_step_reaches_the_leader_and_nobody_beside_it(scene: &Scene) {
-    const CREATE_NO_WINDOW: u32 = 0x0800_0000;
-    // The caller has a console, shares it with the job, and would die of the event.
-    let mut caller = scene.command(
-        &super::scene::me(),
-        "--part tenure run --name asked --grace 80s --report report -- PART polite leader",
-    );
-    let mut caller = Running(caller.creation_flags(CREATE_NO_WINDOW).spawn().unwrap());
+    // The caller shares its console with the job, and would die of the event.
+    let mut caller =
+        scene.part_on_a_console("tenure run --name asked --grace 80s --report report -- PART polite leader");
     scene.meet("leader");
     scene.succeed("signal asked TERM");
     let code = caller.code();
     let report = scene.report();
     assert_eq!((&report["cause"], &report["leader"]["code"]), (&json!("exit"), &json!(code)), "{report}");
     assert!(code == 3 || is_wine("that a handler gets CTRL_BREAK"), "{report}");
+}
+
+fn a_stranger_whose_group_has_the_leaders_number_gets_no_event(scene: &Scene) {
+    let mut caller = scene.part_on_a_console("namesake leader run --name asked --grace 0 -- PART sleep leader");
+    let (leader, _) = (scene.meet("leader"), scene.meet("namesake"));
+    let refused = scene.run("signal asked TERM");
+    assert!(text(&refused.stderr).contains("outside the job might get it too"), "{refused:?}");
+    assert!(!leader.has_exited());
+    scene.succeed("stop asked");
+    assert_eq!(caller.code(), 0);
+}
+
+fn a_tenure_in_a_group_of_its_own_is_asked_to_stop(scene: &Scene) {
+    // This part takes requests as tenure does.
+    scene.succeed("start --name outer --grace 30s --leader-grace 0 -- PART apart polite inner");
+    let inner = scene.meet("inner");
+    let stopped = scene.ask("stop outer --json");
+    let ended = stopped["jobs"][0]["ended"].as_array().unwrap().iter().find(|ended| ended["pid"] == inner.pid());
+    assert_eq!(ended.unwrap_or_else(|| panic!("{stopped}"))["signal"], "TERM");
+}
+
+fn ctrl_c_ends_a_job_that_cannot_be_asked(scene: &Scene) {
+    let _caller =
+        scene.part_on_a_console("interrupt leader run --grace 0 --timeout 30s --report report -- PART deaf leader");
+    let report = scene.report();
+    assert_eq!([&report["cause"], &report["outcome"]], ["signal", "empty"]);
 }
 
 fn only_spare_permits_breaking_away(scene: &Scene) {

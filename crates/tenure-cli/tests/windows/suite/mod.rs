@@ -4,6 +4,7 @@ mod endings;
 mod hosts;
 mod parts;
 mod scene;
+mod win32;
 
 use std::process::ExitCode;
 use std::sync::mpsc;

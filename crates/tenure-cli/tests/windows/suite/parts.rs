@@ -10,7 +10,9 @@ use std::time::Duration;
 use tenure_os::Caught;
 
 use super::scene::{PATIENCE, TENURE, me, until};
+use super::win32;
 
+const CREATE_SUSPENDED: u32 = 0x4;
 const DETACHED_PROCESS: u32 = 0x8;
 const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
 const CREATE_BREAKAWAY_FROM_JOB: u32 = 0x0100_0000;
@@ -20,8 +22,12 @@ fn file(name: &str) -> PathBuf {
 }
 
 fn announce(name: &str) {
+    announce_pid(name, std::process::id());
+}
+
+fn announce_pid(name: &str, pid: u32) {
     let draft = file(&format!("{name}.draft"));
-    std::fs::write(&draft, std::process::id().to_string()).unwrap();
+    std::fs::write(&draft, pid.to_string()).unwrap();
     std::fs::rename(draft, file(name)).unwrap();
 }
 
@@ -94,7 +100,36 @@ fn play(part: &[&str]) {
             Err(error) => exit(error.raw_os_error().unwrap()),
         },
         ["tenure", ref words @ ..] => exit(Command::new(TENURE).args(words).status().unwrap().code().unwrap()),
+        ["alternate"] => (0..500).for_each(|line| if line % 2 == 0 { println!("{line}") } else { eprintln!("{line}") }),
+        ["apart", ref words @ ..] => {
+            Command::new(me()).arg("--part").args(words).creation_flags(CREATE_NEW_PROCESS_GROUP).spawn().unwrap();
+            stay();
+        }
+        ["deaf", name] => {
+            win32::FreeConsole();
+            announce(name);
+            stay();
+        }
+        ["desert", name, ref words @ ..] => {
+            let tenure = Command::new(TENURE).args(words).creation_flags(CREATE_SUSPENDED).spawn().unwrap();
+            announce_pid(name, tenure.id());
+        }
+        ["interrupt", name, ref words @ ..] => {
+            win32::heed_ctrl_c();
+            let (_caught, mut tenure) = (Caught::new(&[]).unwrap(), Command::new(TENURE).args(words).spawn().unwrap());
+            await_file(name);
+            win32::GenerateConsoleCtrlEvent(0, 0);
+            tenure.wait().unwrap();
+        }
+        ["namesake", name, ref words @ ..] => {
+            let mut tenure = Command::new(TENURE).args(words).spawn().unwrap();
+            await_file(name);
+            win32::claim_group(std::fs::read_to_string(file(name)).unwrap().parse().unwrap());
+            announce("namesake");
+            tenure.wait().unwrap();
+        }
         ["server"] => serve(),
+        ["share"] => super::commands::run_cmd_on_a_share(),
         ["library"] => super::hosts::use_the_library(),
         ["host", name] => {
             let _job = tenure::Command::new(me()).args(["--part", "tree", name]).grace(Duration::ZERO).spawn().unwrap();

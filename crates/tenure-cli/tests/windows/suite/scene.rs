@@ -1,5 +1,6 @@
 //! A test's directory and state, and ways to run tenure and to watch processes.
 
+use std::os::windows::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
@@ -110,6 +111,12 @@ impl Scene {
 
     pub fn part(&self, words: &str) -> Running {
         Running(self.command(&me(), &format!("--part {words}")).spawn().unwrap())
+    }
+
+    /// With a hidden console of its own, which its children share.
+    pub fn part_on_a_console(&self, words: &str) -> Running {
+        const CREATE_NO_WINDOW: u32 = 0x0800_0000;
+        Running(self.command(&me(), &format!("--part {words}")).creation_flags(CREATE_NO_WINDOW).spawn().unwrap())
     }
 
     /// Waits for a part to say that it runs, and holds its pid against reuse.
