@@ -50,6 +50,7 @@ def test_a_parent_that_takes_no_process_fails_the_start_and_is_left_clean(box: B
     os.chown(cgroups.top / "cgroup.procs", 0, 0)
     said = box.tenure("run --cgroup-parent", cgroups.jobs, "touch", "ran", code=125).complaint
     assert f"cannot give the job a cgroup in {cgroups.jobs}: Permission denied" in said
+    assert "must itself be started inside the delegated subtree" in said
     assert (Path("ran").exists(), cgroups.left(), box.jobs("--all")) == (False, [], {})
 
 

@@ -9,6 +9,8 @@ use tenure_store::Record;
 
 pub const CGROUP_ADVICE: &str =
     "start tenure under `systemd-run --user --scope -p Delegate=yes`, or name a delegated cgroup with --cgroup-parent";
+/// The kernel moves a process only for one who may write to a cgroup above both ends.
+const DELEGATION_ADVICE: &str = "tenure must itself be started inside the delegated subtree that holds the parent";
 pub const FENCE_ADVICE: &str = "use Linux 6.12 or later, with Landlock enabled";
 
 /// What holds a job beyond its subreaper. For most jobs that is nothing, and costs nothing.
@@ -20,12 +22,12 @@ pub(crate) struct Limits {
     is_fenced: bool,
 }
 
-fn refusal(bounds: Bounds, parent: Option<Text>, cause: &io::Error) -> Error {
+fn refusal(bounds: Bounds, parent: Option<Text>, cause: &io::Error, advice: &str) -> Error {
     let place = parent.map(|parent| format!(" in {parent}")).unwrap_or_default();
     let failure = Error::io(Code::Unsupported, &format!("cannot give the job a cgroup{place}"), cause);
     let can_poll = bounds != Bounds::default() && bounds.cpus.is_none();
     let other_way = if can_poll { "; --enforce poll needs no cgroup" } else { "" };
-    Error::new(failure.code, format!("{failure}; {CGROUP_ADVICE}{other_way}"))
+    Error::new(failure.code, format!("{failure}; {advice}{other_way}"))
 }
 
 impl Limits {
@@ -38,19 +40,19 @@ impl Limits {
         let bounds = if spec.enforcement() == Some(Enforce::Cgroup) { spec.bounds() } else { Bounds::default() };
         let find = || spec.cgroup_parent.as_ref().map_or_else(Cgroup::own, |path| Cgroup::open(path.as_path()));
         let parent = spec.needs_cgroup().then(find).transpose();
-        let parent = parent.map_err(|error| refusal(bounds, spec.cgroup_parent.clone(), &error))?;
+        let parent = parent.map_err(|error| refusal(bounds, spec.cgroup_parent.clone(), &error, CGROUP_ADVICE))?;
         header.cgroup =
             parent.as_ref().map(|parent| CgroupSite { parent: parent.path().into(), namespace: Cgroup::namespace() });
         Ok(Self { parent, cgroup: None, bounds, is_fenced: spec.fence_signals })
     }
 
-    fn refusal(&self, cause: &io::Error) -> Error {
-        refusal(self.bounds, self.parent.as_ref().map(|parent| parent.path().into()), cause)
+    fn refusal(&self, cause: &io::Error, advice: &str) -> Error {
+        refusal(self.bounds, self.parent.as_ref().map(|parent| parent.path().into()), cause, advice)
     }
 
     pub fn make(mut self, job: &JobId) -> Result<Self> {
         let made = self.parent.as_ref().map(|parent| parent.make(job, self.bounds)).transpose();
-        self.cgroup = made.map_err(|error| self.refusal(&error))?;
+        self.cgroup = made.map_err(|error| self.refusal(&error, CGROUP_ADVICE))?;
         Ok(self)
     }
 
@@ -61,14 +63,17 @@ impl Limits {
         let gate = gate.system("cannot start the command")?;
         if let Some(cgroup) = &self.cgroup {
             let leader = Process::child(gate.pid).ok_or_else(|| io::ErrorKind::NotFound.into());
-            leader.and_then(|leader| cgroup.admit(&leader)).map_err(|error| self.refusal(&error))?;
+            leader.and_then(|leader| cgroup.admit(&leader)).map_err(|error| {
+                let is_outside = error.kind() == io::ErrorKind::PermissionDenied;
+                self.refusal(&error, if is_outside { DELEGATION_ADVICE } else { CGROUP_ADVICE })
+            })?;
         }
         Ok(gate)
     }
 
     /// Between two generations.
     pub fn renew(&mut self) -> Result<()> {
-        self.cgroup.as_mut().map_or(Ok(()), Cgroup::renew).map_err(|error| self.refusal(&error))
+        self.cgroup.as_mut().map_or(Ok(()), Cgroup::renew).map_err(|error| self.refusal(&error, CGROUP_ADVICE))
     }
 
     pub fn is_empty(&self) -> bool {

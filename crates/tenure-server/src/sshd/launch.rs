@@ -6,7 +6,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use tenure::ops::workspace;
+use tenure::ops::{Registry, workspace};
 use tenure::tokio::{Command, Job, Workspace};
 use tenure::{Leftovers, Signal};
 use tenure_os::pty::Pty;
@@ -46,6 +46,8 @@ impl Launcher {
         if let Some(directory) = workspace.directory() {
             let usable = directory.read_dir().and_then(|_| me::may_enter(directory));
             usable.context(Code::BadPath, || format!("cannot start commands in {workspace}"))?;
+        } else {
+            Registry::read()?.check_for_slip(&workspace)?;
         }
         // Behind a prefix, the path may be one in a sandbox.
         if let Some(path) = options.sftp_server.as_ref().filter(|_| options.prefix.is_empty())
