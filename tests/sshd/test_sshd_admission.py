@@ -124,10 +124,14 @@ def test_servers_that_start_together_share_one_private_host_key(box):
     assert path.stat().st_mode & 0o777 == 0o600
 
 
+def test_a_name_that_is_also_a_directory_is_warned_of(box):
+    box.mkdir("app")
+    assert "for the directory, write -w ./app" in Sshd(box, workspace="app").process.err
+
+
 def test_a_bad_start_says_why(box):
     box.write("key.pub", key := make_key(box, "key"))
     box.write("none", "# nobody\n")
-    box.mkdir("app")
     box.write("keys", key)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         for flags, code, reason in [
@@ -137,7 +141,6 @@ def test_a_bad_start_says_why(box):
             ("-w ws --authorized-keys keys --listen 0 --keepalive 0", 2, "--keepalive cannot be 0"),
             ("-w ws --authorized-keys keys --listen 0 --leftovers wait", 2, "end, keep"),
             (f"-w ws --authorized-keys keys --listen {taken.getsockname()[1]}", 1, "Address already in use"),
-            ("-w app --authorized-keys keys --listen 0", 1, "for the directory, write -w ./app"),
             ("-w ws --authorized-keys absent --listen 0", 1, "cannot read absent: No such file"),
             ("-w ws --authorized-keys none --listen 0", 1, "none holds no key"),
             ("-w ws --authorized-keys key --listen 0", 1, "key, line 1: expected a public key"),

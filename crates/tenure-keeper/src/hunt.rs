@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use tenure_os::procfs::{self, Family, Stat, Table};
-use tenure_os::{Poll, Process, me, now};
+use tenure_os::{IS_TRACKED, Poll, Process, me, now};
 use tenure_proto::{Identity, Outcome, Pid, Policy, Reason, Report, Signal, Survivor};
 
 use crate::ladder::{Ladder, Rung};
@@ -42,6 +42,7 @@ pub struct Hunt<'a> {
     census: Census,
     /// Those that were seen among the newest pids.
     glimpsed: BTreeSet<Identity>,
+    was_quiet: bool,
     is_over: bool,
 }
 
@@ -126,6 +127,7 @@ impl<'a> Hunt<'a> {
             grace: None,
             census: Census::default(),
             glimpsed: BTreeSet::new(),
+            was_quiet: false,
             is_over: false,
         }
     }
@@ -167,6 +169,8 @@ impl<'a> Hunt<'a> {
         // A parent that died during the round may have left children that the round did not come to.
         let is_quiet =
             self.census.alive.is_empty() && self.quarry.held.len() <= self.census.spared.len() + self.drains();
+        // A tracked member is known by its ancestors, and one of those may have exited in the middle of the scan.
+        let is_quiet = (std::mem::replace(&mut self.was_quiet, is_quiet) || !IS_TRACKED) && is_quiet;
         self.quarry.unreached.sort_by_key(|survivor| survivor.pid);
         self.quarry.unreached.dedup();
         let is_hopeless = self.quarry.unreached.iter().any(|survivor| survivor.reason == Reason::NoPidfd);

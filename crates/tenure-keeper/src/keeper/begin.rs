@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use tenure_os::portable::FORKS;
 use tenure_os::{Failure, Gate, Poll, Process, me, now};
 use tenure_proto::{Cause, Code, Context, Error, Event, Exit, Pid, Result, Signal};
 
@@ -92,7 +93,8 @@ impl Keeper {
         (self.ties, self.group) = (start.ties, start.group);
         self.open(gate);
 
-        if start.early.contains(&Signal::TERM) {
+        // On Windows a leader at its gate cannot be asked.
+        if start.early.iter().any(|&signal| signal == Signal::TERM || !FORKS) {
             self.stop(Cause::Signal, None);
         }
         orders.into_iter().for_each(|order| self.obey(order));

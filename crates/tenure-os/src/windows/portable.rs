@@ -8,7 +8,7 @@ pub use std::os::windows::io::{BorrowedHandle as BorrowedFd, OwnedHandle as Owne
 use std::path::{Component, Path, PathBuf, Prefix};
 use std::process::Command;
 
-use tenure_proto::{Code, Error, Owner, Pid, Result, Signal, Spare, Spec};
+use tenure_proto::{Code, Contain, Error, Owner, Pid, Result, Signal, Spare, Spec};
 use windows_sys::Win32::UI::Shell::GetUserProfileDirectoryW;
 
 pub use super::absent::{UnixListener, UnixStream};
@@ -35,6 +35,7 @@ pub fn check_spec(spec: &Spec, is_background: bool) -> Result<()> {
         (spec.service.pty, "--pty"),
         (spec.enforcement().is_some(), "a limit"),
         (spec.needs_cgroup(), "a cgroup"),
+        (spec.contain == Some(Contain::Subreaper), "a subreaper"),
         (spec.fence_signals, "--fence-signals"),
         (spec.service.takes_input(), "--stdin pipe"),
         (spec.keeps() && !is_background, "--leftovers keep, other than with `start`,"),

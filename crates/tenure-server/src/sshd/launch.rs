@@ -46,8 +46,9 @@ impl Launcher {
         if let Some(directory) = workspace.directory() {
             let usable = directory.read_dir().and_then(|_| me::may_enter(directory));
             usable.context(Code::BadPath, || format!("cannot start commands in {workspace}"))?;
-        } else {
-            Registry::read()?.check_for_slip(&workspace)?;
+        } else if let Err(slip) = Registry::read()?.check_for_slip(&workspace) {
+            // Only a warning, since the name may be meant.
+            (options.complain)(&slip.message);
         }
         // Behind a prefix, the path may be one in a sandbox.
         if let Some(path) = options.sftp_server.as_ref().filter(|_| options.prefix.is_empty())

@@ -1,7 +1,8 @@
 //! Jobs that have outlived their channel: they were kept, or were not proved to have ended.
 
 use tenure::ops::{self, Record};
-use tenure_os::procfs;
+use tenure_os::procfs::{self, Stat};
+use tenure_proto::record::State;
 use tenure_store::Store;
 
 #[derive(Default)]
@@ -22,7 +23,9 @@ fn still_open(record: Record) -> Option<Record> {
     let Some(fresh) = record.reread() else {
         // A finished job's record is pruned in time. A running one's may have been deleted.
         let keeper = record.status.keeper?;
-        return procfs::stat(keeper.pid).is_ok_and(|it| it.identity() == keeper && it.is_alive()).then_some(record);
+        let is_keeper = |it: Stat| it.identity() == keeper && it.is_alive();
+        let may_run = procfs::stat(keeper.pid).map_or_else(|error| !procfs::is_gone(&error), is_keeper);
+        return (may_run || record.state() == State::Crashed).then_some(record);
     };
     fresh.final_report().is_none_or(|report| !report.is_stopped()).then_some(fresh)
 }

@@ -154,6 +154,7 @@ fn what_windows_lacks_is_refused_before_anything_starts(scene: &Scene) {
         "run --max-pids 9 --enforce poll -- PART mark ran",
         "run --contain cgroup -- PART mark ran",
         "start --cgroup-parent . -- PART mark ran",
+        "run --contain subreaper -- PART mark ran",
         "run --fence-signals -- PART mark ran",
         "start --stdin pipe -- PART mark ran",
         "start --stop-signal HUP -- PART mark ran",
