@@ -256,3 +256,8 @@ def test_doctor_says_what_holds(box: Box, env) -> None:
     diagnosis = box.json("doctor", env=env, code=None)
     assert diagnosis["containment"] == "tracked"
     assert [check["name"] for check in diagnosis["checks"] if not check["ok"]] == (["lineage"] if env else [])
+
+
+def test_doctor_returns_when_its_trial_loses_the_orphan(box: Box) -> None:
+    diagnosis = box.json("doctor", limits=UNMARKED, code=None)
+    assert "a trial job went wrong" in next(it["detail"] for it in diagnosis["checks"] if it["name"] == "containment")

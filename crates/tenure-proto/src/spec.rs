@@ -30,6 +30,7 @@ pub struct Spec {
     pub argv: Vec<Text>,
     /// Run a string with /bin/sh instead
     #[arg(short = 'c', long, value_name = "STRING")]
+    #[cfg_attr(windows, arg(help = "Run a string with cmd.exe instead; a variable is written %NAME%"))]
     pub shell: Option<Text>,
 
     /// Workspace: a name or a directory [default: the git worktree]

@@ -5,7 +5,7 @@ use std::io;
 use std::os::windows::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use tenure_proto::{SHELL, Text};
+use tenure_proto::Text;
 use windows_sys::Win32::System::SystemInformation::GetSystemDirectoryW;
 
 /// What can be run without asking the registry, in the usual order of `PATHEXT`.
@@ -101,7 +101,8 @@ pub fn invocation(
         return Err(io::Error::other("an argument is not text, and Windows cannot pass bytes"));
     }
     if let [shell, flag, string] = argv
-        && [shell.as_os_str(), flag.as_os_str()] == SHELL
+        && ["cmd", "cmd.exe"].iter().any(|name| shell.as_os_str().eq_ignore_ascii_case(name))
+        && flag.as_os_str().eq_ignore_ascii_case("/c")
     {
         return through_cmd(string.as_os_str(), directory);
     }

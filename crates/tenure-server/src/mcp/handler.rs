@@ -10,6 +10,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tenure_os::portable::FORKS;
 use tenure_proto::{Code, Error, Result};
 use tokio::sync::Semaphore;
 
@@ -32,6 +33,16 @@ pub struct Handler {
 
 fn needs_permission(tool: &str) -> bool {
     matches!(tool, "start" | "send" | "restart")
+}
+
+/// Those of this platform, in the words of its shell.
+fn tools() -> Vec<Tool> {
+    let parse = |text| serde_json::from_str::<Vec<Tool>>(text).expect("tools.json is a list of tools");
+    if FORKS {
+        return parse(TOOLS);
+    }
+    let text = TOOLS.replace("/bin/sh (not bash)", "cmd.exe, on one line").replace("$PORT", "%PORT%");
+    parse(&text).into_iter().filter(|tool| !matches!(&*tool.name, "send" | "screen")).collect()
 }
 
 fn read<T: DeserializeOwned>(arguments: Value) -> Result<T> {
@@ -102,7 +113,7 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let mut tools: Vec<Tool> = serde_json::from_str(TOOLS).expect("tools.json is a list of tools");
+        let mut tools = tools();
         tools.retain(|tool| self.scope.options.allows_start || !needs_permission(&tool.name));
         Ok(ListToolsResult::with_all_items(tools))
     }

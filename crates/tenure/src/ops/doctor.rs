@@ -29,7 +29,9 @@ fn either(works: bool, yes: &str, no: &str) -> Result<String, String> {
 
 /// Runs a job that leaves an orphan which ignores TERM. The orphan waits on our pipe, so it cannot outlive us.
 fn trial(flags: &[&str]) -> Result<Report, String> {
-    let script = if FORKS { "exec 3<&0; trap '' TERM; (read line <&3 &)" } else { "start /b cmd /d /c pause >nul" };
+    // It lets go of the output, or an orphan that was lost would keep us waiting.
+    let script =
+        if FORKS { "exec 3<&0 >&- 2>&-; trap '' TERM; (read line <&3 &)" } else { "start /b cmd /d /c pause >nul" };
     // Without it this program cannot even be found.
     me::check_proc().map_err(|error| format!("cannot hold a job without /proc: {error}"))?;
     let mut command = helper::command().map_err(|error| error.message)?;

@@ -69,8 +69,10 @@ fn a_batch_file_is_found_and_its_arguments_stay_text(scene: &Scene) {
 }
 
 fn a_shell_string_runs_under_cmd(scene: &Scene) {
-    let output = scene.tenure("run -e WORD=two -c").arg(r#"echo "one %WORD%"&& exit 5"#).output().unwrap();
-    assert_eq!((output.status.code(), text(&output.stdout).trim()), (Some(5), r#""one two""#));
+    for words in ["run -e WORD=two -c", "run -e WORD=two -- cmd /C"] {
+        let output = scene.tenure(words).arg(r#"echo "one %WORD%"&& exit 5"#).output().unwrap();
+        assert_eq!((output.status.code(), text(&output.stdout).trim()), (Some(5), r#""one two""#));
+    }
 }
 
 /// A part, and not through the command line: wine cannot start tenure in such a directory.
@@ -146,6 +148,7 @@ fn a_command_inherits_only_its_standard_handles(scene: &Scene) {
 }
 
 fn what_windows_lacks_is_refused_before_anything_starts(scene: &Scene) {
+    scene.succeed("run --name done -- PART exit 0");
     let lacking = [
         "run --pty -- PART mark ran",
         "run --leftovers keep -- PART mark ran",
@@ -162,6 +165,8 @@ fn what_windows_lacks_is_refused_before_anything_starts(scene: &Scene) {
         "sweep .",
         "find --pid 4",
         "pause -w some",
+        "send done text",
+        "screen done",
         "serve --socket some",
     ];
     let optional = [(cfg!(feature = "sshd"), "sshd -w some --stdio -- some"), (cfg!(feature = "top"), "top")];

@@ -82,6 +82,8 @@ fn an_agent_starts_reads_and_stops_jobs_and_the_rest_end_with_it(scene: &Scene) 
     client.call("initialize", json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": about}));
     let initialized = json!({"jsonrpc": "2.0", "method": "notifications/initialized"});
     writeln!(client.server.0.stdin.as_ref().unwrap(), "{initialized}").unwrap();
+    let tools = client.call("tools/list", json!({})).to_string();
+    assert!(tools.contains("%PORT%") && !tools.contains("/bin/sh") && !tools.contains(r#""screen""#), "{tools}");
     let [first, second] = ["first", "second"].map(|name| {
         let command = format!("\"{}\" --part sleep {name}", me());
         client.tool("start", json!({"command": command, "name": name, "ready": "log:is up"}));
