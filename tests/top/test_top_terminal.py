@@ -132,10 +132,13 @@ def test_it_redraws_at_any_size(box: Box) -> None:
     terminal.expect("quit")
     for columns, rows in [(1, 1), (2, 2), (9, 3), (3, 7), (40, 12), (65535, 13), (20, 65535), (50, 1), (100, 30)]:
         terminal.resize(columns, rows)
-        terminal.expect("\x1b[2J")
-        frame = terminal.expect(f"\x1b[{min(rows, 1000)};1H")
-        places = [tuple(map(int, place)) for place in re.findall(r"\x1b\[(\d+);(\d+)H", frame)]
-        assert all(row <= rows and column <= columns for row, column in places)
+        # A size that was noticed before its WINCH is drawn twice, so a frame of the last one may come first.
+        fits = False
+        while not fits:
+            terminal.expect("\x1b[2J")
+            frame = terminal.expect(f"\x1b[{min(rows, 1000)};1H").split("\x1b[2J")[-1]
+            places = re.findall(r"\x1b\[(\d+);(\d+)H", frame)
+            fits = all(int(row) <= rows and int(column) <= columns for row, column in places)
         terminal.send("ljk")
     terminal.send("q")
     terminal.read_to_end()
