@@ -20,6 +20,7 @@ mod os;
 mod os;
 #[cfg(any(tracked, test))]
 mod roster;
+mod shared;
 #[cfg(any(windows, tracked))]
 mod unconfined;
 #[cfg(unix)]

@@ -11,14 +11,7 @@ use tenure_proto::Pid;
 
 use super::procfs::Stat;
 use super::{facts, sock_diag};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Listener {
-    pub address: SocketAddr,
-    pub inode: u64,
-    /// Known to take no IPv4 connections. `/proc` does not say.
-    pub is_v6_only: bool,
-}
+pub use crate::shared::Listener;
 
 /// A network namespace.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -6,14 +6,7 @@ use tenure_proto::Pid;
 
 use super::kernel;
 use crate::procfs::Stat;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Listener {
-    pub address: std::net::SocketAddr,
-    /// The kernel's serial number of the socket.
-    pub inode: u64,
-    pub is_v6_only: bool,
-}
+pub use crate::shared::Listener;
 
 /// There is only one.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -8,22 +8,7 @@ use tenure_proto::{Exit, Pid, Signal, Usage};
 use super::check;
 pub use crate::os::child_list::List;
 use crate::os::own::{MAX_RSS_UNIT, WAIT_FOR_ALL, signal_of};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Change {
-    Exited(Exit),
-    Stopped(Signal),
-    Continued,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Reaped {
-    Child(Pid, Change),
-    /// There are children, and nothing new about them.
-    Nothing,
-    /// `ECHILD`. For a subreaper, this proves that it has no descendants at all.
-    Childless,
-}
+pub use crate::shared::{Change, Reaped};
 
 /// Takes one piece of news about any child. Never blocks.
 pub fn reap() -> Reaped {

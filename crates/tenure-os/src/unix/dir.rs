@@ -8,23 +8,9 @@ use std::path::Path;
 use rustix::fs::{self, AtFlags, Mode, OFlags};
 
 use crate::os::files;
+pub use crate::shared::Open;
 
 pub struct Dir(File);
-
-#[derive(Debug, Clone, Copy)]
-pub enum Open {
-    Read,
-    /// Make a new file to append to. Fails if there is one.
-    New,
-    /// Append to a file that is there.
-    Append,
-    /// A file that is only ever locked, made if need be.
-    Lock,
-    /// A FIFO's reading end, which never sees end of file.
-    Listen,
-    /// A FIFO's writing end. Fails with `NotFound` if nobody listens.
-    Call,
-}
 
 impl Dir {
     /// Opens a directory that is this user's alone, making it if `create` is set.

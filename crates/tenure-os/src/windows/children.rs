@@ -4,27 +4,11 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use tenure_proto::{Exit, Pid, Signal, Usage};
+use tenure_proto::{Pid, Usage};
 
 use super::job::Job;
 use super::task::OWN;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Change {
-    Exited(Exit),
-    /// Never, as the next: there is no job control.
-    Stopped(Signal),
-    Continued,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Reaped {
-    Child(Pid, Change),
-    /// There are children, and nothing new about them.
-    Nothing,
-    /// The job has no active process, and no task is left.
-    Childless,
-}
+pub use crate::shared::{Change, Reaped};
 
 pub(super) fn job() -> Option<Arc<Job>> {
     OWN.with_borrow(|own| own.job.clone())

@@ -14,23 +14,9 @@ use windows_sys::Win32::System::IO::OVERLAPPED;
 
 use super::handle::{check, raw};
 use super::{acl, fd};
+pub use crate::shared::Open;
 
 pub struct Dir(PathBuf);
-
-#[derive(Debug, Clone, Copy)]
-pub enum Open {
-    Read,
-    /// Make a new file to write to. Fails if there is one.
-    New,
-    /// Add to a file that is there.
-    Append,
-    /// A file that is only ever locked, made if need be.
-    Lock,
-    /// A FIFO's reading end.
-    Listen,
-    /// A FIFO's writing end. Fails with `NotFound` if nobody listens.
-    Call,
-}
 
 /// A lock here keeps everyone else from the bytes that it covers, so it covers one that no file will have.
 fn far_byte() -> OVERLAPPED {

@@ -9,18 +9,10 @@ use windows_sys::Win32::Foundation::{ERROR_INSUFFICIENT_BUFFER, ERROR_NOT_SUPPOR
 use windows_sys::Win32::NetworkManagement::IpHelper::{GetExtendedTcpTable, TCP_TABLE_OWNER_PID_LISTENER};
 
 use super::procfs::Stat;
+pub use crate::shared::Listener;
 
 const AF_INET: u32 = 2;
 const AF_INET6: u32 = 23;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Listener {
-    pub address: SocketAddr,
-    /// Stands for the address together with the process that bound it.
-    pub inode: u64,
-    /// A socket that takes both families is listed once for each.
-    pub is_v6_only: bool,
-}
 
 /// There is one.
 #[derive(Debug, Clone, PartialEq, Eq)]
