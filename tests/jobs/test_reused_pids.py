@@ -5,9 +5,24 @@ import os
 import signal
 from pathlib import Path
 
+import pytest
 from support import Actor, Box, settle, until
 
-PTRACE_SYSCALL, PTRACE_SEIZE, PTRACE_INTERRUPT = 24, 0x4206, 0x4207
+PTRACE_DETACH, PTRACE_SYSCALL, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 24, 0x4206, 0x4207
+PIDFD_SEND_SIGNAL, PIDFD_OPEN = 424, 434
+ptrace = ctypes.CDLL(None).ptrace
+
+
+def seize(pid):
+    assert (ptrace(PTRACE_SEIZE, pid, None, None), ptrace(PTRACE_INTERRUPT, pid, None, None)) == (0, 0)
+    os.waitpid(pid, 0)
+
+
+def step(pid):
+    """To the next beginning or end of a system call. Gives its number and first two arguments."""
+    ptrace(PTRACE_SYSCALL, pid, None, None)
+    os.waitpid(pid, 0)
+    return tuple(int(field, 0) for field in Path(f"/proc/{pid}/syscall").read_text().split()[:3])
 
 
 def test_cleanup_work_with_the_pid_of_an_earlier_child_gets_no_term(box: Box) -> None:
@@ -29,19 +44,51 @@ def test_cleanup_work_with_the_pid_of_an_earlier_child_gets_no_term(box: Box) ->
     front.wait()
 
 
+@pytest.mark.parametrize("leaves", ["before it is named", "after its parent's TERM"])
+def test_cleanup_work_with_the_pid_of_a_child_listed_in_that_round_gets_no_term(box: Box, leaves: str) -> None:
+    box.run("mkfifo cue")
+    tidy = "exec 3<>cue; trap 'wait; read line <&3; actor cleanup; exit' TERM; actor elder & wait; read line <&3"
+    front = box.launch("run --grace 10m --leader-grace 0 -c", tidy)
+    elder = Actor("elder")
+    keeper, leader = elder.keeper, elder.stat.parent
+
+    def lose_elder():
+        elder.quit()
+        until(lambda: not Path(f"/proc/{elder.pid}").exists(), "the shell to reap it")
+
+    seize(keeper)
+    front.signal(signal.SIGTERM)
+    if leaves == "before it is named":
+        while step(keeper)[:2] != (PIDFD_OPEN, elder.pid):
+            pass
+        lose_elder()
+    while not ((call := step(keeper))[2] == signal.SIGTERM and (call[0] == PIDFD_SEND_SIGNAL or call[1] == leader)):
+        pass
+    step(keeper)
+    if elder.alive:
+        lose_elder()
+    Path("/proc/sys/kernel/ns_last_pid").write_text(str(elder.pid - 1))
+    until(lambda: "ShdPnd:\t0000000000000000" in Path(f"/proc/{leader}/status").read_text(), "the shell to take TERM")
+    Path("cue").write_text("go\n")
+    cleanup = Actor("cleanup")
+    assert cleanup.pid == elder.pid
+    ptrace(PTRACE_DETACH, keeper, None, None)
+    settle()
+    assert cleanup.untouched
+    cleanup.quit()
+    front.wait()
+
+
 def test_a_guard_does_not_take_a_member_with_the_leaders_pid_for_the_leader(box: Box) -> None:
     box.run("mkfifo cue")
     script = "(read line < cue; actor heir --code 9 --slow 1 &) & exec actor leader"
     front = box.launch("run --leftovers wait --report report -c", script)
     leader = Actor("leader")
-    keeper, ptrace = leader.keeper, ctypes.CDLL(None).ptrace
-    assert (ptrace(PTRACE_SEIZE, keeper, None, None), ptrace(PTRACE_INTERRUPT, keeper, None, None)) == (0, 0)
-    os.waitpid(keeper, 0)
+    seize(keeper := leader.keeper)
     leader.quit()
     # The keeper is held once it has reaped the leader, before it can tell its guard.
     while Path(f"/proc/{leader.pid}").exists():
-        ptrace(PTRACE_SYSCALL, keeper, None, None)
-        os.waitpid(keeper, 0)
+        step(keeper)
     with (box.dir / "cue").open("w"):
         Path("/proc/sys/kernel/ns_last_pid").write_text(str(leader.pid - 1))
     heir = Actor("heir")

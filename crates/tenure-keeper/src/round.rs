@@ -8,7 +8,7 @@ use tenure_os::procfs::{self, Stat};
 use tenure_os::{Process, now};
 use tenure_proto::{Identity, Mark, Moment, Named, Outcome, Pid, Reason, Report, Signal, Survivor};
 
-use crate::ladder::{Action, Ladder, Rung, Sighting, Step};
+use crate::ladder::{Action, Ladder, Rung, Sighting, Step, may_be_same};
 use crate::role;
 
 /// Listing a member's children is half the cost of ending it. With more roots than this, one that TERM kills outright is
@@ -28,7 +28,7 @@ impl Member {
         let name = (!self.stat.is_hidden()).then_some(&self.stat.name);
         let who = match self.process.inode() {
             Ok(Some(inode)) => Identity { pid: self.stat.pid, start_ticks: inode },
-            _ => identify(self.stat.pid, || Some(self.stat.start_ticks)),
+            _ => identify(self.stat.pid, || Some(self.stat.start_ticks)).unwrap_or(anyone(self.stat.pid)),
         };
         Sighting { who, name, session: self.stat.session, parent_is_spared, children: &[] }
     }
@@ -36,17 +36,27 @@ impl Member {
 
 /// The ladder's name for the process that has this pid now.
 pub fn who_has(pid: Pid) -> Identity {
+    holder_of(pid).unwrap_or(anyone(pid))
+}
+
+fn anyone(pid: Pid) -> Identity {
+    Identity { pid, start_ticks: 0 }
+}
+
+/// `None` if the pid is free.
+fn holder_of(pid: Pid) -> Option<Identity> {
     identify(pid, || Some(procfs::stat(pid).ok()?.start_ticks))
 }
 
 /// The ladder's name for a process. Two with one pid can start in one tick, so a pidfd's inode is better where there is one.
-fn identify(pid: Pid, start_ticks: impl FnOnce() -> Option<u64>) -> Identity {
+fn identify(pid: Pid, start_ticks: impl FnOnce() -> Option<u64>) -> Option<Identity> {
     let number = match Process::pin(pid).and_then(|process| process.inode()) {
         Ok(inode) => inode.or_else(start_ticks),
         Err(error) if error.kind() == io::ErrorKind::Unsupported => start_ticks(),
+        Err(error) if procfs::is_gone(&error) => return None,
         Err(_) => None,
     };
-    Identity { pid, start_ticks: number.unwrap_or(0) }
+    Some(Identity { pid, start_ticks: number.unwrap_or(0) })
 }
 
 /// The processes that a ladder is for.
@@ -110,18 +120,22 @@ pub fn round(
     ladder.round_begins(now());
     let is_wide = roots.len() > WIDE;
     // Newest first: that is where a process that keeps forking and exiting is.
-    let mut stack: Vec<(Pid, Option<Rc<Parent>>)> = roots.into_iter().map(|pid| (pid, None)).collect();
-    while let Some((pid, parent)) = stack.pop() {
+    let mut stack: Vec<(Identity, Option<Rc<Parent>>)> = roots.into_iter().map(|pid| (anyone(pid), None)).collect();
+    while let Some((listed @ Identity { pid, .. }, parent)) = stack.pop() {
         let member = ground.claim(pid, parent.as_ref().map(|parent| &parent.member));
         let Some(member) = member.filter(|member| member.stat.is_alive()) else { continue };
         if parent.as_ref().is_some_and(|parent| parent.sees_to(&member.stat)) {
             continue;
         }
         let seen = member.sighting(parent.is_some_and(|parent| parent.is_spared));
+        // It got the pid after its parent's children were listed, so it may be cleanup work. The next round decides.
+        if !may_be_same(listed, seen.who) {
+            continue;
+        }
         // Read at the last moment: whoever is born after the signal passes for cleanup work.
         let is_defenceless = is_wide && member.stat.dies_of_term && ladder.owes_plain_term(now(), seen.who);
         let children = if is_defenceless { Vec::new() } else { ground.children(&member.stat) };
-        let children: Vec<Identity> = children.into_iter().map(who_has).collect();
+        let children: Vec<Identity> = children.into_iter().filter_map(holder_of).collect();
         let mut verdict = ladder.meet(now(), &Sighting { children: &children, ..seen });
         let mut failure = None;
         if let Some(step) = &mut verdict.step {

@@ -48,6 +48,11 @@ pub struct Sighting<'a> {
     pub children: &'a [Identity],
 }
 
+/// Whether two of the ladder's names for one pid can be the same process's.
+pub fn may_be_same(one: Identity, other: Identity) -> bool {
+    one.start_ticks == other.start_ticks || one.start_ticks.min(other.start_ticks) == 0
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Action {
     /// Send this, then CONT, so that a stopped process runs its handler.
@@ -82,7 +87,7 @@ pub struct Verdict {
     /// To be [recorded](Ladder::record) and then carried out.
     pub step: Option<Step>,
     /// The children to show next.
-    pub visit: Vec<Pid>,
+    pub visit: Vec<Identity>,
     pub is_spared: bool,
 }
 
@@ -240,7 +245,7 @@ impl Ladder {
                 is_defenceless: false,
             }
         };
-        let all = || seen.children.iter().map(|child| child.pid).collect();
+        let all = || seen.children.to_vec();
 
         match rung {
             Rung::Idle => Verdict::default(),
@@ -281,12 +286,12 @@ impl Ladder {
     }
 
     /// The children of a signalled process that are not its cleanup work.
-    fn unshielded(&mut self, parent: &Sighting<'_>) -> Vec<Pid> {
+    fn unshielded(&mut self, parent: &Sighting<'_>) -> Vec<Identity> {
         let who = self.key(parent.who);
         // A child that we first saw under another parent is an orphan, which a subreaper among the members adopted.
         let is_owed =
             |&&child: &&Identity| self.elders.contains(&child) || *self.shielded.entry(child).or_insert(who) != who;
-        parent.children.iter().filter(is_owed).map(|child| child.pid).collect()
+        parent.children.iter().filter(is_owed).copied().collect()
     }
 
     /// A nested keeper gets a deadline a little before ours, so that it has time to report. Once for each deadline.
@@ -362,9 +367,7 @@ impl Ladder {
     fn key(&self, who: Identity) -> Identity {
         let same_pid =
             self.ledger.range(Identity { start_ticks: 0, ..who }..=Identity { start_ticks: u64::MAX, ..who });
-        let fits =
-            |known: &Identity| known.start_ticks == who.start_ticks || known.start_ticks.min(who.start_ticks) == 0;
-        same_pid.map(|(known, _)| *known).rfind(fits).unwrap_or(who)
+        same_pid.map(|(known, _)| *known).rfind(|&known| may_be_same(known, who)).unwrap_or(who)
     }
 
     fn last(&self, who: Identity) -> Option<Action> {

@@ -148,7 +148,7 @@ impl World {
                     Action::HandOver { .. } | Action::Spare { .. } => {}
                 }
             }
-            stack.extend(verdict.visit.into_iter().map(|child| (child, verdict.is_spared)));
+            stack.extend(verdict.visit.into_iter().map(|child| (child.pid, verdict.is_spared)));
         }
     }
 
@@ -306,7 +306,7 @@ fn a_nested_keeper_gets_an_earlier_deadline_and_its_subtree_is_left_to_it() {
     let again = Action::HandOver { at: at(1000), until: at(1800), kill_at: at(2000) };
     assert_eq!(action(meet(&mut ladder, 1000, keeper, 1)), Some(again));
     let last = meet(&mut ladder, 2000, keeper, 1);
-    assert_eq!(last.visit, [21]);
+    assert!(matches!(last.visit[..], [Identity { pid: 21, .. }]));
     assert_eq!(action(last), Some(Action::Kill));
 }
 
