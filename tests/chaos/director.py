@@ -159,6 +159,7 @@ class Director:
             victim.struck = min(victim.struck, blow.time)
         victim.send(SIGNALS[deed])
         blow.landed, blow.leader_lived = now(), any(leader.is_alive() for leader in leaders)
+        blow.was_forking = (deed, role) == ("stop", "front") and victim.holds_a_whole_pipe()
         facts.blows.append(blow)
         facts.story.append((blow.time, f"BLOW: {deed} {role} (pid {victim.pid}) of {job}"))
         facts.tally[f"blow: {deed} {role}"] += 1

@@ -57,6 +57,7 @@ class Blow:
     landed: int = NEVER  # just after
     had_started: bool = False  # the leader had said hello before
     leader_lived: bool = False  # and was alive afterwards
+    was_forking: bool = False  # it had not yet let go of its child's ends of their pipes
     is_certain: bool = True
     is_undone: bool = False  # the harness has sent CONT
 

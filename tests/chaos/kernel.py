@@ -43,6 +43,13 @@ class Pinned:
         with contextlib.suppress(ProcessLookupError):
             signal.pidfd_send_signal(self.pidfd, number)
 
+    def holds_a_whole_pipe(self) -> bool:
+        with contextlib.suppress(OSError):
+            links = {fd: os.readlink(f"/proc/{self.pid}/fd/{fd}") for fd in os.listdir(f"/proc/{self.pid}/fd")}
+            pipes = [link for fd, link in links.items() if int(fd) > 2 and link.startswith("pipe:")]
+            return len(set(pipes)) < len(pipes)
+        return False
+
     def status(self) -> int | None:
         """Its exit code, or minus the signal, once anybody has reaped it. Needs Linux 6.15."""
         info = bytearray(struct.pack("Q56x", PIDFD_INFO_EXIT))

@@ -53,9 +53,10 @@ def judge_signals(facts: Facts, puppet: Puppet) -> Iterator[str]:
 
     if any(rules.is_unheld(facts, job) for job in jobs):
         return  # whoever ends it now does not know what was sent before
+    if any(job.outer and rules.may_spare(job, puppet) for job in entitled):
+        return  # an inner job may ask it and then come to spare it, and the outer job's stop begins anew
     terms = sum(number == signal.SIGTERM for _, number in puppet.signals)
-    # An inner job may ask it and then come to spare it. The outer job's stop is another one.
-    if terms > 1 + sum(job.outer is not None and rules.may_spare(job, puppet) for job in entitled):
+    if terms > 1:
         yield f"ladder: more than one TERM: {puppet}"
     parent = puppet.node.parent
     if terms and parent and Trait.CLEANUP in puppet.node.traits and Trait.AWAITS_CLEANUP in parent.traits:

@@ -16,7 +16,10 @@ def is_unheld(facts: Facts, job: Job) -> bool:
 def is_wedged(facts: Facts, job: Job) -> bool:
     """The keeper was stopped, and its guard was stopped or killed."""
     stops = [blow for blow in facts.blows_to(job, "stop", "keeper") if not blow.is_undone]
-    return bool(stops and (facts.blows_to(job, "stop", *guards(job)) or facts.blows_to(job, "kill", *guards(job))))
+    is_struck = facts.blows_to(job, "stop", *guards(job)) or facts.blows_to(job, "kill", *guards(job))
+    # An outer job may have killed the guard, and then come no further itself.
+    is_dropped = job.outer is not None and (is_wedged(facts, job.outer) or is_unheld(facts, job.outer))
+    return bool(stops and (is_struck or is_dropped))
 
 
 def needs_a_hand(facts: Facts, blow: Blow) -> bool:
@@ -32,7 +35,7 @@ def needs_a_hand(facts: Facts, blow: Blow) -> bool:
         # `stop` finds a keeper by the record, and an outer job continues it only as it hands over.
         is_late = job.outer is not None and first_cause(facts, job.outer) <= blow.landed
         return (is_late or not blow.had_started) and is_wedged(facts, job)
-    return not blow.leader_lived or (blow.role == "front" and job.verb == "start")
+    return not blow.leader_lived or blow.was_forking or (blow.role == "front" and job.verb == "start")
 
 
 def covers(call: Call, job: Job) -> bool:

@@ -1,28 +1,15 @@
 """A member takes the pid of an earlier member."""
 
-import ctypes
 import os
 import signal
 from pathlib import Path
 
 import pytest
+
 from support import Actor, Box, settle, until
+from support.tracing import release, seize, step
 
-PTRACE_DETACH, PTRACE_SYSCALL, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 24, 0x4206, 0x4207
 PIDFD_SEND_SIGNAL, PIDFD_OPEN = 424, 434
-ptrace = ctypes.CDLL(None).ptrace
-
-
-def seize(pid):
-    assert (ptrace(PTRACE_SEIZE, pid, None, None), ptrace(PTRACE_INTERRUPT, pid, None, None)) == (0, 0)
-    os.waitpid(pid, 0)
-
-
-def step(pid):
-    """To the next beginning or end of a system call. Gives its number and first two arguments."""
-    ptrace(PTRACE_SYSCALL, pid, None, None)
-    os.waitpid(pid, 0)
-    return tuple(int(field, 0) for field in Path(f"/proc/{pid}/syscall").read_text().split()[:3])
 
 
 def test_cleanup_work_with_the_pid_of_an_earlier_child_gets_no_term(box: Box) -> None:
@@ -72,7 +59,7 @@ def test_cleanup_work_with_the_pid_of_a_child_listed_in_that_round_gets_no_term(
     Path("cue").write_text("go\n")
     cleanup = Actor("cleanup")
     assert cleanup.pid == elder.pid
-    ptrace(PTRACE_DETACH, keeper, None, None)
+    release(keeper)
     settle()
     assert cleanup.untouched
     cleanup.quit()

@@ -128,9 +128,8 @@ def test_ls_logs_signal_stop_and_wait(box: Box, machine: Machine) -> None:
 @wherever_jobs_are_recorded
 def test_a_directory_that_goes(box: Box, machine: Machine) -> None:
     box.start("--while-exists", box.mkdir("tree"), "--report", "report", "actor", "leader")
-    keeper = Actor("leader").keeper
-    # It is still closing what it needed for the start, and resolving a link that has gone is no error.
-    held = [link.resolve().name for link in Path(f"/proc/{keeper}/fd").iterdir()]
+    # It is still closing what it needed for the start, and `readlink` passes over a link that has gone.
+    held = box.run("sh -c", f"readlink /proc/{Actor('leader').keeper}/fd/*", code=None, as_root=True).out.split()
     assert ("anon_inode:inotify" in held) == machine.has("inotify")
     Path("tree").rmdir()
     assert (box.report()["cause"], box.report()["outcome"]) == ("path", "empty")

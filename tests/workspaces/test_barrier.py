@@ -1,5 +1,6 @@
 """While a stop runs, no start slips past it. `--then` keeps it that way for one more command."""
 
+import fcntl
 import os
 import signal
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import Actor, Box, Process, named, settle, until
+from support.tracing import release, seize, step
 
 
 def hold(box: Box, target: str) -> Process:
@@ -105,6 +107,26 @@ def test_300_starts_racing_one_stop(box: Box) -> None:
     assert all("stop" in line for line in refused)
     assert {report["job"] for report in stop.wait().json["jobs"]} >= set(started)
     box.await_empty()
+
+
+@pytest.mark.parametrize("command", ["stop --all", "ls"])
+def test_a_start_that_is_refused_while_its_record_is_read_is_no_crash(box: Box, command: str) -> None:
+    box.tenure("run -w w true")
+    (done,) = (box.state / "done").iterdir()
+    record = done.rename(box.state / "live" / done.name)
+    record.write_text(record.read_text().splitlines(keepends=True)[0])
+    box.run("mkfifo cue")
+    reader = box.spawn("sh -c", f"read line <cue; exec tenure {command} --json")
+    with open("cue", "w") as cue, record.open() as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        seize(reader.pid)
+        print(file=cue, flush=True)
+        while record not in [link.resolve() for link in Path(f"/proc/{reader.pid}/fd").iterdir()]:
+            step(reader.pid)
+        record.unlink()
+    release(reader.pid)
+    result = reader.wait()
+    assert (result.json["jobs"], result.code) == ([], 0)
 
 
 def test_then_runs_after_everything_has_ended(box: Box) -> None:

@@ -122,7 +122,10 @@ impl Store {
         };
         // A keeper may have been compacting the record as we read it.
         let read = read().and_then(|first| if matches!(first, (Err(_), true)) { read() } else { Ok(first) });
+        let is_removed = || self.dir.measure(&file).is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
         Some(match read {
+            // A start that was refused removed it and let go, after we had opened it.
+            Ok((Ok((_, Status { leader: None, report: None, .. })), false)) if is_removed() => return None,
             Ok((Ok((header, status)), held)) => {
                 Ok(Record { store: self.clone(), header, status, held, retired: directory == "done" })
             }
