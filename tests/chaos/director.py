@@ -114,7 +114,8 @@ class Director:
         if one.front not in self.stage.jobs:
             return "call"
         job = self.stage.jobs[one.front]
-        if any(front.pid == one.pid and front.is_alive() for front in self.facts.of(job.front)):
+        # It may have died since the look, and its children are still told by it.
+        if any(front.pid == one.pid and (front.is_alive() or not one.is_alive()) for front in self.facts.of(job.front)):
             return "front"
         parent = next((up for up in self.staff if up.pid == one.parent and up.front == one.front), None)
         above = parent and self.role(parent)
