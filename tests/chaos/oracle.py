@@ -69,7 +69,9 @@ def may_outlast(facts: Facts, job: Job, puppet: Puppet) -> bool:
     """Whether the puppet may be alive once the job has been stopped or recovered."""
     jobs = jobs_of(puppet)
     eludes = rules.is_unheld(facts, job) and rules.may_elude_recovery(facts, puppet)
-    return eludes or (job in jobs and rules.may_spare(job, puppet))
+    # Crashed jobs that are nested in each other are recovered under the outermost's rules.
+    rulers = [one for one in job.chain() if one is job or all(rules.is_unheld(facts, it) for it in (one, job))]
+    return eludes or (job in jobs and any(rules.may_spare(one, puppet) for one in rulers))
 
 
 def judge_leak(facts: Facts, puppet: Puppet) -> Iterator[str]:

@@ -34,7 +34,9 @@ def needs_a_hand(facts: Facts, blow: Blow) -> bool:
     if blow.role == "keeper":
         # `stop` finds a keeper by the record, and an outer job continues it only as it hands over.
         is_late = job.outer is not None and first_cause(facts, job.outer) <= blow.landed
-        return (is_late or not blow.had_started) and is_wedged(facts, job)
+        # Early on, a killed group takes guard or keeper with it.
+        is_alone = not blow.had_started and bool(facts.blows_to(job, "kill", "front"))
+        return is_alone or ((is_late or not blow.had_started) and is_wedged(facts, job))
     return not blow.leader_lived or blow.was_forking or (blow.role == "front" and job.verb == "start")
 
 
@@ -139,7 +141,15 @@ def may_spare(job: Job, puppet: Puppet) -> bool:
 
 def must_spare(facts: Facts, job: Job, puppet: Puppet) -> bool:
     """It matched before the job had any reason to look."""
-    return matches(job, puppet) and puppet.born < first_cause(facts, job)
+    is_ambiguous = (
+        job.spare == "sessions" and puppet.session != puppet.pid and puppet.session in own_sessions(facts, job)
+    )
+    return matches(job, puppet) and puppet.born < first_cause(facts, job) and not is_ambiguous
+
+
+def own_sessions(facts: Facts, job: Job) -> set[int]:
+    """The numbers that mean "not detached", even if a member has them again."""
+    return {number for leader in facts.of(job.leader) for number in (leader.pid, leader.session)}
 
 
 def may_elude_recovery(facts: Facts, puppet: Puppet) -> bool:

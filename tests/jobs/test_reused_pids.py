@@ -66,6 +66,21 @@ def test_cleanup_work_with_the_pid_of_a_child_listed_in_that_round_gets_no_term(
     front.wait()
 
 
+def test_a_session_with_the_number_of_the_dead_leader_is_spared(box: Box) -> None:
+    box.run("mkfifo cue")
+    script = "(read line < cue; setsid sh -c '(actor orphan &); exec actor maker' &) & exec actor leader"
+    front = box.launch("run -w w --leftovers keep --owner none --spare sessions --grace 0 -c", script)
+    leader = Actor("leader")
+    leader.quit()
+    front.wait()
+    with open("cue", "w"):
+        Path("/proc/sys/kernel/ns_last_pid").write_text(str(leader.pid - 1))
+    maker, orphan = Actor("maker"), Actor("orphan")
+    assert orphan.stat.session == leader.pid
+    box.tenure("stop -w w")
+    assert maker.untouched and orphan.untouched
+
+
 def test_a_guard_does_not_take_a_member_with_the_leaders_pid_for_the_leader(box: Box) -> None:
     box.run("mkfifo cue")
     script = "(read line < cue; actor heir --code 9 --slow 1 &) & exec actor leader"

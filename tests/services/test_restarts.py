@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import Actor, Box, alive, settle, until
+from support import Actor, Box, alive, await_state, settle, until
 from support.foreign import gateway_command
 from support.services import await_generation, await_start, contents, end_of, info, starts
 
@@ -157,3 +157,15 @@ def test_only_a_live_background_job_can_be_restarted(box: Box) -> None:
     job = box.start("true")
     box.tenure("wait", job)
     assert box.tenure("restart --json", job, code=1).error_code == "not_running"
+
+
+def test_restart_continues_a_keeper_that_is_stopped_meanwhile(box: Box) -> None:
+    job = box.start("--grace 10m -c", "test -e again && exec actor second; touch again; exec actor first --deaf")
+    first = Actor("first")
+    restart = box.launch("restart", job)
+    first.await_event("TERM")
+    for pid in (first.guard, first.keeper):
+        os.kill(pid, signal.SIGSTOP)
+        await_state(pid, "T")
+    first.quit()
+    assert restart.wait().code == 0 and Actor("second").untouched

@@ -118,6 +118,7 @@ pub fn round(
 ) -> Census {
     let mut census = Census::default();
     ladder.round_begins(now());
+    ladder.check_leaders_session(|pid| procfs::stat(pid).is_ok_and(|stat| stat.is_alive()));
     let is_wide = roots.len() > WIDE;
     // Newest first: that is where a process that keeps forking and exiting is.
     let mut stack: Vec<(Identity, Option<Rc<Parent>>)> = roots.into_iter().map(|pid| (anyone(pid), None)).collect();

@@ -148,6 +148,13 @@ impl Ladder {
         self.leader_lives = false;
     }
 
+    /// A session with the dead leader's number is somebody else's once `is_taken` says that its pid is in use again.
+    pub fn check_leaders_session(&mut self, is_taken: impl FnOnce(Pid) -> bool) {
+        if self.may_spare() && !self.leader_lives {
+            self.leader.take_if(|leader| is_taken(*leader));
+        }
+    }
+
     /// Forgets the last stop, except whom it spared.
     pub fn rest(&mut self) {
         self.ledger.retain(|_, entry| matches!(entry.last, Action::Spare { .. }));

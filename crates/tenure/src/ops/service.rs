@@ -114,6 +114,7 @@ fn watch<T>(
     deadline: Option<Moment>,
     mut look: impl FnMut(&Record) -> Option<T>,
 ) -> Result<Option<T>> {
+    const LONGEST_PAUSE: Duration = Duration::from_millis(100);
     // Without inotify: its instances are few, and closing one takes longer than most of these waits.
     let mut pause = Duration::from_millis(1);
     loop {
@@ -131,7 +132,10 @@ fn watch<T>(
         let mut poll = Poll::default();
         line.iter().for_each(|line| _ = poll.closed(line));
         poll.until(deadline).until(now() + pause).wait();
-        pause = (pause + pause / 8).min(Duration::from_millis(100));
+        pause = (pause + pause / 8).min(LONGEST_PAUSE);
+        if pause == LONGEST_PAUSE {
+            super::request::nudge(&fresh);
+        }
     }
 }
 
