@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 
 from support import Actor, Box, named
+from support.tracing import release, seize, step
 
 
 def strays(box: Box, words: str, **options: Any) -> dict[str, Any]:
@@ -120,3 +121,18 @@ def test_kill_refuses_the_root_the_home_and_nothing(box: Box, directory: str) ->
 def test_the_home_may_be_listed(box: Box) -> None:
     box.bystander("stray", cwd=box.home)
     assert list(strays(box, str(box.home))) == list(strays(box, "/")) == ["stray"]
+
+
+def test_a_job_that_starts_once_the_records_were_read_is_no_stray(box: Box) -> None:
+    tree = box.mkdir("tree")
+    box.run("mkfifo cue")
+    sweep = box.spawn("sh -c", "read line <cue; exec tenure sweep --json tree")
+    with open("cue", "w") as cue:
+        seize(sweep.pid)
+        print(file=cue, flush=True)
+    while Path("/proc") not in [link.resolve() for link in Path(f"/proc/{sweep.pid}/fd").iterdir()]:
+        step(sweep.pid)
+    box.start("-C", tree, "actor", "late")
+    Actor("late")
+    release(sweep.pid)
+    assert sweep.wait().json["strays"] == []

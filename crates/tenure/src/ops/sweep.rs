@@ -129,7 +129,7 @@ impl Sweeper {
         let mut swept = Swept::default();
         for stat in table.values() {
             match self.examine(stat, &table) {
-                Ok(stray) => swept.strays.extend(stray),
+                Ok(stray) => swept.strays.extend(stray.filter(|_| self.can_place(stat, &table))),
                 Err(error) if procfs::is_gone(&error) => {}
                 Err(_) => swept.unreadable += usize::from(procfs::uid(stat.pid) == Some(me::uid())),
             }
