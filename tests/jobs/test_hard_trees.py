@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from support import Actor, Box, Channel, named, settle, until
+from support import Actor, Box, Channel, await_state, named, settle, until
+from support.tracing import release, seize
 
 
 @pytest.mark.parametrize("victim", ["front", "keeper"])
@@ -41,6 +42,23 @@ def test_a_thousand_processes(box: Box, tree: str, flags: str, shape: str) -> No
     front.terminate()
     assert (box.report()["outcome"], box.report()["ended_total"]) == ("empty", 1000)
     assert named("extra") + named("last") == []
+
+
+def test_a_front_that_is_far_behind_its_keeper_still_hears_the_end(box: Box) -> None:
+    fans = "actor a --detach --fan 999; actor b --detach --fan 999; actor c --detach --fan 999"
+    front = box.launch("run -w w --linger 0 --grace 10m -c", f"{fans}; exec actor leader --code 7")
+    leader = Actor("leader")
+    keeper = leader.keeper
+    seize(front.pid)
+    leader.quit()
+    until(lambda: list((box.state / "done").glob("*")), "the job to end")
+    await_state(keeper, "S")
+    # So that the front finds the pipe empty before the keeper has filled it again.
+    seize(keeper)
+    release(front.pid)
+    settle()
+    release(keeper)
+    assert (front.wait().code, front.err) == (7, "")
 
 
 def test_more_members_than_descriptors(box: Box) -> None:

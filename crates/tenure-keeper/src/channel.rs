@@ -44,6 +44,10 @@ impl<T> Outbox<T> {
         self.failure.take().map_or(sent, Err)
     }
 
+    pub fn await_room(&self, deadline: Moment) {
+        Poll::default().writable(&self.sink).until(deadline).wait();
+    }
+
     /// Flushes, and has `poll` wake when the rest can go.
     pub fn watch(&mut self, poll: &mut Poll) -> bool {
         let is_flushed = self.flush();

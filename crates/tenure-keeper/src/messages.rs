@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tenure_os::{Bell, Ear, Poll, Ready};
+use tenure_os::{Bell, Ear, Poll, Ready, now};
 use tenure_proto::record::Stream;
 use tenure_proto::{Cause, Code, Error, Exit, Identity, Limit, Pid, Report, Signal};
 
@@ -122,6 +122,8 @@ impl From<Error> for Ending {
     }
 }
 
+const LONGEST_STALL: Duration = Duration::from_secs(2);
+
 /// The keeper's end of its link with the front or the guard.
 pub struct Uplink {
     pub orders: Inbox<Order>,
@@ -187,6 +189,21 @@ impl Uplink {
         self.unheard = (self.unheard + 1) % 128;
         if self.unheard == 0 {
             self.bell.knock();
+        }
+    }
+
+    /// Sends all that is queued, however much, for as long as the other side goes on reading.
+    pub fn catch_up(&mut self) {
+        let (mut backlog, mut deadline) = (usize::MAX, now());
+        while !self.news.flush() {
+            if self.news.backlog() < backlog {
+                (backlog, deadline) = (self.news.backlog(), now() + LONGEST_STALL);
+            } else if now() >= deadline {
+                return;
+            }
+            // Each time, since the reader goes back to sleep once it has emptied the pipe.
+            self.bell.ring();
+            self.news.await_room(deadline);
         }
     }
 

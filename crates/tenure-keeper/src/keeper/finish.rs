@@ -118,10 +118,10 @@ impl Keeper {
         self.ties.forget_caller();
         if let Some(front) = &mut self.above.front {
             front.news.post(&News::Return(ending.clone()));
+            front.catch_up();
             // A keeper that does not stay wakes the front by exiting.
-            if !front.news.flush() || ending.stays {
+            if ending.stays {
                 front.bell.ring();
-                let _ = front.news.flush_by(now() + Duration::from_secs(1));
             }
         }
         // Second, since a front that is released twice takes no harm, and one that is never released would.

@@ -63,9 +63,7 @@ impl Above {
 
     /// Call this before doing what a note announces and cannot be undone.
     fn flush_notes(&mut self) {
-        if let Some(guard) = self.guard() {
-            guard.news.flush();
-        }
+        self.guard().into_iter().for_each(Uplink::catch_up);
     }
 }
 
