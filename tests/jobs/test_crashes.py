@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import Actor, Box, await_state, settle, until
+from support.tracing import release, seize, step
 
 DEAF_PAIR = "actor member --detach --deaf; exec actor leader --deaf"
 PAIR = "actor member --detach; exec actor leader"
@@ -189,4 +190,23 @@ def test_stop_continues_a_stopped_keeper_that_has_no_guard_and_awaits_its_hook(b
     stop(keeper)
     hook.quit()
     assert box.json("stop --all")["outcome"] == "empty"
+    box.await_empty()
+
+
+def test_a_guard_that_takes_over_at_the_very_end_never_leaves_the_record_without_its_report(box: Box) -> None:
+    record = box.state / "done" / box.start("actor leader")
+    leader = Actor("leader")
+    guard, keeper = leader.guard, leader.keeper
+    seize(guard)
+    seize(keeper)
+    leader.quit()
+    while not record.exists():
+        step(keeper)
+    os.kill(keeper, signal.SIGKILL)
+    os.waitpid(keeper, 0)
+    before = record.read_text()
+    while (text := record.read_text()) == before:
+        step(guard)
+    assert '"outcome":"empty"' in text.splitlines()[-1]
+    release(guard)
     box.await_empty()

@@ -84,11 +84,8 @@ impl Recorder {
     /// name, recovery would not trust the record if the guard died too.
     pub fn resume(&mut self, status: &Status) {
         let mut bytes = Vec::new();
-        let read = self
-            .store
-            .dir
-            .open(&format!("live/{}", self.job), Open::Read)
-            .and_then(|mut file| file.read_to_end(&mut bytes));
+        let open = |directory| self.store.dir.open(&format!("{directory}/{}", self.job), Open::Read);
+        let read = open("live").or_else(|_| open("done")).and_then(|mut file| file.read_to_end(&mut bytes));
         let whole = bytes.iter().rposition(|&byte| byte == b'\n').map(|at| at as u64 + 1);
         match whole.filter(|&whole| read.is_ok() && cut(&self.file, whole).is_ok()) {
             Some(whole) => {

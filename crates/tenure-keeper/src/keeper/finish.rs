@@ -162,6 +162,8 @@ impl Keeper {
     }
 
     fn close_record(&mut self) {
+        // A successor must know the report, or it would put a status without one after it.
+        self.above.flush_notes();
         self.job.limits.remove(&self.job.header.job);
         self.status.state = State::Ended;
         self.publish();
