@@ -77,7 +77,9 @@ class Director:
     def wait_while_busy(self, is_done: Callable[[], bool]) -> None:
         stage, seen = self.stage, -1
         stage.wait(lambda: stage.events, now() + UP_NS)
-        while seen != stage.events + stage.steps:
+        # A keeper that waits out a grace is busy with its rounds all that time.
+        deadline = now() + UP_NS
+        while seen != stage.events + stage.steps and now() < deadline:
             seen = stage.events + stage.steps
             if stage.wait(is_done, now() + CUE_NS):
                 return
