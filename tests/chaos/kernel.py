@@ -81,9 +81,10 @@ class Staff(Pinned):
 
 def find_staff() -> list[Staff]:
     """The caller closes the pidfds."""
-    found = []
-    for pid in pids():
-        if not read(pid, "comm").startswith(b"tenure"):
+    found: dict[int, Staff] = {}
+    queue = pids()
+    for pid in queue:
+        if pid in found or not read(pid, "comm").startswith(b"tenure"):
             continue
         try:
             pinned = Pinned(pid, os.pidfd_open(pid))
@@ -93,10 +94,11 @@ def find_staff() -> list[Staff]:
         _, is_tagged, tag = read(pid, "environ").partition(b"CHAOS_FRONT=")
         name = head.partition(b"(")[2].decode()
         if is_tagged and name.startswith("tenure") and pinned.is_alive():
-            found.append(Staff(pid, pinned.pidfd, name, int(tail.split()[1]), int(tag.partition(b"\0")[0])))
+            found[pid] = Staff(pid, pinned.pidfd, name, int(tail.split()[1]), int(tag.partition(b"\0")[0]))
+            queue.append(found[pid].parent)  # its role is told by its parent, who may have been born during this look
         else:
             os.close(pinned.pidfd)
-    return found
+    return list(found.values())
 
 
 @dataclass
