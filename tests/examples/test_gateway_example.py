@@ -11,7 +11,7 @@ from support import Box, Container, Result, alive, named, process_table, until
 
 pytestmark = [pytest.mark.root, pytest.mark.needs("python3", "jq", "unshare", "nsenter", "setpriv")]
 
-EXAMPLE = Path(__file__).parents[1] / "examples/gateway-control.sh"
+EXAMPLE = Path(__file__).parents[2] / "examples/gateway-control.sh"
 
 GATEWAY = """#!/usr/bin/python3
 import http.server, os, signal

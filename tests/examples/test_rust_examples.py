@@ -11,7 +11,7 @@ import pytest
 from support import PATIENCE, Actor, Box, Channel, Process, await_gone, await_state, until
 
 CHOSEN = os.environ.get("TENURE_EXAMPLES")
-BUILT = Path(CHOSEN or Path(__file__).parents[1] / "target/debug/examples").absolute()
+BUILT = Path(CHOSEN or Path(__file__).parents[2] / "target/debug/examples").absolute()
 
 pytestmark = pytest.mark.skipif(
     not CHOSEN and not (BUILT / "plugin-host").exists(), reason="needs `cargo build -p tenure --examples`"
