@@ -83,7 +83,7 @@ impl Front {
         let is_foreground = prepared.job.mode == Mode::Foreground;
         let terminal = if is_foreground { Terminal::controlling() } else { None };
         let passes_flush = prepared.job.mode == Mode::Service || prepared.job.spec.service.pty;
-        let (child, link, relay, duty) = if tenure_os::portable::FORKS {
+        let (child, link, relay, duty) = if tenure_os::capabilities::KEEPER_IS_PROCESS {
             let Launched { child, link, relay, mut job, is_guard } = launch(prepared)?;
             if is_foreground || job.mode == Mode::Service {
                 job.release_inherited(is_foreground);

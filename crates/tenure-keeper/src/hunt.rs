@@ -7,8 +7,9 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
+use tenure_os::capabilities::ORPHANS_LEAVE_KEEPER;
 use tenure_os::procfs::{self, Family, Stat, Table};
-use tenure_os::{IS_TRACKED, Poll, Process, me, now};
+use tenure_os::{Poll, Process, me, now};
 use tenure_proto::{Identity, Outcome, Pid, Policy, Reason, Report, Signal, Survivor};
 
 use crate::ladder::{Ladder, Rung};
@@ -170,7 +171,7 @@ impl<'a> Hunt<'a> {
         let is_quiet =
             self.census.alive.is_empty() && self.quarry.held.len() <= self.census.spared.len() + self.drains();
         // A tracked member is known by its ancestors, and one of those may have exited in the middle of the scan.
-        let is_quiet = (std::mem::replace(&mut self.was_quiet, is_quiet) || !IS_TRACKED) && is_quiet;
+        let is_quiet = (std::mem::replace(&mut self.was_quiet, is_quiet) || !ORPHANS_LEAVE_KEEPER) && is_quiet;
         self.quarry.unreached.sort_by_key(|survivor| survivor.pid);
         self.quarry.unreached.dedup();
         let is_hopeless = self.quarry.unreached.iter().any(|survivor| survivor.reason == Reason::NoPidfd);

@@ -68,7 +68,7 @@ pub fn launch(Prepared { mut job, mut start, relay, fronts_own }: Prepared) -> R
 
 /// `tenure init`.
 pub fn init(mut spec: Spec) -> Ending {
-    if let Err(error) = tenure_os::portable::needs_unix("init") {
+    if let Err(error) = tenure_os::capabilities::INIT.require("init") {
         return error.into();
     }
     if me::pid() != 1 {

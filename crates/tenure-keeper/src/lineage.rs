@@ -1,7 +1,8 @@
 //! Which jobs this process is inside, and which processes are inside a job.
 
+use tenure_os::capabilities::ORPHANS_LEAVE_KEEPER;
 use tenure_os::procfs::{self, Family, Stat};
-use tenure_os::{IS_TRACKED, mark, me};
+use tenure_os::{mark, me};
 use tenure_proto::record::Machine;
 use tenure_store::Record;
 
@@ -9,7 +10,7 @@ use tenure_store::Record;
 pub fn enclosing<'a>(records: &'a [Record], here: &Machine) -> Vec<&'a Record> {
     let mut found: Vec<&Record> = Vec::new();
     // A tracked orphan is below no keeper, and this process may be one.
-    let own = IS_TRACKED.then(me::identity).and_then(Result::ok);
+    let own = ORPHANS_LEAVE_KEEPER.then(me::identity).and_then(Result::ok);
     for above in own.into_iter().chain(procfs::ancestors().iter().map(Stat::identity)) {
         let is_local = |record: &&Record| record.held && record.header.machine == *here;
         let holds = |record: &&Record| record.status.keeper == Some(above) || record.status.roots.contains(&above);
@@ -35,7 +36,7 @@ pub fn enclosing<'a>(records: &'a [Record], here: &Machine) -> Vec<&'a Record> {
 /// The live members of the job that `keeper` holds, each parent before its children.
 pub fn members(keeper: &Stat, record: &Record, family: &Family) -> Vec<Stat> {
     let mut found = family.descendants(keeper);
-    let orphans = if IS_TRACKED { family.children(&Stat::hidden(1, 0, 0)) } else { Vec::new() };
+    let orphans = if ORPHANS_LEAVE_KEEPER { family.children(&Stat::hidden(1, 0, 0)) } else { Vec::new() };
     // The marker covers an orphan that the keeper has yet to record.
     let is_marked = |stat: &Stat| stat.mark.is_some() && stat.mark == record.header.mark;
     for orphan in orphans.into_iter().filter_map(|pid| procfs::stat(pid).ok()).filter(Stat::is_alive) {

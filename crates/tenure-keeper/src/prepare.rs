@@ -147,7 +147,7 @@ impl Prepared {
 
         // A start whose name is taken may be tried again, and must then find the caller's signal state.
         *recorder = enter(&spec, &options, &mut header).inspect_err(|_| signals.entry_state().restore())?;
-        header.mark = header.mark.filter(|_| recorder.is_some() || tenure_os::IS_TRACKED);
+        header.mark = header.mark.filter(|_| recorder.is_some() || tenure_os::capabilities::ORPHANS_LEAVE_KEEPER);
 
         let owners =
             spec.owner.iter().filter_map(|owner| if let Owner::Fd(number) = owner { Some(*number) } else { None });
@@ -192,8 +192,8 @@ impl Prepared {
 /// Refuses a signal that only Linux has, where this is not Linux.
 pub fn check_signal(signal: Signal) -> Result<()> {
     let is_linuxs = signal > Signal::SYS || matches!(signal, Signal::STKFLT | Signal::PWR);
-    if is_linuxs && tenure_os::IS_TRACKED {
-        return Err(Error::new(Code::Unsupported, format!("macOS has no signal {signal}")));
+    if is_linuxs {
+        tenure_os::capabilities::LINUX_SIGNALS.require(&format!("the signal {signal}"))?;
     }
     Ok(())
 }

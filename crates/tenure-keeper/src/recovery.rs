@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use tenure_os::portable::FORKS;
+use tenure_os::capabilities::{KERNEL_ENDS_CRASHED_JOB, MARK_CAN_BE_SENT};
+use tenure_os::me;
 use tenure_os::procfs::{self, Stat, Table};
-use tenure_os::{IS_TRACKED, me};
 use tenure_proto::record::{Machine, State, Status};
 use tenure_proto::{Cause, Context, JobId, Leader, Mark, Outcome, Reason, Report, Result};
 use tenure_store::{Record, Store};
@@ -62,7 +62,7 @@ pub fn is_lost(record: &Record, here: &Machine) -> bool {
 
 /// Whether a crashed job is over: the kernel ended it with its keeper, or an outer keeper has proved that nothing is left.
 pub fn was_outlived(record: &Record) -> bool {
-    !FORKS || was_proved_empty(record)
+    KERNEL_ENDS_CRASHED_JOB || was_proved_empty(record)
 }
 
 fn was_proved_empty(record: &Record) -> bool {
@@ -76,7 +76,7 @@ fn was_proved_empty(record: &Record) -> bool {
 /// The report of a job that [`was_outlived`].
 pub fn outlived_report(record: &Record) -> Option<Report> {
     let mut report = was_outlived(record).then(|| blank_report(record))?;
-    if FORKS || was_proved_empty(record) {
+    if !KERNEL_ENDS_CRASHED_JOB || was_proved_empty(record) {
         report.outcome = Outcome::Empty;
     } else {
         // Nobody saw the members go.
@@ -213,7 +213,7 @@ fn hunt<'a>(
         let is_marked = |stat: &Stat| stat.mark.is_some_and(|mark| marks.contains(&mark));
         // A marker can be sent to a stranger over a socket. So, as for the tracker, it counts only from a young orphan down.
         let vouches = |top: &Stat| is_root(top) || (top.parent == 1 && top.start_ticks > born && is_marked(top));
-        let descends = || !IS_TRACKED || procfs::lineage(stat, table).any(vouches);
+        let descends = || !MARK_CAN_BE_SENT || procfs::lineage(stat, table).any(vouches);
         cgroups.hold(stat) || is_root(stat) || (is_marked(stat) && descends())
     });
     hunt.for_job(ladder, header.mark.map(|mark| (mark, enclosing)), grace)

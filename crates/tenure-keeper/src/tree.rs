@@ -176,7 +176,7 @@ impl Ground for Tree {
             return Some(Member { stat: procfs::stat(pid).ok().or_else(hidden)?, process: Rc::new(process) });
         }
         // On Windows that covered every member, and a parent's pid may be another's by now.
-        let member = tenure_os::portable::FORKS.then(|| pin(pid))??;
+        let member = (tenure_os::CONTAINMENT != tenure_proto::Containment::JobObject).then(|| pin(pid))??;
         if let Some(tracker) = &self.tracker {
             return (tracker.identity(pid) == Some(member.stat.identity())).then_some(member);
         }

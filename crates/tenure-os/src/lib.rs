@@ -9,6 +9,7 @@
 #[cfg(not(any(target_os = "linux", target_os = "macos", windows)))]
 compile_error!("tenure runs only on Linux, macOS and Windows");
 
+pub mod capabilities;
 #[cfg(all(target_os = "linux", not(tracked)))]
 #[path = "linux/mod.rs"]
 mod os;
@@ -35,6 +36,3 @@ pub use unconfined::{Cgroup, fence};
 pub use unix::*;
 #[cfg(not(tracked))]
 pub use untracked::{Tracker, has_unique_ids};
-
-/// Whether members are found by a [`Tracker`], so that a job is never proved empty.
-pub const IS_TRACKED: bool = cfg!(tracked);

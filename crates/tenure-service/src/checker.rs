@@ -46,7 +46,10 @@ impl Holder {
     fn members(&self) -> Vec<Stat> {
         let Ok(family) = Family::new() else { return Vec::new() };
         // Read each time, since a member may be orphaned during a check.
-        match tenure_os::IS_TRACKED.then(|| Store::at(&self.home).ok()?.get(&self.job)?.ok()).flatten() {
+        match tenure_os::capabilities::ORPHANS_LEAVE_KEEPER
+            .then(|| Store::at(&self.home).ok()?.get(&self.job)?.ok())
+            .flatten()
+        {
             Some(record) => lineage::members(&self.keeper, &record, &family),
             None => family.descendants(&self.keeper),
         }

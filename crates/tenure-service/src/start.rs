@@ -31,7 +31,7 @@ pub fn start(mut spec: Spec) -> Result<Started> {
     if mode == Mode::Background {
         return front::start(prepared).map(|()| started);
     }
-    if !portable::FORKS {
+    if !tenure_os::capabilities::KEEPER_IS_PROCESS {
         let (starter, verdict) = match channel().system("cannot make a pipe") {
             Ok(ends) => ends,
             Err(error) => return Err(prepared.abandon(error)),

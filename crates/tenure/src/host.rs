@@ -48,7 +48,7 @@ fn check() -> Result<()> {
         return Err(Error::usage("a program with raised privileges cannot be its own helper; use tenure::set_helper"));
     }
     // A helper forks, and takes its signals through a descriptor. Neither is sound beside other threads.
-    if portable::FORKS && procfs::stat(me::pid()).is_ok_and(|stat| stat.threads > 1) {
+    if tenure_os::capabilities::KEEPER_IS_PROCESS && procfs::stat(me::pid()).is_ok_and(|stat| stat.threads > 1) {
         return Err(Error::usage("tenure::helper_main() must be called before any thread or runtime starts"));
     }
     Ok(())

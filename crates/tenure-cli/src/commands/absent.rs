@@ -14,7 +14,7 @@ macro_rules! absent {
 
             impl Args {
                 pub fn run(self) -> tenure_proto::Result<u8> {
-                    tenure_os::portable::needs_unix(stringify!($command)).map(|()| 0)
+                    tenure_os::capabilities::TERMINALS.require(stringify!($command)).map(|()| 0)
                 }
             }
         }

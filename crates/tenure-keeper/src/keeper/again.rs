@@ -4,7 +4,8 @@
 
 use std::time::Duration;
 
-use tenure_os::{IS_TRACKED, now};
+use tenure_os::capabilities::TERMINAL_OUTLIVES_LEADER;
+use tenure_os::now;
 use tenure_proto::{Cause, Code, Error, Outcome, Result};
 
 use super::Keeper;
@@ -20,7 +21,7 @@ impl Keeper {
         if self.urgency.is_some() || self.again.is_none() {
             return Err(Error::new(Code::NotRunning, "the job is stopping"));
         }
-        if IS_TRACKED && self.job.spec.service.pty {
+        if !TERMINAL_OUTLIVES_LEADER && self.job.spec.service.pty {
             let why = "macOS revokes a terminal when its command exits, so a job with --pty cannot be restarted";
             return Err(Error::new(Code::Unsupported, why));
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tenure_os::portable::FORKS;
+use tenure_os::capabilities::SIGNALS_REACH_ANY_LEADER;
 use tenure_os::{Failure, Gate, Poll, Process, me, now};
 use tenure_proto::{Cause, Code, Context, Error, Event, Exit, Pid, Result, Signal};
 
@@ -94,7 +94,7 @@ impl Keeper {
         self.open(gate);
 
         // On Windows a leader at its gate cannot be asked.
-        if start.early.iter().any(|&signal| signal == Signal::TERM || !FORKS) {
+        if start.early.iter().any(|&signal| signal == Signal::TERM || !SIGNALS_REACH_ANY_LEADER) {
             self.stop(Cause::Signal, None);
         }
         orders.into_iter().for_each(|order| self.obey(order));

@@ -117,7 +117,8 @@ impl Keeper {
                 let leader = self.job.ladder.live_leader().and_then(Process::child);
                 let is_owed = !to_group || leader.and_then(|leader| leader.group()) != Some(self.group);
                 // On Windows not every leader can be asked, and Ctrl-C must not be lost on one.
-                if is_owed && self.signal_leader(signal).is_err() && !tenure_os::portable::FORKS {
+                if is_owed && self.signal_leader(signal).is_err() && !tenure_os::capabilities::SIGNALS_REACH_ANY_LEADER
+                {
                     self.stop(Cause::Signal, None);
                 }
                 if signal.suspends() && !self.front_is_suspended {

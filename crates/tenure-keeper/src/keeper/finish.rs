@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use tenure_os::{IS_TRACKED, Poll, children, me, now, random};
+use tenure_os::capabilities::{KEEPER_IS_PROCESS, PROVES_EMPTY};
+use tenure_os::{Poll, children, me, now, random};
 use tenure_proto::record::State;
 use tenure_proto::{Cause, Exit, Outcome, Reason, Report, Signal, Usage};
 
@@ -28,7 +29,7 @@ impl Keeper {
         report.usage = Usage { wall_ms: self.job.began.until(now()).as_millis() as u64, ..children::usage() };
         self.census.describe(&self.job.ladder, &mut report);
         report.containment = crate::limits::containment(&self.job.header);
-        if IS_TRACKED && report.is_clean() {
+        if !PROVES_EMPTY && report.is_clean() {
             (report.outcome, report.reason) = (Outcome::Unverified, Some(Reason::Tracked));
         }
         self.describe_limits(&mut report);
@@ -155,7 +156,7 @@ impl Keeper {
                 self.drain()
             }
         }
-        if !self.is_awaited && tenure_os::portable::FORKS {
+        if !self.is_awaited && KEEPER_IS_PROCESS {
             // The front is waiting, and the kernel frees all this faster than we can.
             me::exit(0);
         }

@@ -16,21 +16,13 @@ use tenure_proto::{Pid, Result, Spec, Text};
 #[cfg(tracked)]
 pub use crate::os::lacking::check_spec;
 
-/// Whether guard, keeper and service are forks. If not, they are threads, and the kernel ends a job whose keeper dies.
-pub const FORKS: bool = true;
-
-/// Refuses `what` on Windows.
-pub fn needs_unix(_what: &str) -> Result<()> {
-    Ok(())
-}
-
 /// Refuses a job that this platform cannot hold as it asks.
 #[cfg(not(tracked))]
 pub fn check_spec(_spec: &Spec, _is_background: bool) -> Result<()> {
     Ok(())
 }
 
-/// What stands in for a fork, unless [`FORKS`].
+/// What stands in for a fork, unless [`KEEPER_IS_PROCESS`](crate::capabilities::KEEPER_IS_PROCESS).
 pub fn thread(_may_break_away: bool, _work: impl FnOnce() + 'static) -> io::Result<Pid> {
     Err(io::ErrorKind::Unsupported.into())
 }

@@ -1,6 +1,6 @@
 //! What Windows has no counterpart of, so that shared code compiles.
 //!
-//! A function here either has nothing to do on Windows, or is behind [`needs_unix`](super::portable::needs_unix) or
+//! A function here either has nothing to do on Windows, or is behind a [`Feature`](crate::capabilities::Feature) or
 //! [`check_spec`](super::portable::check_spec) and fails. A type here has no values.
 
 use std::io;

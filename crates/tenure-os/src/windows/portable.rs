@@ -19,15 +19,8 @@ use super::handle::check;
 use super::task::{self, OWN};
 use super::{Bell, Ear, acl, children, fd, me, sink};
 
-/// Guard, keeper and service are threads, and the kernel ends a job whose keeper dies.
-pub const FORKS: bool = false;
-
 /// `std` cannot set a command's first word, so the name comes in the second.
 const CALLED_BY: &str = "--called-by=";
-
-pub fn needs_unix(what: &str) -> Result<()> {
-    Err(Error::new(Code::Unsupported, format!("{what} is not supported on Windows")))
-}
 
 /// Refuses a job that cannot be held as it asks.
 pub fn check_spec(spec: &Spec, is_background: bool) -> Result<()> {
@@ -45,7 +38,9 @@ pub fn check_spec(spec: &Spec, is_background: bool) -> Result<()> {
             "a --stop-signal other than TERM, INT and KILL",
         ),
     ];
-    asks.into_iter().find(|(is_asked, _)| *is_asked).map_or(Ok(()), |(_, what)| needs_unix(what))?;
+    if let Some((_, what)) = asks.into_iter().find(|(is_asked, _)| *is_asked) {
+        return Err(crate::capabilities::refusal(what, "Windows"));
+    }
     // Nobody adopts an orphan here, so the job would have no owner.
     if spec.owner.contains(&Owner::Parent) && me::parent().is_none() {
         return Err(no_parent());

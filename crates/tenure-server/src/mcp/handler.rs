@@ -10,7 +10,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tenure_os::portable::FORKS;
+use tenure_os::capabilities::{POSIX_SHELL, TERMINALS};
 use tenure_proto::{Code, Error, Result};
 use tokio::sync::Semaphore;
 
@@ -37,12 +37,13 @@ fn needs_permission(tool: &str) -> bool {
 
 /// Those of this platform, in the words of its shell.
 fn tools() -> Vec<Tool> {
-    let parse = |text| serde_json::from_str::<Vec<Tool>>(text).expect("tools.json is a list of tools");
-    if FORKS {
-        return parse(TOOLS);
+    let mut text = TOOLS.to_owned();
+    if !POSIX_SHELL {
+        text = text.replace("/bin/sh (not bash)", "cmd.exe, on one line").replace("$PORT", "%PORT%");
     }
-    let text = TOOLS.replace("/bin/sh (not bash)", "cmd.exe, on one line").replace("$PORT", "%PORT%");
-    parse(&text).into_iter().filter(|tool| !matches!(&*tool.name, "send" | "screen")).collect()
+    let mut tools: Vec<Tool> = serde_json::from_str(&text).expect("tools.json is a list of tools");
+    tools.retain(|tool| TERMINALS.is_present() || !matches!(&*tool.name, "send" | "screen"));
+    tools
 }
 
 fn read<T: DeserializeOwned>(arguments: Value) -> Result<T> {

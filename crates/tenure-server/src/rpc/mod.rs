@@ -31,7 +31,8 @@ use std::time::Duration;
 #[cfg(feature = "schema")]
 pub use schema::schema;
 use tenure_os::asynchronous::Listener;
-use tenure_os::portable::{OwnedFd, UnixStream, needs_unix};
+use tenure_os::capabilities::UNIX_SOCKETS;
+use tenure_os::portable::{OwnedFd, UnixStream};
 use tenure_os::{Caught, Endpoint, fd};
 use tenure_proto::{Code, Context, Error, Result, Signal, Text};
 use tenure_store::Store;
@@ -69,7 +70,7 @@ pub(crate) fn stdio() -> Result<(Arc<File>, Arc<File>)> {
 
 /// Serves clients until a signal comes. Gives whether the jobs that they owned then were proved to have ended.
 pub fn serve_socket(path: &Path) -> Result<bool> {
-    needs_unix("serve --socket")?;
+    UNIX_SOCKETS.require("serve --socket")?;
     run(async |server| {
         let what = || format!("cannot listen on {}", Text::from(path));
         // Or two servers could both find the socket stale, and the second remove the first one's.

@@ -5,7 +5,8 @@ use std::io::{self, Read};
 use std::time::Duration;
 
 use tenure_keeper::channel::{Inbox, Outbox};
-use tenure_os::portable::{UnixStream, needs_unix};
+use tenure_os::capabilities::UNIX_SOCKETS;
+use tenure_os::portable::UnixStream;
 use tenure_os::pty::Raw;
 use tenure_os::{Poll, Signals, Sink, fd, now, terminal};
 use tenure_proto::answer::Screen;
@@ -37,7 +38,7 @@ pub enum Detach {
 
 impl Client {
     pub fn connect(record: &Record) -> Result<Self> {
-        needs_unix("a job's input")?;
+        UNIX_SOCKETS.require("a job's input")?;
         let job = record.job().clone();
         if !record.can("input") {
             return Err(Error::new(

@@ -210,7 +210,7 @@ impl Watched for Hold {
     fn nap(&self) -> Nap<'_> {
         let mut nap = self.front.as_ref().map(Front::nap).unwrap_or_default();
         // macOS does not make a FIFO's writing end readable when its reader goes.
-        let line = self.line.as_ref().filter(|_| !tenure_os::IS_TRACKED);
+        let line = self.line.as_ref().filter(|_| tenure_os::capabilities::FIFO_WAKES_WRITER);
         nap.fds.extend(line.map(AsFd::as_fd));
         nap.shorten((self.is_polling || (self.line.is_some() && line.is_none())).then_some(TICK));
         nap

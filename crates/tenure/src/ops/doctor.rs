@@ -4,7 +4,7 @@ use std::io;
 use std::process::Stdio;
 
 use tenure_keeper::limits::{CGROUP_ADVICE, FENCE_ADVICE};
-use tenure_os::portable::FORKS;
+use tenure_os::capabilities::{CONSOLE_HOST_IS_MEMBER, POSIX_SHELL};
 use tenure_os::{Cgroup, Changes, Endpoint, Process, children, fence, mark, me, procfs};
 use tenure_proto::answer::{Diagnosis, Finding};
 use tenure_proto::record::Scope;
@@ -30,13 +30,16 @@ fn either(works: bool, yes: &str, no: &str) -> Result<String, String> {
 /// Runs a job that leaves an orphan which ignores TERM. The orphan waits on our pipe, so it cannot outlive us.
 fn trial(flags: &[&str]) -> Result<Report, String> {
     // It lets go of the output, or an orphan that was lost would keep us waiting.
-    let script =
-        if FORKS { "exec 3<&0 >&- 2>&-; trap '' TERM; (read line <&3 &)" } else { "start /b cmd /d /c pause >nul" };
+    let script = if POSIX_SHELL {
+        "exec 3<&0 >&- 2>&-; trap '' TERM; (read line <&3 &)"
+    } else {
+        "start /b cmd /d /c pause >nul"
+    };
     // Without it this program cannot even be found.
     me::check_proc().map_err(|error| format!("cannot hold a job without /proc: {error}"))?;
     let mut command = helper::command().map_err(|error| error.message)?;
     command.arg("run");
-    if let Some(windows) = std::env::var_os("SystemRoot").filter(|_| !FORKS) {
+    if let Some(windows) = std::env::var_os("SystemRoot").filter(|_| !POSIX_SHELL) {
         // `cmd.exe` looks for a program in its working directory first.
         command.arg("-C").arg(windows);
     }
@@ -62,7 +65,7 @@ fn trial(flags: &[&str]) -> Result<Report, String> {
     let said = || String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("tenure: ").to_owned();
     let report: Report = serde_json::from_slice(&output.stdout).map_err(|_| said())?;
     // On Windows, the host of the job's console may be a member too.
-    if report.is_clean() && (report.ended_total == 1 || (!FORKS && report.ended_total > 1)) {
+    if report.is_clean() && (report.ended_total == 1 || (CONSOLE_HOST_IS_MEMBER && report.ended_total > 1)) {
         Ok(report)
     } else {
         Err(format!("a trial job went wrong. {}", said()))
@@ -122,12 +125,12 @@ fn limits() -> [Finding; 3] {
 pub fn doctor() -> Diagnosis {
     let trial = trial(&[]);
     let containment: Option<Containment> = trial.as_ref().ok().map(|report| report.containment);
-    if !FORKS {
+    if tenure_os::CONTAINMENT == Containment::JobObject {
         let held = trial.map(|_| "an orphan was held in a Job Object, ended, and proved gone".to_owned());
         let checks = vec![finding("containment", held, "use Windows 10 or later"), state_finding()];
         return Diagnosis { containment, checks };
     }
-    if tenure_os::IS_TRACKED {
+    if tenure_os::CONTAINMENT == Containment::Tracked {
         return Diagnosis { containment, checks: tracking(trial) };
     }
     let has_pidfd = Process::pin(me::pid()).is_ok_and(|process| process.exists());

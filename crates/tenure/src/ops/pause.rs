@@ -50,7 +50,7 @@ fn choose(target: &Target) -> Result<Choice> {
 
 /// Freezes the jobs, and confirms it. If one cannot be frozen, those that were are resumed.
 pub fn pause(target: &Target, end_after: Option<Duration>) -> Result<Paused> {
-    tenure_os::portable::needs_unix("pause")?;
+    tenure_os::capabilities::PAUSE.require("pause")?;
     let Choice { outermost: records, is_named, mut answer, .. } = choose(target)?;
     if let Some(shares) = records.iter().find(|record| !record.can("pause")) {
         let why = "it has no session of its own; use `start`, `run --new-session` or `--contain cgroup`";
@@ -90,7 +90,7 @@ fn thaw(record: &Record) -> Result<()> {
 }
 
 pub fn resume(target: &Target) -> Result<Paused> {
-    tenure_os::portable::needs_unix("resume")?;
+    tenure_os::capabilities::PAUSE.require("resume")?;
     let Choice { outermost, nested, answer, .. } = choose(target)?;
     // A nested job that has a pause of its own stays frozen when the outer one goes on.
     let records = outermost.iter().chain(nested.iter().filter(|record| record.state() == State::Paused));

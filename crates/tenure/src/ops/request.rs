@@ -53,7 +53,7 @@ pub(super) fn ask(record: &Record, capability: &str, make: impl FnOnce(u32) -> R
 /// Has the keeper signal the leader, or every member.
 pub fn signal(record: &Record, signal: Signal, members: bool) -> Result<()> {
     if !matches!(signal, Signal::TERM | Signal::INT | Signal::KILL) {
-        tenure_os::portable::needs_unix("a signal other than TERM, INT and KILL")?;
+        tenure_os::capabilities::POSIX_SIGNALS.require("a signal other than TERM, INT and KILL")?;
     }
     tenure_keeper::check_signal(signal)?;
     ask(record, "signal", |ticket| Request::Signal { ticket, signal, members })

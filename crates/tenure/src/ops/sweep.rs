@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use tenure_keeper::hunt::{Hunt, pursue};
 use tenure_keeper::{Sieve, recovery, role};
+use tenure_os::capabilities::{ORPHANS_LEAVE_KEEPER, WORKING_DIRECTORIES};
 use tenure_os::procfs::{self, Stat, Table};
 use tenure_os::{me, now};
 use tenure_proto::answer::{Stray, Swept};
@@ -88,9 +89,10 @@ impl Sweeper {
                 |above: &&Stat| (above.mark.is_some() && above.mark == record.header.mark) || is_root(above);
             // How many of its lineage are members.
             let depth = if record.held && is_local {
-                lineage.iter().position(|above| Some(above.identity()) == record.status.keeper).or_else(|| {
-                    lineage.iter().rposition(is_marked).map(|top| top + 1).filter(|_| tenure_os::IS_TRACKED)
-                })
+                lineage
+                    .iter()
+                    .position(|above| Some(above.identity()) == record.status.keeper)
+                    .or_else(|| lineage.iter().rposition(is_marked).map(|top| top + 1).filter(|_| ORPHANS_LEAVE_KEEPER))
             } else if record.held || recovery::is_recoverable(record, here) {
                 lineage.iter().rposition(is_marked).map(|top| top + 1)
             } else {
@@ -119,7 +121,7 @@ impl Sweeper {
         // A tracked orphan is below no keeper, so it may belong to any that is older.
         let may_be_tracked = |above: &Stat| {
             let is_elder = |keeper: &&Stat| keeper.start_ticks < above.start_ticks;
-            tenure_os::IS_TRACKED && above.parent == 1 && table.values().filter(is_elder).any(is_new_keeper)
+            ORPHANS_LEAVE_KEEPER && above.parent == 1 && table.values().filter(is_elder).any(is_new_keeper)
         };
         !has_new_parent && !procfs::lineage(stat, table).any(|above| is_new_keeper(above) || may_be_tracked(above))
     }
@@ -140,7 +142,7 @@ impl Sweeper {
 
 /// With `only_deleted`, only those whose directory is gone.
 pub fn strays(directory: &Text, only_deleted: bool) -> Result<Swept> {
-    tenure_os::portable::needs_unix("sweep")?;
+    WORKING_DIRECTORIES.require("sweep")?;
     Sweeper::new(directory, only_deleted)?.sweep()
 }
 
@@ -158,7 +160,7 @@ pub(super) fn check_not_home(top: &Path) -> Result<()> {
 
 /// Climbs the ladder for the strays, and for any that they leave in their place.
 pub fn end_strays(directory: &Text, only_deleted: bool, grace: Option<Duration>) -> Result<Swept> {
-    tenure_os::portable::needs_unix("sweep")?;
+    WORKING_DIRECTORIES.require("sweep")?;
     let sweeper = Sweeper::new(directory, only_deleted)?;
     check_not_home(&sweeper.top)?;
     let unreadable = sweeper.sweep()?.unreadable;

@@ -28,7 +28,7 @@ pub fn screen(
     settle: Option<Duration>,
     timeout: Option<Duration>,
 ) -> Result<Screen> {
-    tenure_os::portable::needs_unix("a job's screen")?;
+    tenure_os::capabilities::TERMINALS.require("a job's screen")?;
     let job = record.job();
     let no_terminal =
         || Error::new(Code::Unsupported, format!("job {job} has no terminal; start it with --pty, or read its `logs`"));

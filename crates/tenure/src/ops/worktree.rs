@@ -4,8 +4,8 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use tenure_os::capabilities::WORKING_DIRECTORIES;
 use tenure_os::fence;
-use tenure_os::portable::needs_unix;
 use tenure_proto::answer::{Removed, Swept};
 use tenure_proto::{Code, Context, Error, Outcome, Result, Span, Text};
 use tenure_store::workspace;
@@ -145,9 +145,9 @@ pub fn remove_worktree(
         }
     };
 
-    let blindness = needs_unix("looking for occupants").err();
+    let blindness = WORKING_DIRECTORIES.require("looking for occupants").err();
     if occupants == Occupants::End {
-        needs_unix("--occupants end")?;
+        WORKING_DIRECTORIES.require("--occupants end")?;
     }
     let strays = || if blindness.is_some() { Ok(Swept::default()) } else { super::strays(&name, false) };
 

@@ -12,14 +12,14 @@ use tenure_store::{Record, workspace};
 use super::super::registry::Registry;
 use super::Setback;
 use super::scan::{Conclusion, Match, Query, search};
-use super::target::{Target, here};
+use super::target::{Target, machine};
 use super::view::Proc;
 
 /// The processes for which every selector holds. Signals nothing.
 pub fn find(selectors: &Selectors) -> Result<Found> {
-    tenure_os::portable::needs_unix("find")?;
+    tenure_os::capabilities::PROCESS_TOKENS.require("find")?;
     selectors.validate()?;
-    let here = here()?;
+    let here = machine()?;
     let query = query(selectors)?;
     let mut conclusion = search(&Proc, &query).system("cannot read /proc")?;
     if query.expects_refusals

@@ -17,7 +17,7 @@ use tenure_store::Record;
 use super::super::helper;
 use super::super::list::keeper_of;
 use super::Setback;
-use super::target::{Target, here, machine};
+use super::target::{Target, machine};
 
 const TIMEOUT: Span = Span::seconds(5);
 
@@ -29,13 +29,13 @@ pub fn probe_job(job: &Record, probe: &Probe) -> Result<Probed> {
 
 /// Runs a check once, against one process. A listener must be its own, and not a child's.
 pub fn probe_process(token: &Token, probe: &Probe) -> Result<Probed> {
-    tenure_os::portable::needs_unix("probe --process")?;
+    tenure_os::capabilities::PROCESS_TOKENS.require("probe --process")?;
     probe_on_port(token, probe, None)
 }
 
 /// `port` stands in where the check names none.
 pub(super) fn probe_on_port(token: &Token, probe: &Probe, port: Option<u16>) -> Result<Probed> {
-    let here = here()?;
+    let here = machine()?;
     run(probe, None, port, || Target::prove(token, &here).map(|target| vec![target.stat]))
 }
 

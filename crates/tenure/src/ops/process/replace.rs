@@ -10,7 +10,7 @@ use tenure_proto::{Code, Error, Moment, Outcome, Parent, Result, Span, Token};
 use tenure_store::Store;
 
 use super::probe::{probe_on_port, validate};
-use super::target::{Target, here};
+use super::target::{Target, machine};
 use super::{Setback, find, stop_process};
 
 const TIMEOUT: Span = Span::seconds(150);
@@ -43,7 +43,7 @@ fn failed(stage: Stage, why: Option<Why>, detail: impl Into<String>) -> Halt {
 
 /// Only one runs at a time for each state directory, since different selectors can mean the same process.
 pub fn replace(selectors: &Selectors, how: &Replace) -> Result<Replaced> {
-    tenure_os::portable::needs_unix("replace")?;
+    tenure_os::capabilities::PROCESS_TOKENS.require("replace")?;
     selectors.validate()?;
     let timeout = how.timeout.unwrap_or(TIMEOUT);
     validate(&probe(how, timeout), false)?;
@@ -89,7 +89,7 @@ fn wraps_a_search(process: &ProcessInfo) -> bool {
 
 /// The parent, pinned while the child was still its own.
 fn parent_of(child: &ProcessInfo) -> Result<Token, Halt> {
-    let here = here()?;
+    let here = machine()?;
     let parent = Target::at(child.ppid);
     let child = Target::prove(&child.token, &here).map_err(|setback| Halt::Failed(Stage::Find, setback))?;
     parent.ok().filter(|parent| parent.stat.pid == child.stat.parent).map(|parent| parent.token(&here)).ok_or_else(
@@ -128,7 +128,7 @@ impl Attempt<'_> {
             return Ok(Replacement::AlreadyHealthy);
         }
         let parent = parent?;
-        if Target::prove(&parent, &here()?).is_err_and(|setback| setback.is_gone()) {
+        if Target::prove(&parent, &machine()?).is_err_and(|setback| setback.is_gone()) {
             let detail = format!("the parent (pid {}) has exited, so there would be no successor", parent.who.pid);
             return Err(failed(Stage::Probe, Some(Why::ParentGone), detail));
         }

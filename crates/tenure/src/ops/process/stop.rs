@@ -8,17 +8,17 @@ use tenure_proto::process::{ProcessStopped, Why};
 use tenure_proto::{Outcome, Policy, Reason, Result, Span, Token};
 
 use super::Setback;
-use super::target::{Target, here};
+use super::target::{Target, machine};
 
 /// TERM, and KILL after `grace`, for the token's process and no other: not even its children.
 pub fn stop_process(token: &Token, grace: Option<Duration>) -> Result<ProcessStopped> {
-    tenure_os::portable::needs_unix("stop --process")?;
+    tenure_os::capabilities::PROCESS_TOKENS.require("stop --process")?;
     let pid = token.who.pid;
     let untouched = |outcome, Setback { why, detail }| {
         let detail = format!("{detail}; nothing was signalled");
         Ok(ProcessStopped { outcome, reason: Some(why), detail, pid, signal: None })
     };
-    let target = match Target::prove(token, &here()?) {
+    let target = match Target::prove(token, &machine()?) {
         Ok(target) => target,
         Err(setback) => {
             return untouched(if setback.is_gone() { Outcome::Empty } else { Outcome::Unverified }, setback);

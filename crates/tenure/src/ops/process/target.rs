@@ -10,15 +10,6 @@ use tenure_proto::{Code, Context, Pid, Result, Token};
 
 use super::Setback;
 
-/// For the commands that deal in tokens.
-pub(super) fn here() -> Result<Machine> {
-    if tenure_os::IS_TRACKED {
-        let why = "macOS cannot prove which process is which, so it has no find, replace or --process";
-        return Err(tenure_proto::Error::new(Code::Unsupported, why));
-    }
-    machine()
-}
-
 pub(super) fn machine() -> Result<Machine> {
     me::check_proc().and_then(|_| me::machine()).context(Code::Unsupported, || "cannot read /proc".to_owned())
 }
