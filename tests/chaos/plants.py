@@ -12,7 +12,7 @@ from .campaign import HERE, campaign
 
 ROOT = HERE.parents[1]
 SCRATCH = ROOT / "target/plants"
-CRATE = "tenure-keeper"
+CRATES = ("tenure-keeper", "tenure-os")
 MOST_ROUNDS = 3000
 
 
@@ -60,10 +60,10 @@ def build(plant: Plant) -> Path:
     for name in ("Cargo.toml", "Cargo.lock", "README.md"):
         shutil.copy2(ROOT / name, SCRATCH)
     shutil.copytree(ROOT / "examples", SCRATCH / "examples", dirs_exist_ok=True)
-    sources = (SCRATCH / "crates" / CRATE).rglob("*.rs")
+    sources = [path for crate in CRATES for path in (SCRATCH / "crates" / crate).rglob("*.rs")]
     places = [path for path in sources for _ in range(path.read_text().count(plant.right))]
     if len(places) != 1:
-        sys.exit(f"`{plant.right}` occurs {len(places)} times in {CRATE}: bring {__file__} up to date")
+        sys.exit(f"`{plant.right}` occurs {len(places)} times in {CRATES}: bring {__file__} up to date")
     places[0].write_text(places[0].read_text().replace(plant.right, plant.wrong))
     command = ["cargo", "build", "--quiet", "--package", "tenure-cli", "--no-default-features"]
     subprocess.run(command, cwd=SCRATCH, env=os.environ | {"CARGO_TARGET_DIR": "target"}, check=True)

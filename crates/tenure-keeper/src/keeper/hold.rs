@@ -70,7 +70,7 @@ impl Keeper {
         if self.pace.is_due(began, rung) {
             self.climb_once(rung);
             if rung >= Rung::Kill {
-                tenure_os::portable::kill_all();
+                self.tree.kill_all();
             }
             self.pace.done(began, rung);
             if rung > Rung::Leader && self.census.alive.is_empty() && self.has_only_spared() {

@@ -52,3 +52,8 @@ extern "C" fn kill_all(_: i32) {
     }
     super::me::exit(125);
 }
+
+/// Whether the kernel lists a process's children, so that finding them needs no scan.
+pub fn lists_children() -> bool {
+    List::open().is_ok()
+}

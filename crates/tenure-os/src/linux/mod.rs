@@ -26,9 +26,5 @@ pub use notices::Notices;
 pub use process::Process;
 pub use signals::{SignalState, Signals};
 pub use spawn::Program;
-use tenure_proto::Containment;
 
 use crate::unix::{Poll, check, children, fd, me, procfs};
-
-/// What holds a job together here.
-pub const CONTAINMENT: Containment = Containment::Subreaper;

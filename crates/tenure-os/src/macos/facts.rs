@@ -28,7 +28,7 @@ pub(super) fn ids(pid: Pid) -> io::Result<Ids> {
 }
 
 /// No machine goes through all its pids in a quarter of a second.
-pub(super) const LAP_BY_TIME: u64 = 250_000 << 17;
+pub(crate) const LAP_BY_TIME: u64 = 250_000 << 17;
 
 pub(super) fn ids_by_time(pid: Pid) -> io::Result<Ids> {
     let id = |pid: Pid, basics: &Basics| Some((basics.born?.0.as_micros() as u64) << 17 | u64::from(pid));
@@ -41,7 +41,7 @@ pub(super) fn ids_by_time(pid: Pid) -> io::Result<Ids> {
     })
 }
 
-pub(super) fn is_still(who: Identity) -> bool {
+pub(crate) fn is_still(who: Identity) -> bool {
     ids(who.pid).is_ok_and(|ids| ids.own == who.start_ticks)
 }
 
@@ -59,7 +59,7 @@ fn read<T>(pid: Pid, more: impl FnOnce(Sighting, Basics) -> T) -> io::Result<T> 
     if is_still(who) { Ok(found) } else { Err(io::ErrorKind::NotFound.into()) }
 }
 
-pub(super) fn sighting(pid: Pid) -> io::Result<Sighting> {
+pub(crate) fn sighting(pid: Pid) -> io::Result<Sighting> {
     read(pid, |seen, _| seen)
 }
 
@@ -95,6 +95,11 @@ impl Stat {
         let born = kernel::basics(self.pid).ok().and_then(|basics| basics.born);
         born.map(|(birth, now)| now.saturating_sub(birth)).unwrap_or_default()
     }
+}
+
+/// The kernel keeps no such list.
+pub fn lists_children() -> bool {
+    false
 }
 
 pub fn children(parent: &Stat) -> Vec<Pid> {
@@ -138,4 +143,9 @@ pub fn cwd_text(process: &Stat) -> io::Result<PathBuf> {
 /// The numbers of the listening sockets that a process holds.
 pub fn sockets(process: &Stat) -> io::Result<Vec<u64>> {
     Ok(kernel::listeners(process.pid)?.iter().map(|listener| listener.inode).collect())
+}
+
+/// Only root can read the details of other users' processes.
+pub fn hides_processes() -> bool {
+    crate::me::uid() != 0
 }

@@ -20,7 +20,7 @@ pub(super) fn at(pid: Pid, number: RawFd) -> Option<Mark> {
 }
 
 /// The outermost job's first.
-pub(super) fn all(pid: Pid) -> impl Iterator<Item = Mark> {
+pub(crate) fn all(pid: Pid) -> impl Iterator<Item = Mark> {
     SLOTS.filter_map(move |number| at(pid, number))
 }
 

@@ -1,15 +1,15 @@
-//! macOS, which has no subreaper: members are [tracked](Tracker).
+//! macOS, which has no subreaper: members are [tracked](crate::members).
 //!
 //! The calls that only XNU has are in `kernel`. For tests, a Linux build can put an imitation there, and then runs all
 //! the rest as a Mac would.
 
 mod bell;
+mod changes;
 pub(crate) mod facts;
 pub(crate) mod files;
 #[cfg_attr(target_os = "macos", path = "xnu/mod.rs")]
 #[cfg_attr(target_os = "linux", path = "imitation/mod.rs")]
-mod kernel;
-pub(crate) mod lacking;
+pub(crate) mod kernel;
 pub mod mark;
 pub(crate) mod own;
 pub mod ports;
@@ -17,23 +17,18 @@ mod process;
 mod signals;
 pub(crate) mod sleep;
 mod spawn;
-mod tracker;
+pub(crate) mod spec;
 
 use std::os::fd::RawFd;
 use std::time::Duration;
 
 pub use bell::{Bell, Ear};
-pub use facts::has_unique_ids;
-pub(crate) use lacking::child_list;
-pub use lacking::{Changes, Notices, ProcEntry, hides_processes};
+pub use changes::Changes;
+pub use facts::{has_unique_ids, hides_processes};
 pub use process::Process;
 pub use signals::{SignalState, Signals};
 pub use spawn::Program;
-use tenure_proto::{Containment, Pid, Text};
-pub use tracker::Tracker;
-
-/// What holds a job together here.
-pub const CONTAINMENT: Containment = Containment::Tracked;
+use tenure_proto::{Pid, Text};
 
 /// What the kernel calls a process, and its parent. Ids rise with each fork, and are never used again.
 #[derive(Debug, Clone, Copy)]
@@ -64,7 +59,7 @@ struct Usage {
 
 /// What a kernel queue says.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Notice {
+pub(crate) enum Notice {
     /// Some watched process has forked. The child is not named.
     Forked,
     Exited(Pid),

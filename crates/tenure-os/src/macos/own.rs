@@ -70,7 +70,7 @@ pub fn machine() -> io::Result<Machine> {
     Ok(Machine { boot: kernel::boot()?, pid_namespace: 0, init_ticks: None })
 }
 
-/// There is none. The [`Tracker`](super::Tracker) stands in.
+/// There is none. Members are [tracked](crate::members) instead.
 pub fn become_subreaper() -> io::Result<()> {
     Ok(())
 }

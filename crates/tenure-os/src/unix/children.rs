@@ -6,7 +6,10 @@ use std::mem::zeroed;
 use tenure_proto::{Exit, Pid, Signal, Usage};
 
 use super::check;
-pub use crate::os::child_list::List;
+#[cfg(not(tracked))]
+pub use crate::os::child_list::lists_children as are_listed;
+#[cfg(tracked)]
+pub use crate::os::facts::lists_children as are_listed;
 use crate::os::own::{MAX_RSS_UNIT, WAIT_FOR_ALL, signal_of};
 pub use crate::shared::{Change, Reaped};
 

@@ -14,7 +14,7 @@ use tenure_proto::answer::Started;
 use tenure_proto::{Pid, Result, Spec, Text};
 
 #[cfg(tracked)]
-pub use crate::os::lacking::check_spec;
+pub use crate::os::spec::check_spec;
 
 /// Refuses a job that this platform cannot hold as it asks.
 #[cfg(not(tracked))]
@@ -36,9 +36,6 @@ pub fn ear(_bell: &crate::Bell) -> io::Result<crate::Ear> {
 pub fn start_elsewhere(_spec: &Spec, _number: impl Fn(&Text) -> Option<i32>) -> Option<Result<Started>> {
     None
 }
-
-/// KILLs all members at once, where the kernel can.
-pub fn kill_all() {}
 
 /// Writes to the file that [`fork_apart`](crate::me::fork_apart) gave this work.
 pub fn answer(bytes: &[u8]) -> io::Result<()> {

@@ -101,7 +101,7 @@ pub enum Family {
 impl Family {
     /// The best that this kernel offers.
     pub fn new() -> io::Result<Self> {
-        if super::children::List::open().is_ok() { Ok(Self::Live) } else { Ok(Self::of(scan()?.values())) }
+        if super::children::are_listed() { Ok(Self::Live) } else { Ok(Self::of(scan()?.values())) }
     }
 
     pub fn of<'a>(processes: impl IntoIterator<Item = &'a Stat>) -> Self {

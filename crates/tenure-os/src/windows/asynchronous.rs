@@ -6,8 +6,8 @@ use std::os::windows::io::BorrowedHandle;
 #[cfg(feature = "tokio-process")]
 use tokio::process::{ChildStderr, ChildStdout};
 
-pub use super::absent::Listener;
 use super::{Poll, now, poll};
+pub use crate::unsupported::unix_only::Listener;
 
 /// Returns when one of these is readable, or its other end has gone.
 pub async fn any_readable(fds: &[BorrowedHandle<'_>]) -> io::Result<()> {

@@ -1,6 +1,5 @@
 //! This thread's children: the members of its job, and its tasks.
 
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -10,7 +9,7 @@ use super::job::Job;
 use super::task::OWN;
 pub use crate::shared::{Change, Reaped};
 
-pub(super) fn job() -> Option<Arc<Job>> {
+pub(crate) fn job() -> Option<Arc<Job>> {
     OWN.with_borrow(|own| own.job.clone())
 }
 
@@ -59,18 +58,7 @@ pub fn usage() -> Usage {
     job().map(|job| job.view.usage()).unwrap_or_default()
 }
 
-/// The kernel's list of the members.
-pub struct List(());
-
-impl List {
-    pub fn open() -> io::Result<Self> {
-        Ok(Self(()))
-    }
-
-    pub fn read(&self) -> io::Result<Vec<Pid>> {
-        job().map_or(Ok(Vec::new()), |job| job.view.pids())
-    }
-
-    /// The kernel does that.
-    pub fn kill_all_on_abort(&self) {}
+/// Whether the kernel lists them, so that finding them needs no scan.
+pub fn are_listed() -> bool {
+    true
 }

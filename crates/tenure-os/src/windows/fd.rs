@@ -19,9 +19,9 @@ use windows_sys::Win32::System::Console::{GetStdHandle, STD_INPUT_HANDLE, SetStd
 use windows_sys::Win32::System::IO::{GetOverlappedResult, IO_STATUS_BLOCK, OVERLAPPED};
 use windows_sys::Win32::System::Pipes::{CreatePipe, PeekNamedPipe};
 
-pub use super::absent::is_own_peer;
 use super::create::own_startup;
 use super::handle::{AsFd, Event, check, duplicate, raw};
+pub use crate::unsupported::unix_only::is_own_peer;
 
 /// Nothing wakes a reader, so a pipe must hold what is written between two looks.
 const PIPE_BYTES: u32 = 1 << 20;

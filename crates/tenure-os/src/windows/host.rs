@@ -14,9 +14,9 @@ use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
 use windows_sys::Win32::Storage::FileSystem::{FILE_ATTRIBUTE_TEMPORARY, FILE_FLAG_DELETE_ON_CLOSE};
 use windows_sys::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW};
 
-pub use super::absent::host::*;
 use super::handle::{AsFd, check, duplicate, lock, raw};
 use super::{fd, job};
+pub use crate::unsupported::unix_only::host::{is_elevated, set_name};
 
 pub fn own_program() -> PathBuf {
     std::env::current_exe().unwrap_or_else(|_| "tenure".into())

@@ -8,8 +8,11 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use tenure_proto::record::Machine;
 use tenure_proto::{Identity, Pid};
 
-pub use super::absent::me::*;
 use super::{command_line, elsewhere, procfs, task};
+pub use crate::unsupported::unix_only::me::{
+    become_subreaper, check_proc, fork, fork_without, group, leave_session, session, trim_code, trim_memory, uid,
+    with_many_descriptors,
+};
 
 /// The last exit code that did not fit in a byte.
 static WIDE_CODE: AtomicU32 = AtomicU32::new(u8::MAX as u32);

@@ -8,9 +8,8 @@
 //! | TERM and INT | CTRL_BREAK, to the leader's process group |
 //! | A FIFO | A file that callers append to, and that its reader keeps locked |
 //!
-//! What has no counterpart is in `absent`.
+//! What has no counterpart is in `unsupported`.
 
-mod absent;
 mod acl;
 #[cfg(feature = "tokio")]
 pub mod asynchronous;
@@ -22,7 +21,7 @@ mod elsewhere;
 pub mod fd;
 mod handle;
 pub mod host;
-mod job;
+pub(crate) mod job;
 pub mod me;
 mod poll;
 pub mod portable;
@@ -40,7 +39,6 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
 
-pub use absent::{Endpoint, Notices, ProcEntry, hides_processes, mark, pty};
 pub use acl::rights_of_others;
 pub use dir::{Dir, Open};
 pub use poll::{Poll, Ready};
@@ -48,11 +46,10 @@ pub use process::Process;
 pub use signals::{Bell, Caught, Ear, Origin, Received, SignalState, Signals};
 pub use sink::Sink;
 pub use spawn::{Failure, Gate, Launched, Program, Stdio};
-use tenure_proto::{Containment, Moment};
+use tenure_proto::Moment;
 pub use watch::{Changes, PathWatch};
 
-/// What holds a job together here.
-pub const CONTAINMENT: Containment = Containment::JobObject;
+pub use crate::unsupported::unix_only::{Endpoint, hides_processes, mark, pty};
 
 /// Defines the program's entry point in a `#![no_main]` binary, from a function that returns the exit code.
 #[macro_export]

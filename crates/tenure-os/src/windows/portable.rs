@@ -11,13 +11,13 @@ use std::process::Command;
 use tenure_proto::{Code, Contain, Error, Owner, Pid, Result, Signal, Spare, Spec};
 use windows_sys::Win32::UI::Shell::GetUserProfileDirectoryW;
 
-pub use super::absent::{UnixListener, UnixStream};
 pub use super::dir::{is_locked, try_lock};
 pub use super::elsewhere::start_elsewhere;
 pub use super::handle::AsFd;
 use super::handle::check;
 use super::task::{self, OWN};
-use super::{Bell, Ear, acl, children, fd, me, sink};
+use super::{Bell, Ear, acl, fd, me, sink};
+pub use crate::unsupported::unix_only::{UnixListener, UnixStream};
 
 /// `std` cannot set a command's first word, so the name comes in the second.
 const CALLED_BY: &str = "--called-by=";
@@ -63,11 +63,6 @@ pub fn thread(may_break_away: bool, work: impl FnOnce() + Send + 'static) -> io:
 /// The other half of a bell, for another [`thread`].
 pub fn ear(bell: &Bell) -> io::Result<Ear> {
     Ok(bell.ear())
-}
-
-/// KILLs all members at once, so that none can outrun a round.
-pub fn kill_all() {
-    children::job().iter().for_each(|job| job.kill_all());
 }
 
 /// Writes to the file that [`fork_apart`](crate::me::fork_apart) gave this work.

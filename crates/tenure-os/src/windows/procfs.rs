@@ -18,10 +18,10 @@ use windows_sys::Win32::System::Diagnostics::Debug::ReadProcessMemory;
 use windows_sys::Win32::System::ProcessStatus::{K32EnumProcesses, K32GetProcessMemoryInfo, PROCESS_MEMORY_COUNTERS};
 use windows_sys::Win32::System::Threading::*;
 
-pub use super::absent::procfs::*;
 use super::handle::{check, is_signalled, own, raw};
 use super::job::{SLOTS, View};
 pub use super::ports::sockets;
+pub use crate::unsupported::unix_only::procfs::{Cwd, cwd, cwd_text, lineage, newest_pid, next_tick, uid};
 
 /// Times are in tenths of a microsecond, since 1601.
 const TICKS_PER_MS: u64 = 10_000;

@@ -2,8 +2,8 @@
 
 use windows_sys::Win32::System::Console::{CONSOLE_SCREEN_BUFFER_INFO, GetConsoleScreenBufferInfo};
 
-pub use super::absent::terminal::*;
 use super::handle::{AsFd, check, raw};
+pub use crate::unsupported::unix_only::terminal::{RESET_MODES, Terminal};
 
 /// Columns and rows, if this is a console.
 pub fn size(fd: impl AsFd) -> Option<(u16, u16)> {

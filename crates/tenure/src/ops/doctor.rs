@@ -153,7 +153,7 @@ pub fn doctor() -> Diagnosis {
         finding(
             "children",
             either(
-                children::List::open().is_ok(),
+                children::are_listed(),
                 "ending a job costs the same however many other processes there are",
                 "each round scans all of /proc, and a process that forks and exits in a loop may outrun it",
             ),

@@ -55,7 +55,7 @@ impl Queue {
         let _ = self.add(fd, if is_for_writing { EventFlags::empty() } else { EventFlags::RDHUP });
     }
 
-    pub(in crate::os) fn take(&mut self) -> Vec<Notice> {
+    pub(crate) fn take(&mut self) -> Vec<Notice> {
         let mut events = Vec::with_capacity(64);
         let _ = epoll::wait(&self.epoll, rustix::buffer::spare_capacity(&mut events), Some(&Timespec::default()));
         events.iter().filter_map(|event| self.decode(event.data.u64() as RawFd)).collect()

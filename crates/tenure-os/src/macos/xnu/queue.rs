@@ -41,7 +41,7 @@ impl Queue {
         let _ = self.add(event(fd.as_raw_fd() as usize, filter, 0));
     }
 
-    pub(in crate::os) fn take(&mut self) -> Vec<Notice> {
+    pub(crate) fn take(&mut self) -> Vec<Notice> {
         let (mut events, at_once) = ([event(0, 0, 0); 64], libc::timespec { tv_sec: 0, tv_nsec: 0 });
         // SAFETY: the count is the array's.
         let count = unsafe { libc::kevent(self.number, null(), 0, events.as_mut_ptr(), 64, &at_once) };

@@ -1,14 +1,17 @@
-//! Keeps a [`Roster`] up to date: it is scanned again whenever a member forks or exits.
+//! macOS: a [`Roster`] proves who descends from this process. It scans again whenever a member forks or exits.
 
 use std::collections::BTreeSet;
+use std::ffi::CStr;
 use std::time::Duration;
 
-use tenure_proto::{Identity, Mark, Moment, Pid};
+use tenure_proto::{Containment, Identity, Mark, Moment, Pid};
 
-use super::kernel::{self, Queue};
-use super::{Notice, facts, mark};
+use super::{Members, Pinned, Setup};
+use crate::os::kernel::{self, Queue};
+use crate::os::{Notice, facts, mark};
+use crate::procfs::{self, Stat};
 use crate::roster::{Facts, Roster, Sighting};
-use crate::{Poll, Ready, me, now};
+use crate::{Poll, Process, Ready, me, now};
 
 /// A busy machine may never give a quiet scan.
 const MOST_SCANS: usize = 8;
@@ -46,26 +49,73 @@ pub struct Tracker {
     due_at: Option<Moment>,
     /// Resting after each scan keeps a job that forks all the time from having the keeper take a whole core.
     rested_at: Moment,
+    keeper_name: &'static CStr,
+    nested: Option<NestedOrphans>,
 }
 
-impl Tracker {
-    /// `known` are the roots that an earlier keeper found. `None` on platforms that need no tracker.
-    pub fn new(mark: Option<Mark>, known: &[Identity]) -> Option<Self> {
+/// Orphans with another job's marker, which a subreaper would have below that job's keeper.
+struct NestedOrphans {
+    keeper: Pid,
+    orphans: Vec<Pid>,
+}
+
+impl Members for Tracker {
+    const CONTAINMENT: Containment = Containment::Tracked;
+
+    fn new(setup: Setup<'_>) -> Self {
         // Nobody is younger than a process that cannot be read.
         let root = me::identity().unwrap_or(Identity { pid: me::pid(), start_ticks: u64::MAX });
-        let (queue, watched, is_informed, due_at, rested_at) = Default::default();
-        Some(Self {
-            roster: Roster::new(root, known),
-            machine: Machine(mark),
-            queue,
-            watched,
-            is_informed,
-            due_at,
-            rested_at,
-        })
+        Self {
+            roster: Roster::new(root, setup.recorded_roots),
+            machine: Machine(setup.mark),
+            queue: None,
+            watched: BTreeSet::new(),
+            is_informed: false,
+            due_at: None,
+            rested_at: Moment::default(),
+            keeper_name: setup.keeper_name,
+            nested: None,
+        }
     }
 
-    pub fn watch(&self, poll: &mut Poll) {
+    fn roots(&mut self) -> Vec<Pid> {
+        self.refresh();
+        let mut roots: Vec<Pid> = self.roster.roots().iter().map(|root| root.pid).collect();
+        self.nested = self.find_nested(&roots);
+        if let Some(nested) = &self.nested {
+            roots.retain(|root| !nested.orphans.contains(root));
+        }
+        roots
+    }
+
+    fn prepare_walk(&mut self) {
+        self.roots();
+    }
+
+    fn children(&self, parent: &Stat) -> Vec<Pid> {
+        let mut children = self.children_of(parent.pid);
+        if let Some(nested) = self.nested.as_ref().filter(|nested| nested.keeper == parent.pid) {
+            children.extend(&nested.orphans);
+        }
+        children
+    }
+
+    fn claim(&self, pid: Pid, _: Option<&Process>) -> Option<Pinned> {
+        if let Some(child) = Process::child(pid) {
+            return Pinned::child(child);
+        }
+        Pinned::open(pid).filter(|found| self.identity(pid) == Some(found.stat.identity()))
+    }
+
+    /// As of the last scan, oldest first.
+    fn list(&self) -> Vec<Stat> {
+        let read = |who: Identity| procfs::stat(who.pid).ok().filter(|stat| stat.identity() == who && stat.is_alive());
+        let mut members: Vec<Stat> = self.roster.live().filter_map(|member| read(member.who)).collect();
+        members.sort_by_key(|member| member.start_ticks);
+        members
+    }
+
+    fn watch(&self, poll: &mut Poll) {
         match &self.queue {
             Some(queue) if self.due_at.is_none_or(|at| at > self.rested_at) => poll.readable(queue),
             _ => poll,
@@ -73,8 +123,7 @@ impl Tracker {
         .until(self.due_at);
     }
 
-    /// Gives whether it has scanned.
-    pub fn advance(&mut self, ready: &Ready) -> bool {
+    fn advance(&mut self, ready: &Ready) -> bool {
         if self.queue.as_ref().is_some_and(|queue| ready.may_have(queue)) && self.hear() {
             self.due_at = Some(self.rested_at);
         }
@@ -86,40 +135,54 @@ impl Tracker {
     }
 
     /// Looks at every process afresh.
-    pub fn rescan(&mut self) {
+    fn refresh(&mut self) {
         self.roster.forget_strangers();
         self.scan();
     }
 
-    /// Whether no member can be found. That is no proof that there is none.
-    pub fn is_empty(&mut self) -> bool {
-        if self.roster.live().next().is_none() {
-            self.rescan();
-        }
-        self.is_informed && self.roster.live().next().is_none()
-    }
-
     /// The live members whose parent is not one, as of the last scan, oldest first.
-    pub fn roots(&self) -> Vec<Identity> {
+    fn recorded_roots(&self) -> Vec<Identity> {
         self.roster.roots()
     }
 
-    /// The live members as of the last scan, oldest first.
-    pub fn members(&self) -> Vec<Identity> {
-        let mut members: Vec<Identity> = self.roster.live().map(|member| member.who).collect();
-        members.sort_by_key(|member| member.start_ticks);
-        members
+    /// False when none can be found, which is no proof that there is none.
+    fn has_unwaitable(&mut self) -> bool {
+        if self.roster.live().next().is_none() {
+            self.refresh();
+        }
+        !self.is_informed || self.roster.live().next().is_some()
     }
+}
 
-    pub fn children(&self, parent: Pid) -> Vec<Pid> {
+impl Tracker {
+    fn children_of(&self, parent: Pid) -> Vec<Pid> {
         let born = self.identity(parent).map_or(u64::MAX, |parent| parent.start_ticks);
         let children = self.roster.live().filter(|member| member.parent == parent && member.who.start_ticks > born);
         children.map(|child| child.who.pid).collect()
     }
 
     /// Of the member that had this pid at the last scan.
-    pub fn identity(&self, pid: Pid) -> Option<Identity> {
+    fn identity(&self, pid: Pid) -> Option<Identity> {
         self.roster.get(pid).map(|member| member.who)
+    }
+
+    /// They are left to a nested keeper, or they would get a TERM from each of us.
+    /// Which keeper does not matter: they are ours again when there is none.
+    fn find_nested(&self, roots: &[Pid]) -> Option<NestedOrphans> {
+        let is_foreign = |stat: &Stat| stat.mark.is_some() && stat.mark != self.machine.0 && stat.parent != me::pid();
+        let (orphans, mut others): (Vec<Pid>, _) =
+            roots.iter().partition(|&&root| procfs::stat(root).is_ok_and(|stat| is_foreign(&stat)));
+        if orphans.is_empty() {
+            return None;
+        }
+        while let Some(member) = others.pop() {
+            let Ok(stat) = procfs::stat(member) else { continue };
+            if stat.name.as_bytes() == self.keeper_name.to_bytes() {
+                return Some(NestedOrphans { keeper: member, orphans });
+            }
+            others.extend(self.children_of(member));
+        }
+        None
     }
 
     /// Gives whether there was any news.

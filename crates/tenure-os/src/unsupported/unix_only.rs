@@ -1,40 +1,15 @@
-//! What Windows has no counterpart of, so that shared code compiles.
-//!
-//! A function here either has nothing to do on Windows, or is behind a [`Feature`](crate::capabilities::Feature) or
-//! [`check_spec`](super::portable::check_spec) and fails. A type here has no values.
+//! What Linux and macOS have, and Windows does not.
 
 use std::io;
-use std::os::windows::io::{BorrowedHandle, OwnedHandle};
+use std::os::windows::io::OwnedHandle;
 use std::path::{Path, PathBuf};
 
 use tenure_proto::{Pid, Signal};
 
-use super::Signals;
-use super::handle::AsFd;
-use super::procfs::Stat;
-
-fn unsupported<T>() -> io::Result<T> {
-    Err(io::Error::new(io::ErrorKind::Unsupported, "it is not supported on Windows"))
-}
-
-/// A type that has no values, and the methods that can therefore never be called.
-macro_rules! never {
-    ($type:ident { $(fn $method:ident($($argument:ty),*) $(-> $result:ty)?;)* }) => {
-        pub enum $type {}
-
-        impl $type {
-            $(pub fn $method(&self $(, _: $argument)*) $(-> $result)? {
-                match *self {}
-            })*
-        }
-
-        impl AsFd for $type {
-            fn as_fd(&self) -> BorrowedHandle<'_> {
-                match *self {}
-            }
-        }
-    };
-}
+use super::unsupported;
+use crate::Signals;
+use crate::portable::AsFd;
+use crate::procfs::Stat;
 
 never!(UnixStream {
     fn set_nonblocking(bool) -> io::Result<()>;
@@ -46,17 +21,6 @@ never!(UnixListener {
     fn accept() -> io::Result<(UnixStream, ())>;
 });
 never!(Endpoint {});
-never!(Notices {
-    fn add(&Path) -> io::Result<()>;
-    fn take(impl FnMut(Option<&str>));
-});
-never!(ProcEntry {
-    fn stat() -> io::Result<Stat>;
-    fn command_line(Option<&Stat>) -> io::Result<Vec<u8>>;
-    fn uid() -> io::Result<u32>;
-    fn exe(&Stat) -> io::Result<PathBuf>;
-    fn sockets(&Stat) -> io::Result<Vec<u64>>;
-});
 
 impl UnixStream {
     pub fn connect(_: impl AsRef<Path>) -> io::Result<Self> {
@@ -113,18 +77,6 @@ impl Endpoint {
 /// Shared code drops it at a chosen moment, which clippy allows only for a type that has this.
 impl Drop for Endpoint {
     fn drop(&mut self) {}
-}
-
-impl Notices {
-    pub fn new() -> io::Result<Self> {
-        unsupported()
-    }
-}
-
-impl ProcEntry {
-    pub fn open(_: Pid) -> io::Result<Self> {
-        unsupported()
-    }
 }
 
 pub fn hides_processes() -> bool {

@@ -1,0 +1,31 @@
+//! Changes to files, found by looking again: a kqueue would need a descriptor for each file.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::{Poll, Ready};
+
+/// Wakes a [`Poll`] when it is time to look at some files again.
+pub struct Changes(Duration);
+
+impl Changes {
+    pub fn to_contents(_: &[PathBuf]) -> Self {
+        Self(Duration::from_millis(20))
+    }
+
+    pub(crate) fn to_places(_: &[&Path]) -> Self {
+        Self(Duration::from_millis(500))
+    }
+
+    pub fn watch(&self, poll: &mut Poll) {
+        poll.until(crate::now() + self.0);
+    }
+
+    pub fn take(&self, _: &Ready) -> bool {
+        true
+    }
+
+    pub fn is_exact(&self) -> bool {
+        false
+    }
+}

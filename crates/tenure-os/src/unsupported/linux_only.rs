@@ -1,0 +1,91 @@
+//! What only Linux has: cgroups, the signal fence, inotify, and a `/proc` entry that can be held open.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tenure_proto::{Bounds, JobId, Limit, Moment, Pid, Usage};
+
+use super::unsupported;
+use crate::procfs::Stat;
+use crate::{Gate, Poll, Process, Program, Stdio};
+
+pub mod fence {
+    pub fn probe() -> std::io::Result<()> {
+        super::unsupported()
+    }
+
+    pub fn is_around() -> bool {
+        false
+    }
+}
+
+impl Program {
+    pub fn spawn_confined(&'static self, _: &Stdio, _: bool) -> io::Result<Gate> {
+        unsupported()
+    }
+}
+
+never!(Cgroup {
+    fn path() -> &Path;
+    fn id() -> u64;
+    fn check(&Bounds) -> io::Result<bool>;
+    fn make(&JobId, Bounds) -> io::Result<Self>;
+    fn child(&JobId) -> io::Result<Self>;
+    fn unmake(&JobId, bool);
+    fn admit(&Process) -> io::Result<()>;
+    fn holds(Pid) -> io::Result<bool>;
+    fn is_empty() -> bool;
+    fn await_empty(Moment) -> bool;
+    fn kill() -> io::Result<()>;
+    fn freeze() -> io::Result<bool>;
+    fn thaw() -> io::Result<()>;
+    fn measure(&mut Usage);
+    fn watch(&mut Poll);
+});
+
+impl Cgroup {
+    pub fn open(_: &Path) -> io::Result<Self> {
+        unsupported()
+    }
+
+    pub fn own() -> io::Result<Self> {
+        unsupported()
+    }
+
+    pub fn namespace() -> u64 {
+        0
+    }
+
+    pub fn renew(&mut self) -> io::Result<()> {
+        match *self {}
+    }
+
+    pub fn take_breach(&mut self) -> Option<Limit> {
+        match *self {}
+    }
+}
+
+never!(Notices {
+    fn add(&Path) -> io::Result<()>;
+    fn take(impl FnMut(Option<&str>));
+});
+
+impl Notices {
+    pub fn new() -> io::Result<Self> {
+        unsupported()
+    }
+}
+
+never!(ProcEntry {
+    fn stat() -> io::Result<Stat>;
+    fn command_line(Option<&Stat>) -> io::Result<Vec<u8>>;
+    fn uid() -> io::Result<u32>;
+    fn exe(&Stat) -> io::Result<PathBuf>;
+    fn sockets(&Stat) -> io::Result<Vec<u64>>;
+});
+
+impl ProcEntry {
+    pub fn open(_: Pid) -> io::Result<Self> {
+        unsupported()
+    }
+}
