@@ -23,7 +23,7 @@ impl List {
         let mut text = Vec::new();
         (&self.0).rewind()?;
         (&self.0).read_to_end(&mut text)?;
-        Ok(super::facts::numbers(&text).collect())
+        Ok(super::facts::processes_in(&text))
     }
 
     /// Has an abort (no memory, or a bug) KILL every descendant first, for a process that nobody stands behind.

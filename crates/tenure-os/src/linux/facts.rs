@@ -5,6 +5,7 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use tenure_proto::{Mark, Pid, Text};
@@ -23,6 +24,9 @@ impl Stat {
         fields[3..].iter_mut().zip(rest.split_ascii_whitespace()).for_each(|(slot, field)| *slot = field);
         // Numbered as in proc_pid_stat(5).
         let number = |index: usize| fields[index].parse::<u64>().ok();
+        // gVisor and qemu-user print zeros for the addresses and the masks. Linux never has code at 0.
+        let has_masks = number(26).is_some_and(|code_address| code_address != 0);
+        let lacks_term = |mask| number(mask).is_some_and(|mask| mask & 1 << (libc::SIGTERM - 1) == 0);
         Some(Self {
             pid: numbers(&line[..open]).next()?,
             name: Text::from_bytes(line.get(open + 1..close)?),
@@ -35,7 +39,7 @@ impl Stat {
             start_ticks: number(22)?,
             rss_pages: number(24).unwrap_or(0),
             mark: Mark::try_from(number(25)?).ok(),
-            dies_of_term: (32..=34).all(|mask| number(mask).is_some_and(|mask| mask & 1 << (libc::SIGTERM - 1) == 0)),
+            dies_of_term: has_masks && (32..=34).all(lacks_term),
             arguments: number(48).unwrap_or(0) as usize..number(49).unwrap_or(0) as usize,
         })
     }
@@ -119,12 +123,27 @@ pub fn pids() -> io::Result<Vec<Pid>> {
     numbered("/proc")
 }
 
+/// Whether `/proc` is an imitation, as gVisor's and qemu-user's are: Linux tells a process where its arguments are.
+pub(crate) fn is_imitated() -> bool {
+    static KNOWN: OnceLock<bool> = OnceLock::new();
+    let find_out = || stat(super::me::pid()).ok().map(|own| *KNOWN.get_or_init(|| own.arguments.is_empty()));
+    KNOWN.get().copied().or_else(find_out).unwrap_or(false)
+}
+
+/// The processes in a `children` file. gVisor lists their threads too.
+pub(crate) fn processes_in(list: &[u8]) -> Vec<Pid> {
+    let is_thread = |pid: Pid| {
+        // SAFETY: signal 0 only asks whether that process has a thread of the same number.
+        let asked = super::check(unsafe { libc::syscall(libc::SYS_tgkill, pid, pid, 0) });
+        asked.is_err_and(|error| error.raw_os_error() == Some(libc::ESRCH))
+    };
+    let has_threads = !list.is_empty() && is_imitated();
+    numbers(list).filter(|&pid| !(has_threads && is_thread(pid))).collect()
+}
+
 pub fn children(parent: &Stat) -> Vec<Pid> {
     let pid = parent.pid;
-    let of_thread = |thread| {
-        let list = read(&format!("/proc/{pid}/task/{thread}/children")).unwrap_or_default();
-        numbers(&list).collect::<Vec<_>>()
-    };
+    let of_thread = |thread| processes_in(&read(&format!("/proc/{pid}/task/{thread}/children")).unwrap_or_default());
     if parent.threads <= 1 { of_thread(pid) } else { threads(pid).into_iter().flat_map(of_thread).collect() }
 }
 
@@ -189,6 +208,16 @@ mod tests {
         assert_eq!(stat.name.as_bytes(), b"x) Z 1 \n(\xff");
         assert_eq!((stat.pid, stat.state, stat.parent, stat.session), (7, b'S', 42, 9));
         assert_eq!((stat.cpu_ticks, stat.threads, stat.start_ticks, stat.mark), (7, 2, 555, None));
+    }
+
+    #[test]
+    fn masks_that_are_left_out_do_not_mean_that_term_kills() {
+        let with_code_at = |address: u64| {
+            let line = format!("7 (x) S 1 1 1 0 0 0 0 0 0 0 3 4 0 0 20 0 1 0 555 0 10 0 {address}{}", " 0".repeat(26));
+            Stat::parse(line.as_bytes()).unwrap()
+        };
+        assert!(with_code_at(0x40_0000).dies_of_term);
+        assert!(!with_code_at(0).dies_of_term);
     }
 
     #[test]

@@ -1,17 +1,17 @@
 //! Descriptors, where Linux has its own way.
 
 use std::fs::File;
-use std::io::{self, IoSlice};
+use std::io;
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, FileType, MemfdFlags, Mode, OFlags};
-use rustix::io::{Errno, ReadWriteFlags};
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 use rustix::pipe::PipeFlags;
 use rustix::pty::{self, OpenptFlags};
 
 use super::fd::{is_inherited, number};
+pub use super::no_wait::write_no_wait;
 
 /// Opens a directory so that it can be neither read nor written.
 pub const NO_ACCESS: OFlags = OFlags::PATH;
@@ -31,14 +31,6 @@ pub fn make_fifo(directory: &File, name: &str) -> io::Result<()> {
 
 pub fn nameless() -> io::Result<File> {
     Ok(fs::memfd_create(c"tenure", MemfdFlags::CLOEXEC)?.into())
-}
-
-/// Does not block, whatever the descriptor's flags. `None` where the kernel cannot do that.
-pub fn write_no_wait(file: &File, bytes: &[u8]) -> Option<io::Result<usize>> {
-    match rustix::io::pwritev2(file, &[IoSlice::new(bytes)], u64::MAX, ReadWriteFlags::NOWAIT) {
-        Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::PERM | Errno::INVAL) => None,
-        written => Some(written.map_err(io::Error::from)),
-    }
 }
 
 /// Every descriptor that the caller passed down. `table_size` is what [`check_proc`](super::me::check_proc) gave.

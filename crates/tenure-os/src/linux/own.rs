@@ -1,9 +1,11 @@
 //! This process, where Linux has its own way.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_char};
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 pub use libc::__errno_location as errno_location;
 use tenure_proto::record::Machine;
@@ -11,6 +13,7 @@ use tenure_proto::{Identity, Signal};
 
 use super::facts;
 use super::me::pid;
+pub use super::signals::after_fork;
 
 /// Has `wait` see children that were cloned with an unusual exit signal.
 pub const WAIT_FOR_ALL: i32 = libc::__WALL;
@@ -23,9 +26,6 @@ pub fn number_of(signal: Signal) -> i32 {
 pub fn signal_of(number: i32) -> Option<Signal> {
     Signal::from_number(number)
 }
-
-/// A `signalfd` gives each side of a fork its own signals, so there is nothing to do.
-pub fn after_fork() {}
 
 /// This very program, also after its file has been replaced or deleted.
 pub fn own_program() -> PathBuf {
@@ -62,8 +62,31 @@ pub fn become_subreaper() -> io::Result<()> {
 pub fn rename(name: &CStr) -> io::Result<Identity> {
     rustix::thread::set_name(name)?;
     let stat = facts::stat(pid())?;
-    super::me::retitle(stat.arguments.clone(), name);
+    super::me::retitle(if stat.arguments.is_empty() { find_arguments() } else { stat.arguments.clone() }, name);
     Ok(stat.identity())
+}
+
+/// Where the arguments are, for a kernel that does not say. Remembered, since they can be measured only while intact.
+fn find_arguments() -> Range<usize> {
+    unsafe extern "C" {
+        static program_invocation_name: *const c_char;
+    }
+    static FOUND: OnceLock<Range<usize>> = OnceLock::new();
+    let find = || {
+        // SAFETY: the C library points it at the first argument. The others follow, which is checked one by one, and
+        // after the last there is always another string: the environment, or the program's path.
+        unsafe {
+            let mut end = program_invocation_name;
+            for argument in std::env::args_os() {
+                if CStr::from_ptr(end).to_bytes() != argument.as_encoded_bytes() {
+                    break;
+                }
+                end = end.add(argument.len() + 1);
+            }
+            program_invocation_name.expose_provenance()..end.addr()
+        }
+    };
+    FOUND.get_or_init(find).clone()
 }
 
 /// Returns freed memory to the system, before a long sleep.

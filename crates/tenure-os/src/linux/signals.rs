@@ -3,8 +3,9 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::mem::{size_of, zeroed};
-use std::os::fd::{AsFd, BorrowedFd, FromRawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use syscalls::{Sysno, syscall};
@@ -47,28 +48,52 @@ impl SignalState {
     }
 }
 
+/// How many forks lie between this process and the one that was executed.
+static FORKS: AtomicU32 = AtomicU32::new(0);
+
+pub fn after_fork() {
+    FORKS.fetch_add(1, Ordering::Relaxed);
+}
+
+fn open_signalfd() -> io::Result<File> {
+    let (all, flags) = (u64::MAX, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK);
+    // SAFETY: the set is live and of the size that is given; the new descriptor has no other owner.
+    unsafe {
+        let fd = check(libc::syscall(libc::SYS_signalfd4, -1, &raw const all, size_of::<u64>(), flags))?;
+        Ok(File::from_raw_fd(fd as i32))
+    }
+}
+
 /// Every signal sent to this process. After a fork, each side reads its own.
 pub struct Signals {
     fd: File,
+    /// What [`FORKS`] was in the process that opened it.
+    opened_at: AtomicU32,
     entry: SignalState,
 }
 
 impl Signals {
     pub fn capture() -> io::Result<Self> {
-        let all = u64::MAX;
-        let flags = libc::SFD_CLOEXEC | libc::SFD_NONBLOCK;
-        // SAFETY: the set is live and of the size that is given; the new descriptor has no other owner.
-        let fd = unsafe {
-            let fd = check(libc::syscall(libc::SYS_signalfd4, -1, &raw const all, size_of::<u64>(), flags))?;
-            File::from_raw_fd(fd as i32)
-        };
+        let fd = open_signalfd()?;
         let entry =
-            SignalState { blocked: mask(libc::SIG_SETMASK, all), ignores_children: Self::ignored(Signal::CHLD) };
+            SignalState { blocked: mask(libc::SIG_SETMASK, u64::MAX), ignores_children: Self::ignored(Signal::CHLD) };
         if entry.ignores_children {
             // The kernel would reap children unseen, and their pids could be reused under us.
             dispose(Signal::CHLD, libc::SIG_DFL);
         }
-        Ok(Self { fd, entry })
+        Ok(Self { fd, opened_at: FORKS.load(Ordering::Relaxed).into(), entry })
+    }
+
+    /// Under gVisor a `signalfd` gives the signals of the process that opened it, so a forked one opens its own, under
+    /// the same number. If it cannot, it tries again next time.
+    fn own_fd(&self) -> &File {
+        let forks = FORKS.load(Ordering::Relaxed);
+        // SAFETY: both descriptors are ours, and both stay open.
+        let replace = |new: File| check(unsafe { libc::dup3(new.as_raw_fd(), self.fd.as_raw_fd(), libc::O_CLOEXEC) });
+        if self.opened_at.load(Ordering::Relaxed) != forks && open_signalfd().and_then(replace).is_ok() {
+            self.opened_at.store(forks, Ordering::Relaxed);
+        }
+        &self.fd
     }
 
     pub fn entry_state(&self) -> SignalState {
@@ -88,7 +113,7 @@ impl Signals {
     pub fn take(&self) -> Vec<Received> {
         const SIZE: usize = size_of::<libc::signalfd_siginfo>();
         let mut bytes = [0; 8 * SIZE];
-        let length = (&self.fd).read(&mut bytes).unwrap_or(0);
+        let length = self.own_fd().read(&mut bytes).unwrap_or(0);
         let decode = |bytes: &[u8]| {
             // SAFETY: the chunk is exactly one of these, and any bytes are a valid one.
             let info: libc::signalfd_siginfo = unsafe { std::ptr::read_unaligned(bytes.as_ptr().cast()) };
@@ -152,6 +177,6 @@ impl Signals {
 
 impl AsFd for Signals {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.fd.as_fd()
+        self.own_fd().as_fd()
     }
 }

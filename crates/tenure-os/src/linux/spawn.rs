@@ -78,7 +78,11 @@ impl Program {
 
     /// All signals must be blocked, and the previous leader of this program must have been reaped.
     pub fn spawn(&'static self, stdio: &Stdio) -> io::Result<Gate> {
-        self.clone_leader(stdio, libc::CLONE_VM, false)
+        match self.clone_leader(stdio, libc::CLONE_VM, false) {
+            // qemu-user shares memory only between threads.
+            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => self.clone_leader(stdio, 0, false),
+            spawned => spawned,
+        }
     }
 
     /// For a leader that is to be in a cgroup, or behind the signal fence. It shares no memory with the keeper, because

@@ -38,6 +38,8 @@ pub fn identity() -> io::Result<Identity> {
 }
 
 pub fn leave_session() -> io::Result<()> {
+    #[cfg(not(tracked))]
+    crate::os::session::part_from_children()?;
     Ok(rustix::process::setsid().map(drop)?)
 }
 
@@ -45,7 +47,7 @@ pub fn leave_session() -> io::Result<()> {
 pub(crate) fn retitle(arguments: std::ops::Range<usize>, name: &std::ffi::CStr) {
     if let Some(room) = arguments.len().checked_sub(1) {
         let start = std::ptr::with_exposed_provenance_mut::<u8>(arguments.start);
-        // SAFETY: the kernel says that these bytes are our arguments, which were copied before anyone forked.
+        // SAFETY: these bytes are our arguments, which were copied before anyone forked.
         unsafe {
             start.write_bytes(0, room);
             start.copy_from_nonoverlapping(name.as_ptr().cast(), name.count_bytes().min(room));

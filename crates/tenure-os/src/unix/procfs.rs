@@ -24,7 +24,7 @@ pub struct Stat {
     pub start_ticks: u64,
     pub rss_pages: u64,
     pub mark: Option<Mark>,
-    /// TERM is neither caught, ignored nor blocked.
+    /// TERM is known to be neither caught, ignored nor blocked.
     pub dies_of_term: bool,
     #[cfg(not(tracked))]
     pub(crate) arguments: std::ops::Range<usize>,

@@ -11,8 +11,9 @@ use super::Poll;
 enum Method {
     /// A file, which takes everything.
     Plain,
-    NoWait,
-    /// For terminals and kernels before 6.4: poll, then write no more than is sure to fit.
+    /// With the size of a sip, in case the kernel cannot.
+    NoWait(usize),
+    /// For Linux's terminals, and its pipes before 6.4: poll, then write no more than is sure to fit.
     Sips(usize),
 }
 
@@ -24,9 +25,9 @@ pub struct Sink {
 impl Sink {
     pub fn new(file: File) -> Self {
         let method = if super::fd::is_pipe_or_socket(&file) {
-            Method::NoWait
+            Method::NoWait(libc::PIPE_BUF)
         } else if file.is_terminal() {
-            Method::Sips(256)
+            Method::NoWait(256)
         } else {
             Method::Plain
         };
@@ -49,10 +50,10 @@ impl Sink {
     fn write_once(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match self.method {
             Method::Plain => self.file.write(bytes),
-            Method::NoWait => match crate::os::files::write_no_wait(&self.file, bytes) {
+            Method::NoWait(sip) => match crate::os::files::write_no_wait(&self.file, bytes) {
                 Some(written) => written,
                 None => {
-                    self.method = Method::Sips(libc::PIPE_BUF);
+                    self.method = Method::Sips(sip);
                     self.write_once(bytes)
                 }
             },

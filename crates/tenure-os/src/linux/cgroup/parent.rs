@@ -33,7 +33,8 @@ fn is_a_jobs(path: &Path) -> bool {
 /// Whether a process is a fork of the same process as this one, or descends from such a fork among `residents`.
 fn is_kin(pid: Pid, residents: &[Pid]) -> bool {
     // Forks have their arguments at one address, and each `exec` draws another.
-    let Ok(ours) = procfs::stat(me::pid()).map(|stat| stat.arguments) else { return pid == me::pid() };
+    let ours = procfs::stat(me::pid()).ok().map(|stat| stat.arguments).filter(|address| !address.is_empty());
+    let Some(ours) = ours else { return pid == me::pid() };
     let resident = |pid| residents.contains(&pid).then(|| procfs::stat(pid).ok())?;
     let lineage = std::iter::successors(resident(pid), |child| resident(child.parent));
     lineage.take(residents.len()).any(|stat| stat.arguments == ours)
