@@ -3,7 +3,7 @@
 use std::io;
 
 use tenure_os::{Cgroup, Gate, Process, Program, Stdio, fence};
-use tenure_proto::record::{CgroupSite, Header, Machine};
+use tenure_proto::record::{CgroupSite, Header, Machine, Place};
 use tenure_proto::{Bounds, Code, Containment, Context, Enforce, Error, JobId, Result, Spec, Text};
 use tenure_store::Record;
 
@@ -90,7 +90,7 @@ pub(crate) fn containment(header: &Header) -> Containment {
 }
 
 fn recorded_parent(record: &Record, here: &Machine) -> Option<Cgroup> {
-    let site = record.header.cgroup.as_ref().filter(|_| record.header.machine.boot == here.boot)?;
+    let site = record.header.cgroup.as_ref().filter(|_| record.header.machine.place(here) != Place::OtherBoot)?;
     (site.namespace == Cgroup::namespace()).then(|| Cgroup::open(site.parent.as_path()).ok())?
 }
 

@@ -12,10 +12,9 @@ pub fn enclosing<'a>(records: &'a [Record], here: &Machine) -> Vec<&'a Record> {
     // A tracked orphan is below no keeper, and this process may be one.
     let own = ORPHANS_LEAVE_KEEPER.then(me::identity).and_then(Result::ok);
     for above in own.into_iter().chain(procfs::ancestors().iter().map(Stat::identity)) {
-        let is_local = |record: &&Record| record.held && record.header.machine == *here;
-        let holds = |record: &&Record| record.status.keeper == Some(above) || record.status.roots.contains(&above);
+        let holds = |record: &&Record| record.is_kept_by(above, here) || record.roots(here).contains(&above);
         // An inner job is the later one.
-        for record in records.iter().rev().filter(holds).filter(is_local) {
+        for record in records.iter().rev().filter(|record| record.held).filter(holds) {
             if found.iter().all(|known| known.job() != record.job()) {
                 found.push(record);
             }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use tenure_os::{Program, Signals, Stdio, fd, mark, me, now, portable, random};
-use tenure_proto::record::{Header, Machine};
+use tenure_proto::record::Header;
 use tenure_proto::{Code, Context, Error, IfRunning, JobId, Mark, Owner, Result, Service, Signal, Spec, Text, VERSION};
 use tenure_store::{Recorder, Store, workspace};
 
@@ -218,10 +218,9 @@ fn header(spec: &Spec, options: &Options, new_session: bool) -> Result<Header> {
             format!("{}...", String::from_utf8_lossy(&bytes[..fits])).into()
         })
     };
-    let unknown = |_| Machine { boot: String::new(), pid_namespace: 0, init_ticks: None };
-    let machine = me::machine().unwrap_or_else(unknown);
-    // Recovery could not tell where the mark of an unknown machine is valid.
-    let is_marked = options.mode != Mode::Init && !machine.boot.is_empty() && mark::is_possible();
+    let machine = me::machine().ok();
+    // Recovery must know in which PID namespace to look. It needs no boot id: a mark is random, so no other boot has it.
+    let is_marked = options.mode != Mode::Init && machine.is_some() && mark::is_possible();
     let capabilities = [
         ("stop", true),
         ("signal", true),
@@ -238,7 +237,7 @@ fn header(spec: &Spec, options: &Options, new_session: bool) -> Result<Header> {
         directory: directory.into(),
         argv: spec.command().into_iter().map_while(shown).collect(),
         created_ms: tenure_os::wall_ms(),
-        machine,
+        machine: machine.unwrap_or_default(),
         mark: is_marked.then(|| Mark::from_random(random())),
         parent_job: options.parent_job.clone(),
         capabilities: capabilities.into_iter().filter(|&(_, can)| can).map(|(name, _)| name.to_owned()).collect(),

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use tenure_os::capabilities::{KERNEL_ENDS_CRASHED_JOB, MARK_CAN_BE_SENT};
+use tenure_os::capabilities::{KERNEL_ENDS_CRASHED_JOB, MARK_CAN_BE_SENT, SANDBOX_HIDES_OUTSIDERS};
 use tenure_os::me;
 use tenure_os::procfs::{self, Stat, Table};
-use tenure_proto::record::{Machine, State, Status};
+use tenure_proto::record::{Machine, Place, State, Status};
 use tenure_proto::{Cause, Context, JobId, Leader, Mark, Outcome, Reason, Report, Result};
 use tenure_store::{Record, Store};
 
@@ -39,25 +39,30 @@ impl Archive {
     }
 
     fn marks(&self, top: &Record, here: &Machine) -> BTreeSet<Mark> {
-        let within = self.within(top).filter(|record| record.header.machine.boot == here.boot);
+        let within = self.within(top).filter(|record| record.header.machine.place(here) != Place::OtherBoot);
         within.filter_map(|record| record.header.mark).collect()
     }
 
     /// Also those of nested jobs that nobody asked about, which the outer job's hunt ends all the same.
     fn cgroups(&self, top: &Record, here: &Machine) -> Cgroups {
-        let is_crashed_here = |record: &&Record| record.state() == State::Crashed && record.header.machine == *here;
+        let is_crashed_here = |record: &&Record| record.state() == State::Crashed && record.is_from(here);
         Cgroups::open(top, self.within(top).filter(is_crashed_here), here)
     }
 }
 
+/// A Mac sandbox that hides the boot also hides every process but its own, so a search from there would find nobody.
+fn is_in_sight(record: &Record, here: &Machine) -> bool {
+    record.is_from(here) && (here.knows_boot() || !SANDBOX_HIDES_OUTSIDERS)
+}
+
 /// Whether a crashed job's members can be looked for from here, by their mark.
 pub fn is_recoverable(record: &Record, here: &Machine) -> bool {
-    record.header.machine == *here && record.header.mark.is_some()
+    is_in_sight(record, here) && record.header.mark.is_some()
 }
 
 /// Whether a crashed job of this machine has neither a mark nor a cgroup to find its members by.
 pub fn is_lost(record: &Record, here: &Machine) -> bool {
-    record.header.machine == *here && record.header.mark.is_none() && limits::recorded(record, here).is_none()
+    is_in_sight(record, here) && record.header.mark.is_none() && limits::recorded(record, here).is_none()
 }
 
 /// Whether a crashed job is over: the kernel ended it with its keeper, or an outer keeper has proved that nothing is left.
@@ -182,7 +187,7 @@ fn without_signals(record: &Record, here: &Machine, table: &Table) -> Option<Rep
     if let Some(report) = outlived_report(record) {
         return Some(report);
     }
-    if record.header.machine != *here || is_lost(record, here) {
+    if !is_in_sight(record, here) || is_lost(record, here) {
         return Some(unverified(record, Reason::Unmarked));
     }
     // The leader is recorded before it runs. Members without one mean that the record has lost its end.
@@ -206,7 +211,7 @@ fn hunt<'a>(
     }
     let enclosing = archive.above(record).next().and_then(|outer| outer.header.mark);
     let marks = archive.marks(record, here);
-    let roots = record.status.roots.clone();
+    let roots = record.roots(here).to_vec();
     let born = record.status.keeper.map_or(u64::MAX, |keeper| keeper.start_ticks);
     let hunt = Hunt::new(&header.policy, move |stat, table| {
         let is_root = |stat: &Stat| roots.contains(&stat.identity());

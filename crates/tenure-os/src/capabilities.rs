@@ -30,6 +30,9 @@ pub const ORPHANS_LEAVE_KEEPER: bool = on(false, true, false);
 /// The mark is a descriptor, which a member can send to a stranger.
 pub const MARK_CAN_BE_SENT: bool = on(false, true, false);
 
+/// A sandbox that hides the boot id also hides the processes outside it, with no PID namespace to show for that.
+pub const SANDBOX_HIDES_OUTSIDERS: bool = on(false, true, false);
+
 /// A signal reaches any leader, even one that waits at its gate. If not, a job that cannot be asked must be stopped.
 pub const SIGNALS_REACH_ANY_LEADER: bool = on(true, true, false);
 

@@ -6,6 +6,7 @@ mod error;
 mod id;
 mod key;
 mod limits;
+mod machine;
 mod platform;
 mod policy;
 pub mod process;

@@ -6,18 +6,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::machine::{Machine, Place};
 use crate::{
     Error, Exit, Identity, JobId, Leader, Mark, Pid, Policy, Report, Signal, Span, Text, WindowSize, Workspace,
 };
-
-/// Where a record's pids mean something.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Machine {
-    pub boot: String,
-    pub pid_namespace: u64,
-    /// The start time of PID 1, since a namespace's number is used again after it has gone.
-    pub init_ticks: Option<u64>,
-}
 
 /// The first line of a record. It never changes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -15,6 +15,13 @@ pub struct Token {
     pub machine: Machine,
 }
 
+impl Token {
+    /// It has no room for the clock's offset, so it is good only in the time namespace that it was made in.
+    pub fn new(who: Identity, inode: Option<u64>, here: &Machine) -> Self {
+        Self { who, inode, machine: Machine { clock_offset_ns: None, ..here.clone() } }
+    }
+}
+
 impl FromStr for Token {
     type Err = &'static str;
 
@@ -28,7 +35,7 @@ impl FromStr for Token {
             };
             let who = Identity { pid: pid.parse().ok()?, start_ticks: start_ticks.parse().ok()? };
             let (pid_namespace, init_ticks) = (namespace.parse().ok()?, optional(init_ticks)?);
-            let machine = Machine { boot: boot.to_owned(), pid_namespace, init_ticks };
+            let machine = Machine { boot: boot.to_owned(), pid_namespace, init_ticks, clock_offset_ns: None };
             Some(Self { who, inode: optional(inode)?, machine })
         };
         // This compares the checksums. A damaged token would otherwise name a process that seems to have gone.
@@ -97,7 +104,7 @@ mod tests {
     fn a_stored_token_is_read_and_written_back() {
         let token: Token = STORED.parse().unwrap();
         assert_eq!((token.who, token.inode), (Identity { pid: 41, start_ticks: 9000 }, Some(77)));
-        assert_eq!(token.machine, Machine { boot: "0a-1b".into(), pid_namespace: 4026531836, init_ticks: None });
+        assert_eq!(token.machine, Machine { boot: "0a-1b".into(), pid_namespace: 4026531836, ..Machine::default() });
         assert_eq!(token.to_string(), STORED);
     }
 

@@ -6,8 +6,8 @@ use std::io::{self, BufRead, Read, Write};
 
 use tenure_os::portable::{AsFd, BorrowedFd};
 use tenure_os::{Changes, Open};
-use tenure_proto::record::{Answer, Header, Request, State, Status};
-use tenure_proto::{Code, Error, JobId, Report, Result, Text, VERSION, json_line};
+use tenure_proto::record::{Answer, Header, Machine, Request, State, Status};
+use tenure_proto::{Code, Error, Identity, JobId, Report, Result, Text, VERSION, json_line};
 
 use crate::Store;
 use crate::home::is_held;
@@ -194,6 +194,23 @@ impl Record {
     /// Whether a keeper holds members for it, or is about to.
     pub fn is_live(&self) -> bool {
         self.held && !self.retired && self.final_report().is_none()
+    }
+
+    /// Whether the job's pids are those of `here`.
+    pub fn is_from(&self, here: &Machine) -> bool {
+        self.header.machine.is_here(here)
+    }
+
+    /// Whether this process, as it is seen from `here`, holds the job.
+    pub fn is_kept_by(&self, process: Identity, here: &Machine) -> bool {
+        self.held && self.status.keeper.is_some_and(|keeper| self.header.machine.is_same_process(keeper, here, process))
+    }
+
+    /// The tracked members that can be recognised from `here`. Their ids begin again at each boot, so the boot must be
+    /// known to be the same, as it is while the keeper lives.
+    pub fn roots(&self, here: &Machine) -> &[Identity] {
+        let is_same_boot = self.held || self.header.machine.shares_boot(here);
+        if is_same_boot && self.is_from(here) { &self.status.roots } else { &[] }
     }
 
     /// The keeper's answer to a request, which on a busy job may be some way back.

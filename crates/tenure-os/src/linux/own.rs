@@ -3,7 +3,6 @@
 use std::ffi::{CStr, c_char};
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
@@ -46,12 +45,31 @@ pub fn check_proc() -> io::Result<u32> {
 }
 
 pub fn machine() -> io::Result<Machine> {
-    let boot = facts::read("/proc/sys/kernel/random/boot_id")?;
+    let boot = facts::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
     Ok(Machine {
         boot: String::from_utf8_lossy(&boot).trim().to_owned(),
-        pid_namespace: std::fs::metadata("/proc/self/ns/pid")?.ino(),
+        pid_namespace: pid_namespace()?,
         init_ticks: facts::stat(1).ok().map(|init| init.start_ticks),
+        clock_offset_ns: clock_offset_ns(),
     })
+}
+
+/// From the link's text, `pid:[N]`. Linux gives the same number as its inode, but gVisor makes up a new inode each time.
+fn pid_namespace() -> io::Result<u64> {
+    let link = std::fs::read_link("/proc/self/ns/pid")?;
+    let number = link.to_str().and_then(|text| text.strip_prefix("pid:[")?.strip_suffix(']')?.parse().ok());
+    number.ok_or_else(|| io::Error::other("/proc/self/ns/pid names no namespace"))
+}
+
+fn clock_offset_ns() -> Option<i64> {
+    let offsets = match facts::read("/proc/self/timens_offsets") {
+        Ok(offsets) => offsets,
+        // A kernel with no time namespaces.
+        Err(error) => return (error.kind() == io::ErrorKind::NotFound).then_some(0),
+    };
+    let mut words = facts::field(&offsets, "boottime")?.split_ascii_whitespace().map(str::parse::<i64>);
+    let (seconds, nanoseconds) = (words.next()?.ok()?, words.next()?.ok()?);
+    seconds.checked_mul(1_000_000_000)?.checked_add(nanoseconds)
 }
 
 pub fn become_subreaper() -> io::Result<()> {

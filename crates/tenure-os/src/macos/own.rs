@@ -66,8 +66,9 @@ pub fn check_proc() -> io::Result<u32> {
     super::facts::sighting(me::pid()).and_then(|_| kernel::pids()).map(|_| 1024)
 }
 
+/// The agents' sandboxes refuse to say which boot this is.
 pub fn machine() -> io::Result<Machine> {
-    Ok(Machine { boot: kernel::boot()?, pid_namespace: 0, init_ticks: None })
+    Ok(Machine { boot: kernel::boot().unwrap_or_default(), ..Machine::default() })
 }
 
 /// There is none. Members are [tracked](crate::members) instead.

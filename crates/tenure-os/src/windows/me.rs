@@ -33,7 +33,7 @@ pub fn parent() -> Option<Pid> {
 
 /// A start time is a date, so an identity is good across boots too.
 pub fn machine() -> io::Result<Machine> {
-    Ok(Machine { boot: "windows".to_owned(), pid_namespace: 0, init_ticks: None })
+    Ok(Machine { boot: "windows".to_owned(), ..Machine::default() })
 }
 
 pub fn identity() -> io::Result<Identity> {

@@ -52,8 +52,8 @@ pub fn describe(records: &[Record]) -> Result<Vec<JobInfo>> {
 
 /// The process that holds a live job, if it is in this PID namespace.
 pub(super) fn keeper_of(record: &Record, here: &Machine) -> Option<Stat> {
-    let keeper = record.status.keeper.filter(|_| record.is_live() && record.header.machine == *here)?;
-    procfs::stat(keeper.pid).ok().filter(|stat| stat.identity() == keeper)
+    let keeper = record.status.keeper.filter(|_| record.is_live())?;
+    procfs::stat(keeper.pid).ok().filter(|stat| record.is_kept_by(stat.identity(), here))
 }
 
 /// Reads each thing that jobs share at most once, and only when a job needs it.
@@ -96,7 +96,7 @@ impl Inspector {
     fn marked(&mut self, record: &Record) -> Vec<Stat> {
         let table = &*self.table.get_or_insert_with(|| procfs::scan().unwrap_or_default());
         let is_marked = |stat: &&Stat| {
-            (stat.mark == record.header.mark || record.status.roots.contains(&stat.identity())) && stat.is_alive()
+            (stat.mark == record.header.mark || record.roots(&self.here).contains(&stat.identity())) && stat.is_alive()
         };
         let is_top = |stat: &&Stat| !procfs::lineage(stat, table).skip(1).any(|above| is_marked(&above));
         let tops = table.values().filter(is_marked).filter(is_top);

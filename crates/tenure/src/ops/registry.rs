@@ -1,7 +1,7 @@
 //! The records of every state directory, and finding jobs and workspaces among them.
 
 use tenure_os::me;
-use tenure_proto::record::{Machine, State};
+use tenure_proto::record::{Machine, Place, State};
 use tenure_proto::{Code, Context, Error, Result, Text, Workspace};
 use tenure_store::{Damage, Record, Store, workspace};
 
@@ -17,8 +17,7 @@ pub struct Registry {
 
 /// Its pids and its mark mean nothing now.
 fn from_other_boot(record: &Record, here: &Machine) -> Option<Damage> {
-    let boot = &record.header.machine.boot;
-    (*boot != here.boot && !boot.is_empty() && record.state() != State::Ended).then(|| Damage {
+    (record.header.machine.place(here) == Place::OtherBoot && record.state() != State::Ended).then(|| Damage {
         job: Some(record.job().clone()),
         path: record.store.path().join("live").join(record.job().as_str()).into(),
         why: "is from another boot; `tenure gc` clears it away".to_owned(),

@@ -13,10 +13,10 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// Continues a job's keeper if it is stopped. Its guard normally does, unless that is stopped too.
 pub(super) fn nudge(record: &Record) {
     // Also when the job has its report: the keeper still has to run the hook and hang up.
-    let is_here = record.held && me::machine().is_ok_and(|here| record.header.machine == here);
-    let Some(who) = record.status.keeper.filter(|_| is_here) else { return };
+    let (Some(who), Ok(here)) = (record.status.keeper, me::machine()) else { return };
     let Ok(keeper) = Process::pin(who.pid) else { return };
-    if keeper.stat().is_ok_and(|stat| stat.identity() == who && stat.is_stopped() && role::is_tenure(&stat.name)) {
+    let Ok(stat) = keeper.stat() else { return };
+    if record.is_kept_by(stat.identity(), &here) && stat.is_stopped() && role::is_tenure(&stat.name) {
         let _ = keeper.send(Signal::CONT);
     }
 }

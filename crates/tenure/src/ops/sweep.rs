@@ -83,15 +83,15 @@ impl Sweeper {
         let (here, lineage): (_, Vec<&Stat>) = (&self.registry.here, procfs::lineage(stat, table).collect());
         let mut jobs = Vec::new();
         for record in self.registry.records.iter().filter(|record| record.final_report().is_none()) {
-            let is_local = record.header.machine == *here;
-            let is_root = |above: &&Stat| is_local && record.status.roots.contains(&above.identity());
+            let is_local = record.is_from(here);
+            let is_root = |above: &&Stat| record.roots(here).contains(&above.identity());
             let is_marked =
                 |above: &&Stat| (above.mark.is_some() && above.mark == record.header.mark) || is_root(above);
             // How many of its lineage are members.
             let depth = if record.held && is_local {
                 lineage
                     .iter()
-                    .position(|above| Some(above.identity()) == record.status.keeper)
+                    .position(|above| record.is_kept_by(above.identity(), here))
                     .or_else(|| lineage.iter().rposition(is_marked).map(|top| top + 1).filter(|_| ORPHANS_LEAVE_KEEPER))
             } else if record.held || recovery::is_recoverable(record, here) {
                 lineage.iter().rposition(is_marked).map(|top| top + 1)
@@ -113,8 +113,8 @@ impl Sweeper {
 
     /// False for a process that may be in a job which is newer than our sight of the records or of its parent.
     fn can_place(&self, stat: &Stat, table: &Table) -> bool {
-        let is_known =
-            |keeper: &Stat| self.registry.records.iter().any(|record| record.status.keeper == Some(keeper.identity()));
+        let Registry { records, here, .. } = &self.registry;
+        let is_known = |keeper: &Stat| records.iter().any(|record| record.is_kept_by(keeper.identity(), here));
         let is_recent = |keeper: &Stat| keeper.age() < self.began.until(now()) + Duration::from_secs(1);
         let is_new_keeper = |above: &Stat| role::is(&above.name, role::KEEPER) && !is_known(above) && is_recent(above);
         let has_new_parent = !table.contains_key(&stat.parent) && procfs::stat(stat.parent).is_ok();

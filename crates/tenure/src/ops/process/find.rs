@@ -12,14 +12,14 @@ use tenure_store::{Record, workspace};
 use super::super::registry::Registry;
 use super::Setback;
 use super::scan::{Conclusion, Match, Query, search};
-use super::target::{Target, machine};
+use super::target::{Target, token_machine};
 use super::view::Proc;
 
 /// The processes for which every selector holds. Signals nothing.
 pub fn find(selectors: &Selectors) -> Result<Found> {
     tenure_os::capabilities::PROCESS_TOKENS.require("find")?;
     selectors.validate()?;
-    let here = machine()?;
+    let here = token_machine()?;
     let query = query(selectors)?;
     let mut conclusion = search(&Proc, &query).system("cannot read /proc")?;
     if query.expects_refusals
@@ -91,11 +91,11 @@ fn describe(matches: Vec<Match>, here: &Machine) -> Vec<ProcessInfo> {
     // The answer does not depend on the state directory, which need not even exist.
     let registry = if matches.is_empty() { None } else { Registry::read().ok() };
     let mut records = registry.map(|registry| registry.records).unwrap_or_default();
-    records.retain(|record| record.is_live() && record.header.machine == *here);
+    records.retain(|record| record.is_live() && record.is_from(here));
     let info = |Match { stat, inode, uid, argv }| ProcessInfo {
         pid: stat.pid,
-        token: Token { who: stat.identity(), inode, machine: here.clone() },
-        job: job_of(&stat, &records),
+        token: Token::new(stat.identity(), inode, here),
+        job: job_of(&stat, &records, here),
         start_ticks: stat.start_ticks,
         uid,
         argv,
@@ -105,10 +105,10 @@ fn describe(matches: Vec<Match>, here: &Machine) -> Vec<ProcessInfo> {
     matches.into_iter().map(info).collect()
 }
 
-fn job_of(stat: &Stat, records: &[Record]) -> Option<JobId> {
+fn job_of(stat: &Stat, records: &[Record], here: &Machine) -> Option<JobId> {
     let parent = |child: &Stat| procfs::stat(child.parent).ok();
     // The bound is for a loop, which pids that are reused while we climb could make.
     let mut ancestors = std::iter::successors(records.first().and_then(|_| parent(stat)), parent).take(1 << 16);
-    let held_by = |above: Stat| records.iter().find(|record| record.status.keeper == Some(above.identity()));
+    let held_by = |above: Stat| records.iter().find(|record| record.is_kept_by(above.identity(), here));
     ancestors.find_map(held_by).map(|record| record.job().clone())
 }

@@ -17,7 +17,7 @@ use tenure_store::Record;
 use super::super::helper;
 use super::super::list::keeper_of;
 use super::Setback;
-use super::target::{Target, machine};
+use super::target::{Target, machine, token_machine};
 
 const TIMEOUT: Span = Span::seconds(5);
 
@@ -35,7 +35,7 @@ pub fn probe_process(token: &Token, probe: &Probe) -> Result<Probed> {
 
 /// `port` stands in where the check names none.
 pub(super) fn probe_on_port(token: &Token, probe: &Probe, port: Option<u16>) -> Result<Probed> {
-    let here = machine()?;
+    let here = token_machine()?;
     run(probe, None, port, || Target::prove(token, &here).map(|target| vec![target.stat]))
 }
 
@@ -57,7 +57,7 @@ fn members(job: &Record, here: &Machine) -> Result<Vec<Stat>, Setback> {
     match job.state() {
         _ if job.final_report().is_some() => Err(setback(Why::Exited, "has ended")),
         State::Crashed => Err(setback(Why::Crashed, "has crashed; `tenure stop` recovers it")),
-        _ if job.header.machine != *here => Err(setback(Why::OtherPidNamespace, "is in another PID namespace")),
+        _ if !job.is_from(here) => Err(setback(Why::OtherPidNamespace, "is in another PID namespace")),
         _ => {
             let family = Family::new().map_err(|error| Setback::unreadable("/proc", &error))?;
             Ok(keeper_of(&job, here).map(|keeper| lineage::members(&keeper, &job, &family)).unwrap_or_default())

@@ -10,7 +10,7 @@ use tenure_proto::{Code, Error, Moment, Outcome, Parent, Result, Span, Token};
 use tenure_store::Store;
 
 use super::probe::{probe_on_port, validate};
-use super::target::{Target, machine};
+use super::target::{Target, token_machine};
 use super::{Setback, find, stop_process};
 
 const TIMEOUT: Span = Span::seconds(150);
@@ -89,7 +89,7 @@ fn wraps_a_search(process: &ProcessInfo) -> bool {
 
 /// The parent, pinned while the child was still its own.
 fn parent_of(child: &ProcessInfo) -> Result<Token, Halt> {
-    let here = machine()?;
+    let here = token_machine()?;
     let parent = Target::at(child.ppid);
     let child = Target::prove(&child.token, &here).map_err(|setback| Halt::Failed(Stage::Find, setback))?;
     parent.ok().filter(|parent| parent.stat.pid == child.stat.parent).map(|parent| parent.token(&here)).ok_or_else(
@@ -128,7 +128,7 @@ impl Attempt<'_> {
             return Ok(Replacement::AlreadyHealthy);
         }
         let parent = parent?;
-        if Target::prove(&parent, &machine()?).is_err_and(|setback| setback.is_gone()) {
+        if Target::prove(&parent, &token_machine()?).is_err_and(|setback| setback.is_gone()) {
             let detail = format!("the parent (pid {}) has exited, so there would be no successor", parent.who.pid);
             return Err(failed(Stage::Probe, Some(Why::ParentGone), detail));
         }

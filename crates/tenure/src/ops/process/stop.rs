@@ -8,7 +8,7 @@ use tenure_proto::process::{ProcessStopped, Why};
 use tenure_proto::{Outcome, Policy, Reason, Result, Span, Token};
 
 use super::Setback;
-use super::target::{Target, machine};
+use super::target::{Target, token_machine};
 
 /// TERM, and KILL after `grace`, for the token's process and no other: not even its children.
 pub fn stop_process(token: &Token, grace: Option<Duration>) -> Result<ProcessStopped> {
@@ -18,7 +18,7 @@ pub fn stop_process(token: &Token, grace: Option<Duration>) -> Result<ProcessSto
         let detail = format!("{detail}; nothing was signalled");
         Ok(ProcessStopped { outcome, reason: Some(why), detail, pid, signal: None })
     };
-    let target = match Target::prove(token, &machine()?) {
+    let target = match Target::prove(token, &token_machine()?) {
         Ok(target) => target,
         Err(setback) => {
             return untouched(if setback.is_gone() { Outcome::Empty } else { Outcome::Unverified }, setback);

@@ -10,6 +10,17 @@ use tenure_proto::{Code, Context, Pid, Result, Token};
 
 use super::Setback;
 
+/// For the commands that deal in tokens.
+pub(super) fn token_machine() -> Result<Machine> {
+    let here = machine()?;
+    if !here.knows_boot() {
+        let why =
+            "cannot read /proc/sys/kernel/random/boot_id, without which a token could name a process of a later boot";
+        return Err(tenure_proto::Error::new(Code::Unsupported, why));
+    }
+    Ok(here)
+}
+
 pub(super) fn machine() -> Result<Machine> {
     me::check_proc().and_then(|_| me::machine()).context(Code::Unsupported, || "cannot read /proc".to_owned())
 }
@@ -52,11 +63,11 @@ impl Target {
     /// The pid is pinned first and compared afterwards, so the process that passes is the one that is held.
     pub fn prove(token: &Token, here: &Machine) -> Result<Self, Setback> {
         let (there, pid) = (&token.machine, token.who.pid);
-        if there.boot != here.boot {
+        if !there.shares_boot(here) {
             return Err(Setback::new(Why::OtherBoot, "the token is from another boot or another machine"));
         }
         let differ = |one: Option<u64>, other: Option<u64>| one.zip(other).is_some_and(|(one, other)| one != other);
-        if there.pid_namespace != here.pid_namespace || differ(there.init_ticks, here.init_ticks) {
+        if !there.is_here(here) {
             return Err(Setback::new(Why::OtherPidNamespace, "the token is from another PID namespace"));
         }
         let target = Self::at(pid)?;
@@ -73,6 +84,6 @@ impl Target {
     }
 
     pub fn token(&self, here: &Machine) -> Token {
-        Token { who: self.stat.identity(), inode: self.inode, machine: here.clone() }
+        Token::new(self.stat.identity(), self.inode, here)
     }
 }
