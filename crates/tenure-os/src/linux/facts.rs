@@ -113,8 +113,18 @@ fn threads(pid: Pid) -> Vec<Pid> {
 }
 
 pub fn stat(pid: Pid) -> io::Result<Stat> {
+    let stat = read_stat(&format!("/proc/{pid}/stat"))?;
+    if !stat.arguments.is_empty() || pid != super::me::pid() {
+        return Ok(stat);
+    }
+    // qemu-user makes up a process's own file, with a start time that no other process would agree on. It leaves the
+    // thread's file alone, in which the addresses are the emulator's.
+    Ok(Stat { arguments: 0..0, ..read_stat(&format!("/proc/{pid}/task/{pid}/stat"))? })
+}
+
+fn read_stat(path: &str) -> io::Result<Stat> {
     let mut line = [MaybeUninit::uninit(); 1280];
-    let (line, _) = rustix::io::read(File::open(format!("/proc/{pid}/stat"))?, &mut line)?;
+    let (line, _) = rustix::io::read(File::open(path)?, &mut line)?;
     // A process that is being reaped shows fields of -1.
     Stat::parse(line).ok_or_else(|| io::ErrorKind::NotFound.into())
 }

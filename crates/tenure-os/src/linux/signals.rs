@@ -156,8 +156,12 @@ impl Signals {
         }
     }
 
-    /// Ends this process by `signal`, without a core file. Returns only where it cannot: in PID 1.
+    /// Ends this process by `signal`, without a core file. Returns only in PID 1.
     pub fn die_of(signal: Signal) {
+        // Linux would drop the signal, and gVisor would let a KILL through.
+        if super::me::pid() == 1 {
+            return;
+        }
         let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
         dispose(signal, libc::SIG_DFL);
         Self::raise(signal);
