@@ -1,7 +1,7 @@
 //! What the commands do, with results as data. The command line, the servers and the public types are thin over this.
 //!
-//! Not public API. But for `front` and `start_here`, nothing here forks, reaps a stranger or touches signal state, so it
-//! is safe in any host and thread.
+//! Not public API. But for `front`, `start_here` and `doctor`, nothing here forks, reaps a stranger or touches signal
+//! state, so it is safe in any host and thread.
 
 mod doctor;
 pub mod front;

@@ -1,17 +1,14 @@
 //! `doctor`: what this machine guarantees, found by trying it.
 
-use std::io;
-use std::process::Stdio;
+mod bounded;
+mod trial;
 
 use tenure_keeper::limits::{CGROUP_ADVICE, FENCE_ADVICE};
-use tenure_os::capabilities::{CONSOLE_HOST_IS_MEMBER, POSIX_SHELL};
 use tenure_os::{Cgroup, Changes, Endpoint, Process, children, fence, mark, me, procfs};
 use tenure_proto::answer::{Diagnosis, Finding};
 use tenure_proto::record::Scope;
-use tenure_proto::{Bounds, Code, Containment, Context, Cpus, JobId, Report, Size, Text, Workspace};
+use tenure_proto::{Bounds, Code, Contain, Containment, Context, Cpus, JobId, Report, Size, Text, Workspace};
 use tenure_store::Store;
-
-use super::helper;
 
 fn finding(name: &str, tried: Result<String, String>, advice: &str) -> Finding {
     let ok = tried.is_ok();
@@ -23,53 +20,8 @@ fn finding(name: &str, tried: Result<String, String>, advice: &str) -> Finding {
     }
 }
 
-fn either(works: bool, yes: &str, no: &str) -> Result<String, String> {
-    if works { Ok(yes.to_owned()) } else { Err(no.to_owned()) }
-}
-
-/// Runs a job that leaves an orphan which ignores TERM. The orphan waits on our pipe, so it cannot outlive us.
-fn trial(flags: &[&str]) -> Result<Report, String> {
-    // It lets go of the output, or an orphan that was lost would keep us waiting.
-    let script = if POSIX_SHELL {
-        "exec 3<&0 >&- 2>&-; trap '' TERM; (read line <&3 &)"
-    } else {
-        "start /b cmd /d /c pause >nul"
-    };
-    // Without it this program cannot even be found.
-    me::check_proc().map_err(|error| format!("cannot hold a job without /proc: {error}"))?;
-    let mut command = helper::command().map_err(|error| error.message)?;
-    command.arg("run");
-    if let Some(windows) = std::env::var_os("SystemRoot").filter(|_| !POSIX_SHELL) {
-        // `cmd.exe` looks for a program in its working directory first.
-        command.arg("-C").arg(windows);
-    }
-    command.args(flags).args([
-        "--cleanup",
-        "-w",
-        "tenure-doctor",
-        "--linger",
-        "0",
-        "--grace",
-        "20ms",
-        "--report",
-        "fd:1",
-        "-c",
-        script,
-    ]);
-    let run = |command: &mut std::process::Command| -> io::Result<_> {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let _held = child.stdin.take();
-        child.wait_with_output()
-    };
-    let output = run(&mut command).map_err(|error| error.to_string())?;
-    let said = || String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("tenure: ").to_owned();
-    let report: Report = serde_json::from_slice(&output.stdout).map_err(|_| said())?;
-    // On Windows, the host of the job's console may be a member too.
-    if report.is_clean() && (report.ended_total == 1 || (CONSOLE_HOST_IS_MEMBER && report.ended_total > 1)) {
-        Ok(report)
-    } else {
-        Err(format!("a trial job went wrong. {}", said()))
-    }
+fn either(probe: fn() -> bool, yes: &str, no: &str) -> Result<String, String> {
+    if bounded::on_thread(move || Ok(probe()))? { Ok(yes.to_owned()) } else { Err(no.to_owned()) }
 }
 
 fn state() -> Result<String, String> {
@@ -81,19 +33,23 @@ fn state() -> Result<String, String> {
 }
 
 fn state_finding() -> Finding {
-    finding("state", state(), "until then only plain `run` and `init` work, and their jobs are not listed")
+    finding(
+        "state",
+        bounded::on_thread(state),
+        "until then only plain `run` and `init` work, and their jobs are not listed",
+    )
 }
 
 /// What holds where members are tracked.
 fn tracking(trial: Result<Report, String>) -> Vec<Finding> {
     let held = "an orphan that ignored TERM was tracked and ended; here no job can be proved empty";
     let lineage = either(
-        tenure_os::has_unique_ids(),
+        tenure_os::has_unique_ids,
         "the kernel's unique ids tie an orphan to its parent, and are checked before each signal",
         "the kernel's unique ids cannot be read, so an orphan is found only by its session or marker",
     );
     let marker = either(
-        mark::is_possible() && me::machine().is_ok(),
+        || mark::is_possible() && me::machine().is_ok(),
         "members inherit a marker, by which they are found even if guard and keeper are both killed",
         "members get no marker, so more can slip away, and they are lost if guard and keeper are both killed",
     );
@@ -106,24 +62,27 @@ fn tracking(trial: Result<Report, String>) -> Vec<Finding> {
 }
 
 /// What only some options need.
-fn limits() -> [Finding; 3] {
-    let cgroup = trial(&["--contain", "cgroup"]).map(|_| "--contain cgroup works".to_owned());
+fn limits(cgroup: Result<Report, String>) -> [Finding; 3] {
+    let cgroup = cgroup.map(|_| "--contain cgroup works".to_owned());
     let cgroup = cgroup.map_err(|why| why.replace(&format!("; {CGROUP_ADVICE}"), ""));
     // Not by a trial, which would find this process in its way.
-    let bounds = Bounds { memory: Some(Size(1 << 30)), pids: Some(1), cpus: Some(Cpus { thousandths: 1000 }) };
-    let limits = Cgroup::own().and_then(|own| own.check(&bounds));
-    let limits = limits.context(Code::Unsupported, || "this cgroup cannot enforce limits".to_owned());
-    let limits = limits.map(|_| "--max-memory, --max-pids and --max-cpus work".to_owned());
-    let fence = fence::probe().map(|()| "--fence-signals works".to_owned());
+    let limits = bounded::on_thread(|| {
+        let bounds = Bounds { memory: Some(Size(1 << 30)), pids: Some(1), cpus: Some(Cpus { thousandths: 1000 }) };
+        let checked = Cgroup::own().and_then(|own| own.check(&bounds));
+        let checked = checked.context(Code::Unsupported, || "this cgroup cannot enforce limits".to_owned());
+        checked.map(|_| "--max-memory, --max-pids and --max-cpus work".to_owned()).map_err(|error| error.message)
+    });
+    let fence = bounded::on_thread(|| fence::probe().map_err(|error| error.to_string()));
     [
         finding("cgroup", cgroup, CGROUP_ADVICE),
-        finding("limits", limits.map_err(|error| error.message), &format!("{CGROUP_ADVICE}, or use --enforce poll")),
-        finding("fence", fence.map_err(|error| error.to_string()), FENCE_ADVICE),
+        finding("limits", limits, &format!("{CGROUP_ADVICE}, or use --enforce poll")),
+        finding("fence", fence.map(|()| "--fence-signals works".to_owned()), FENCE_ADVICE),
     ]
 }
 
+/// Every probe has a deadline. It forks, so only the `tenure` binary may call it.
 pub fn doctor() -> Diagnosis {
-    let trial = trial(&[]);
+    let trial = trial::job(None);
     let containment: Option<Containment> = trial.as_ref().ok().map(|report| report.containment);
     if tenure_os::CONTAINMENT == Containment::JobObject {
         let held = trial.map(|_| "an orphan was held in a Job Object, ended, and proved gone".to_owned());
@@ -133,7 +92,9 @@ pub fn doctor() -> Diagnosis {
     if tenure_os::CONTAINMENT == Containment::Tracked {
         return Diagnosis { containment, checks: tracking(trial) };
     }
-    let has_pidfd = Process::pin(me::pid()).is_ok_and(|process| process.exists());
+    // The probes that fork come before those that use a thread.
+    let cgroup = trial::job(Some(Contain::Cgroup));
+    let helper = trial::helper().map(|()| "`serve`, `mcp`, `sshd` and `stop --then` can start jobs".to_owned());
     let mut checks = vec![
         finding(
             "containment",
@@ -144,7 +105,7 @@ pub fn doctor() -> Diagnosis {
         finding(
             "pidfd",
             either(
-                has_pidfd,
+                || Process::pin(me::pid()).is_ok_and(|process| process.exists()),
                 "every member gets its own TERM, and an owner's death is seen at once",
                 "a member gets TERM only once its parent is gone; owners are polled; recovery and `sweep --kill` signal nothing",
             ),
@@ -153,7 +114,7 @@ pub fn doctor() -> Diagnosis {
         finding(
             "children",
             either(
-                children::are_listed(),
+                children::are_listed,
                 "ending a job costs the same however many other processes there are",
                 "each round scans all of /proc, and a process that forks and exits in a loop may outrun it",
             ),
@@ -162,7 +123,7 @@ pub fn doctor() -> Diagnosis {
         finding(
             "recovery",
             either(
-                mark::is_possible() && me::machine().is_ok(),
+                || mark::is_possible() && me::machine().is_ok(),
                 "members are marked, so they are found even if guard and keeper are both killed",
                 "members cannot be marked, so they are lost if guard and keeper are both killed",
             ),
@@ -171,7 +132,7 @@ pub fn doctor() -> Diagnosis {
         finding(
             "visibility",
             either(
-                procfs::stat(1).is_ok(),
+                || procfs::stat(1).is_ok(),
                 "/proc shows every process",
                 "/proc hides some processes: they are ended with their job, but not listed, swept or recovered",
             ),
@@ -180,7 +141,7 @@ pub fn doctor() -> Diagnosis {
         finding(
             "inotify",
             either(
-                Changes::to_contents(&["/".into()]).is_exact(),
+                || Changes::to_contents(&["/".into()]).is_exact(),
                 "--while-exists and `logs -f` sleep until something changes",
                 "--while-exists and `logs -f` poll",
             ),
@@ -189,13 +150,14 @@ pub fn doctor() -> Diagnosis {
         finding(
             "sockets",
             either(
-                Endpoint::is_possible(),
+                Endpoint::is_possible,
                 "background jobs can have a terminal or a stdin, and `serve --socket` can listen",
                 "`start --pty`, `--stdin pipe` and `serve --socket` fail; jobs are held and stopped as usual",
             ),
             "let the sandbox allow socket, bind and connect for AF_UNIX",
         ),
+        finding("helper", helper, "let the sandbox execute /proc/self/exe; register an emulator with binfmt_misc"),
     ];
-    checks.extend(limits());
+    checks.extend(limits(cgroup));
     Diagnosis { containment, checks }
 }
