@@ -29,6 +29,9 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5
+        with:
+          # scripts/released builds an earlier commit.
+          fetch-depth: 0
       - uses: actions/setup-node@v5
         with:
           node-version: 22
@@ -39,6 +42,7 @@ jobs:
       - name: Build, package and test
         run: scripts/test
       - run: scripts/tracked
+      - run: scripts/released
       - uses: actions/upload-artifact@v4
         with:
           name: tenure-${{ runner.os }}-${{ runner.arch }}
