@@ -1,13 +1,31 @@
-"""`tenure worktree remove`, with real git."""
+"""`tenure worktree remove`, with real git: the system's, and the oldest that it is said to work with."""
 
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 
 from support import Actor, Box, named, until
+from support.isolation import MS_BIND, mount
 
 pytestmark = pytest.mark.needs("git")
+
+
+@pytest.fixture(autouse=True, params=["the system's git", "git 2.34"])
+def git(box: Box, request: pytest.FixtureRequest) -> None:
+    if request.param == "the system's git":
+        return
+    if not (prefix := os.environ.get("TENURE_OLD_GIT")):
+        pytest.skip("needs TENURE_OLD_GIT=$(scripts/old-git)")
+    # Where it was installed may be closed to the test's user.
+    mount(prefix, place := box.mkdir("/tmp/old-git"), flags=MS_BIND)
+    (box.mkdir("/tmp/old-git-path") / "git").symlink_to(place / "bin/git")
+    box.env["PATH"] = f"/tmp/old-git-path:{box.env['PATH']}"
+    box.env["GIT_EXEC_PATH"] = f"{place}/libexec/git-core"
+    box.env["GIT_TEMPLATE_DIR"] = f"{place}/share/git-core/templates"
+    box.env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+    assert box.run("git --version").out.startswith("git version 2.34.")
 
 
 @pytest.fixture
@@ -95,6 +113,25 @@ def test_only_a_linked_worktree_is_accepted(box: Box, tree: Path, path: str) -> 
     assert path in box.tenure("worktree remove --force", path, code=1).complaint
     assert server.untouched
     assert Path(path).exists()
+
+
+@pytest.mark.parametrize(
+    "name", ["two\nlines", "a\n\nworktree b", "a\nlocked", "a\nHEAD b\nbare\n", b"caf\xe9"], ids=ascii
+)
+def test_a_path_may_hold_anything(box: Box, tree: Path, name: str | bytes) -> None:
+    odd = box.home / os.fsdecode(name)
+    box.run("git worktree add -qd", odd)
+    box.run("git worktree lock --reason", f"because\n\nworktree {odd}\n", tree)
+    assert "it is locked" in box.tenure("worktree remove", tree, code=1).complaint
+    box.tenure("worktree remove", odd)
+    assert (odd.exists(), registered(box, odd), registered(box, tree)) == (False, False, True)
+
+
+def test_a_worktree_of_a_bare_repository(box: Box, tree: Path) -> None:
+    box.run("sh -ec 'git clone -q --bare . ../bare.git; git -C ../bare.git worktree add -qd ../linked'")
+    assert "it is the main worktree" in box.tenure("worktree remove /tmp/bare.git", code=1).complaint
+    box.tenure("worktree remove /tmp/linked")
+    assert not Path("/tmp/linked").exists()
 
 
 def test_an_empty_path_is_bad_usage(box: Box, tree: Path) -> None:

@@ -30,6 +30,32 @@ pub enum Occupants {
     End,
 }
 
+/// A worktree, as git lists it.
+struct Entry {
+    path: Text,
+    is_locked: bool,
+}
+
+/// Reads `git worktree list --porcelain`, which has no `-z` before git 2.36.
+///
+/// A lock's reason is quoted but a path is not, so a path runs on to the line that git always prints after it.
+fn parse_listing(listing: &[u8]) -> Vec<Entry> {
+    let is_head = |line: &[u8]| {
+        line.strip_prefix(b"HEAD ").is_some_and(|hash| hash.len() >= 40 && hash.iter().all(u8::is_ascii_hexdigit))
+    };
+    let mut lines = listing.split(|&byte| byte == b'\n');
+    let mut entries = Vec::new();
+    while let Some(start) = lines.next().and_then(|line| line.strip_prefix(b"worktree ")) {
+        let mut path = vec![start];
+        // Only the main worktree can be bare, and then it has no head.
+        path.extend(lines.by_ref().take_while(|line| !(is_head(line) || entries.is_empty() && *line == b"bare")));
+        let attributes: Vec<&[u8]> = lines.by_ref().take_while(|line| !line.is_empty()).collect();
+        let is_locked = attributes.iter().any(|line| *line == b"locked" || line.starts_with(b"locked "));
+        entries.push(Entry { path: Text::from_bytes(path.join(&b'\n')), is_locked });
+    }
+    entries
+}
+
 struct Git<'a> {
     worktree: &'a Path,
 }
@@ -71,17 +97,12 @@ impl Git<'_> {
     fn check(&self, force: u8) -> Result<PathBuf> {
         let exists = self.worktree.exists();
         let inside = if exists { self.worktree.to_owned() } else { workspace::current_directory()? };
-        let listing = self.ask(&inside, "worktree list --porcelain -z")?;
-        let lines: Vec<&[u8]> = listing.split(|&byte| byte == 0).collect();
-        let entries: Vec<&[&[u8]]> = lines.split(|line| line.is_empty()).collect();
-        let path = |entry: &[&[u8]]| {
-            workspace::canonical(Text::from_bytes(entry.first()?.strip_prefix(b"worktree ")?).as_path()).ok()
-        };
-        let is_locked = |entry: &[&[u8]]| entry.iter().any(|line| *line == b"locked" || line.starts_with(b"locked "));
+        let entries = parse_listing(&self.ask(&inside, "worktree list --porcelain")?);
+        let path = |entry: &Entry| workspace::canonical(entry.path.as_path()).ok();
         match entries.iter().position(|entry| path(entry).as_deref() == Some(self.worktree)) {
             None => return Err(self.refusal("it is not a git worktree")),
             Some(0) => return Err(self.refusal("it is the main worktree")),
-            Some(index) if is_locked(entries[index]) && force < 2 => {
+            Some(index) if entries[index].is_locked && force < 2 => {
                 return Err(self.refusal("it is locked; unlock it, or give --force twice"));
             }
             Some(_) => {}
@@ -94,7 +115,7 @@ impl Git<'_> {
                 return Err(self.refusal("it has submodules; give --force to remove them too"));
             }
         }
-        path(entries[0]).ok_or_else(|| self.refusal("git lists no main worktree"))
+        path(&entries[0]).ok_or_else(|| self.refusal("git lists no main worktree"))
     }
 
     fn has_submodules(&self) -> Result<bool> {
