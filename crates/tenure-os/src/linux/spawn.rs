@@ -7,7 +7,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, RawFd};
-use std::ptr::null;
+use std::ptr::{null, null_mut};
 
 use syscalls::{Errno, Sysno, syscall};
 use tenure_proto::{Mark, Pid, Text};
@@ -78,7 +78,8 @@ impl Program {
 
     /// All signals must be blocked, and the previous leader of this program must have been reaped.
     pub fn spawn(&'static self, stdio: &Stdio) -> io::Result<Gate> {
-        match self.clone_leader(stdio, libc::CLONE_VM, false) {
+        let sharing = if heap_may_be_emulated() { 0 } else { libc::CLONE_VM };
+        match self.clone_leader(stdio, sharing, false) {
             // qemu-user shares memory only between threads.
             Err(error) if error.raw_os_error() == Some(libc::EINVAL) => self.clone_leader(stdio, 0, false),
             spawned => spawned,
@@ -108,6 +109,24 @@ impl Program {
             check(libc::clone(leader, self.stack.cast(), sharing | libc::SIGCHLD, self.stack.cast()))?
         };
         Ok(Gate { pid: pid as Pid, key: key.into(), verdict })
+    }
+}
+
+/// proot 5.1 emulates `brk`. Two processes that have shared memory go on sharing its note of where the heap ends, even
+/// after `exec`, and so each corrupts the other's heap.
+///
+/// An emulated heap is a mapping like any other, so a new mapping lands below it. The kernel's own lies below them all.
+fn heap_may_be_emulated() -> bool {
+    // Too large for a gap between older mappings. No page of it is touched.
+    const BYTES: usize = 16 << 20;
+    // SAFETY: the mapping is new and is never used, and `sbrk(0)` changes nothing.
+    unsafe {
+        let mapping = libc::mmap(null_mut(), BYTES, libc::PROT_NONE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0);
+        if mapping == libc::MAP_FAILED {
+            return true;
+        }
+        libc::munmap(mapping, BYTES);
+        mapping < libc::sbrk(0)
     }
 }
 
