@@ -273,3 +273,13 @@ async def test_a_limit_is_data_and_a_cgroup_that_cannot_be_had_is_an_error(box: 
         assert (result.report.limit, result.report.enforce) == ("pids", "poll")
         with pytest.raises(tenure.TenureError, match="/tmp: it is not a version 2 cgroup"):
             await ws.run(["true"], max_cpus=0.5, contain="cgroup", cgroup_parent=Path("/tmp"))
+
+
+@in_a_loop
+async def test_with_best_effort_a_job_runs_with_no_state_directory(box: Box) -> None:
+    os.environ["TENURE_HOME"] = "/proc/none"
+    ws = tenure.Workspace()
+    with pytest.raises(tenure.TenureError, match="state directory"):
+        await ws.run(["true"])
+    result = await ws.run("sleep 600 & exit 3", shell=True, best_effort=True)
+    assert (result.code, result.report.outcome, result.report.workspace) == (3, "empty", None)

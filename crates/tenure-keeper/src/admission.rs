@@ -26,6 +26,15 @@ pub fn admit(store: &Store, header: &mut Header) -> Result<Recorder> {
     }
 }
 
+/// For a job that goes on with no record. A directory that cannot be written may still show a barrier.
+pub fn admit_unrecorded(header: &Header) -> Result<()> {
+    let stores = Store::for_reading().unwrap_or_default();
+    stores.iter().try_for_each(|store| match pass_barriers(store, header) {
+        Err(Error { code: Code::StateUnusable, .. }) => Ok(()),
+        passed => passed,
+    })
+}
+
 fn unfinished(store: &Store) -> Result<Vec<Record>> {
     Ok(store.unfinished()?.into_iter().flatten().collect())
 }

@@ -11,6 +11,7 @@
 
 mod admission;
 pub mod channel;
+mod dead_namespace;
 pub mod descriptor;
 pub mod front;
 mod guard;
@@ -29,6 +30,7 @@ mod pump;
 pub mod recovery;
 pub mod role;
 mod round;
+mod sandbox;
 mod silence;
 mod threaded;
 mod ties;
@@ -38,4 +40,5 @@ pub use ladder::Sieve;
 pub use launch::init;
 pub use messages::{Ending, News, Order};
 pub use prepare::{Mode, Options, Prepared, check_signal};
+pub use sandbox::Sandbox;
 pub use silence::Silence;

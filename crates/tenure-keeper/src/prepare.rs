@@ -127,7 +127,12 @@ impl Prepared {
         error
     }
 
-    fn assemble(spec: Spec, options: Options, outlets: &mut Outlets, recorder: &mut Option<Recorder>) -> Result<Self> {
+    fn assemble(
+        mut spec: Spec,
+        options: Options,
+        outlets: &mut Outlets,
+        recorder: &mut Option<Recorder>,
+    ) -> Result<Self> {
         let mode = options.mode;
         spec.validate()?;
         portable::check_spec(&spec, mode.is_background())?;
@@ -148,6 +153,9 @@ impl Prepared {
         // A start whose name is taken may be tried again, and must then find the caller's signal state.
         *recorder = enter(&spec, &options, &mut header).inspect_err(|_| signals.entry_state().restore())?;
         header.mark = header.mark.filter(|_| recorder.is_some() || tenure_os::capabilities::ORPHANS_LEAVE_KEEPER);
+        if spec.keeps() && mode == Mode::Foreground && ties.would_strand_leftovers(&spec, recorder.is_some()) {
+            spec.leftovers = None;
+        }
 
         let owners =
             spec.owner.iter().filter_map(|owner| if let Owner::Fd(number) = owner { Some(*number) } else { None });
@@ -265,6 +273,9 @@ fn enter(spec: &Spec, options: &Options, header: &mut Header) -> Result<Option<R
     };
     let store = options.home.as_deref().map_or_else(Store::for_writing, Store::at);
     match store.and_then(|store| admission::admit(&store, header)) {
+        Err(Error { code: Code::StateUnusable, .. }) if spec.best_effort && !options.mode.is_background() => {
+            admission::admit_unrecorded(header).map(|()| None)
+        }
         Err(Error { code: Code::StateUnusable, .. }) if !is_needed => Ok(None),
         admitted => admitted.map(Some),
     }

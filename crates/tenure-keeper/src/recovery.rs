@@ -10,6 +10,7 @@ use tenure_proto::record::{Machine, Place, State, Status};
 use tenure_proto::{Cause, Context, JobId, Leader, Mark, Outcome, Reason, Report, Result};
 use tenure_store::{Record, Store};
 
+pub use crate::dead_namespace::Namespaces;
 use crate::hunt::{Hunt, pursue};
 use crate::ladder::Ladder;
 use crate::limits;
@@ -65,9 +66,10 @@ pub fn is_lost(record: &Record, here: &Machine) -> bool {
     is_in_sight(record, here) && record.header.mark.is_none() && limits::recorded(record, here).is_none()
 }
 
-/// Whether a crashed job is over: the kernel ended it with its keeper, or an outer keeper has proved that nothing is left.
-pub fn was_outlived(record: &Record) -> bool {
-    KERNEL_ENDS_CRASHED_JOB || was_proved_empty(record)
+/// Whether a crashed job is over: the kernel ended it with its keeper or its PID namespace, or an outer keeper has proved
+/// that nothing is left.
+pub fn was_outlived(record: &Record, namespaces: &Namespaces) -> bool {
+    KERNEL_ENDS_CRASHED_JOB || was_proved_empty(record) || namespaces.has_ended(record)
 }
 
 fn was_proved_empty(record: &Record) -> bool {
@@ -79,8 +81,8 @@ fn was_proved_empty(record: &Record) -> bool {
 }
 
 /// The report of a job that [`was_outlived`].
-pub fn outlived_report(record: &Record) -> Option<Report> {
-    let mut report = was_outlived(record).then(|| blank_report(record))?;
+pub fn outlived_report(record: &Record, namespaces: &Namespaces) -> Option<Report> {
+    let mut report = was_outlived(record, namespaces).then(|| blank_report(record))?;
     if !KERNEL_ENDS_CRASHED_JOB || was_proved_empty(record) {
         report.outcome = Outcome::Empty;
     } else {
@@ -118,13 +120,14 @@ pub fn recover(store: &Store, crashed: &[Record], grace: Option<Duration>) -> Re
         .or_else(|error| if error.code == tenure_proto::Code::Timeout { Err(error) } else { Ok(None) })?;
     let archive = Archive::read(store)?;
     let table = procfs::scan().system("cannot read /proc")?;
+    let namespaces = Namespaces::default();
 
     let mut reports = BTreeMap::new();
     let mut open = Vec::new();
     for stale in crashed {
         match archive.0.get(stale.job()) {
             None => drop(reports.insert(stale.job(), unverified(stale, Reason::NoRecord))),
-            Some(record) => match without_signals(record, &here, &table) {
+            Some(record) => match without_signals(record, &here, &table, &namespaces) {
                 Some(report) => drop(reports.insert(record.job(), report)),
                 None => open.push(record),
             },
@@ -172,6 +175,15 @@ pub fn recover(store: &Store, crashed: &[Record], grace: Option<Duration>) -> Re
     Ok(reports.into_values().collect())
 }
 
+/// Gives a crashed job up, and signals nothing. Its report claims only what can be proved.
+pub fn give_up(record: &Record, here: &Machine) -> Report {
+    let reason = if is_recoverable(record, here) { Reason::Unproved } else { Reason::Unmarked };
+    let report = outlived_report(record, &Namespaces::default()).unwrap_or_else(|| unverified(record, reason));
+    close(record, &report);
+    limits::clear_away(record, here);
+    report
+}
+
 /// Finishes a crashed job's record.
 pub fn close(record: &Record, report: &Report) {
     let status = Status { state: State::Ended, report: Some(report.clone()), ..record.status.clone() };
@@ -179,12 +191,12 @@ pub fn close(record: &Record, report: &Report) {
 }
 
 /// The report, where the record gives no ground for a signal.
-fn without_signals(record: &Record, here: &Machine, table: &Table) -> Option<Report> {
+fn without_signals(record: &Record, here: &Machine, table: &Table, namespaces: &Namespaces) -> Option<Report> {
     if record.state() != State::Crashed {
         // Someone else has recovered it while we waited for our turn.
         return Some(record.status.report.clone().unwrap_or_else(|| unverified(record, Reason::NoRecord)));
     }
-    if let Some(report) = outlived_report(record) {
+    if let Some(report) = outlived_report(record, namespaces) {
         return Some(report);
     }
     if !is_in_sight(record, here) || is_lost(record, here) {

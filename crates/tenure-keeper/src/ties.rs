@@ -4,8 +4,10 @@ use std::fs::File;
 use std::io;
 use std::time::Duration;
 
-use tenure_os::{PathWatch, Poll, Process, Ready, fd, me, now, procfs};
+use tenure_os::{PathWatch, Poll, Process, Ready, fd, me, namespaces, now, procfs};
 use tenure_proto::{Cause, Code, Context, Identity, Owner, Pid, Result, Spec};
+
+use crate::Sandbox;
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
 
@@ -91,14 +93,42 @@ impl Tie {
     }
 }
 
+/// A pid that was handed into a PID namespace may by chance name a stranger there, and a number does not say where it is
+/// from. So inside one, only an ancestor counts; and nobody does in a sandbox that is newer than whoever made the call.
+fn is_meant_for_here(pid: Pid) -> bool {
+    namespaces::is_outermost()
+        || (procfs::ancestors().iter().any(|ancestor| ancestor.pid == pid)
+            && !matches!(Sandbox::around(), Some(Sandbox::ClaudeCode | Sandbox::Codex)))
+}
+
+/// Whether `--best-effort` has left out every owner that was named.
+fn has_lost_owners(spec: &Spec, watched: &[Tie]) -> bool {
+    spec.best_effort && watched.is_empty() && spec.owner.iter().any(|&owner| owner != Owner::None)
+}
+
 impl Ties {
     pub fn new(spec: &Spec, to_caller: bool) -> Result<Self> {
-        let owners = spec.owner.iter().filter_map(|&owner| Tie::new(owner).transpose()).collect::<Result<_>>()?;
-        let caller = if to_caller && spec.owner.is_empty() { Tie::new(Owner::Parent)? } else { None };
+        let tie = |owner| match owner {
+            // Pinned first, so that the process that passes is the one that is watched.
+            Owner::Pid(pid) if spec.best_effort => {
+                Ok(Tie::new(owner).ok().flatten().filter(|_| is_meant_for_here(pid)))
+            }
+            Owner::Parent if spec.best_effort => Ok(Tie::new(owner).ok().flatten()),
+            _ => Tie::new(owner),
+        };
+        let owners: Vec<Tie> = spec.owner.iter().filter_map(|&owner| tie(owner).transpose()).collect::<Result<_>>()?;
+        let has_default_owner = spec.owner.is_empty() || has_lost_owners(spec, &owners);
+        let caller = if to_caller && has_default_owner { tie(Owner::Parent)? } else { None };
         let watch = |path: &tenure_proto::Text| {
             PathWatch::new(path.as_path()).context(Code::BadPath, || format!("cannot use --while-exists {path}"))
         };
         Ok(Self { owners, caller, path: spec.while_exists.as_ref().map(watch).transpose()? })
+    }
+
+    /// Whether kept leftovers would stay for too long: the owner that was to end them is out of sight, or there is
+    /// neither an owner nor a record for a stop to find.
+    pub fn would_strand_leftovers(&self, spec: &Spec, has_record: bool) -> bool {
+        has_lost_owners(spec, &self.owners) || (self.owners.is_empty() && !has_record)
     }
 
     pub fn forget_caller(&mut self) {

@@ -53,6 +53,9 @@ pub struct Spec {
     /// Give the command its own session, away from the terminal
     #[arg(long, help_heading = WHERE)]
     pub new_session: bool,
+    /// Run even if an owner is out of sight or no record can be written
+    #[arg(long, help_heading = WHERE)]
+    pub best_effort: bool,
 
     /// After this long
     #[arg(long, value_name = "DURATION", help_heading = WHEN)]

@@ -195,6 +195,13 @@ macro_rules! builder {
             self
         }
 
+        /// Whether the job runs even if no record can be written. Its workspace then neither lists nor stops it.
+        /// [`start`](Self::start) always needs a record.
+        pub fn best_effort(&mut self, best_effort: bool) -> &mut Self {
+            self.plan.spec.best_effort = best_effort;
+            self
+        }
+
         /// Whether the job has no owner. It then goes on when its `Job` is dropped and when the host dies, until it or
         /// its workspace is stopped. Use [`start`](Self::start), so that its output does not depend on the host either.
         pub fn outlive_host(&mut self, outlives: bool) -> &mut Self {

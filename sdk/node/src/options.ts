@@ -22,6 +22,8 @@ export interface JobOptions {
   extraEnv?: NodeJS.ProcessEnv;
   /** Gives the command a session of its own, away from the terminal. */
   newSession?: boolean;
+  /** Runs even if no record can be written. The workspace then neither lists nor stops the job. Not for `start`. */
+  bestEffort?: boolean;
   /** Ends the job after this long. 0 is no timeout, as for `child_process`. */
   timeout?: Duration;
   /** Ends the job after this long without output. */
@@ -122,6 +124,7 @@ const JOB = {
   name: same,
   cwd: toPath,
   newSession: same,
+  bestEffort: same,
   timeout: toSpan,
   idleTimeout: toSpan,
   whileExists: toPath,

@@ -529,6 +529,8 @@ export type SignalParams = {
 export type Spec = {
   /** The program and its arguments */
   argv?: Array<Text>;
+  /** Run even if an owner is out of sight or no record can be written */
+  best_effort?: boolean;
   /** Make the job's cgroup in this one [default: tenure's own] */
   cgroup_parent?: Text | null;
   /** Also hold the job in a cgroup: subreaper or cgroup [default: subreaper] */

@@ -92,3 +92,11 @@ test("a local server that dies costs no job", async () => {
   await assert.rejects(waiting, failure("disconnected"));
   assert.deepEqual([(await job.info()).state, web.signals()], ["running", []]);
 });
+
+test("with best effort a job runs with no state directory", async () => {
+  process.env.TENURE_HOME = "/proc/none";
+  const ws = new Workspace();
+  await assert.rejects(ws.run(["true"]), failure("state_unusable", /state directory/));
+  const { code, report } = await ws.run(sh("sleep 600 & exit 3"), { bestEffort: true });
+  assert.deepEqual([code, report.outcome, report.workspace], [3, "empty", null]);
+});

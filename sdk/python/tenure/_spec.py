@@ -25,6 +25,7 @@ class Options(TypedDict, total=False):
     extra_env: Mapping[str, Word] | None
     """Variables to add."""
     new_session: bool
+    best_effort: bool
     timeout: Duration | None
     idle_timeout: Duration | None
     while_exists: Word | None

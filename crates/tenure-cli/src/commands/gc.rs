@@ -2,7 +2,7 @@ use serde::Serialize;
 use tenure::ops;
 use tenure_os::me::with_many_descriptors;
 use tenure_proto::answer::Stopped;
-use tenure_proto::{Result, Span};
+use tenure_proto::{Result, Span, Text};
 
 use super::achieved;
 use crate::output::{self, Out};
@@ -14,6 +14,9 @@ pub struct Args {
     /// Time from the first signal to KILL [default: each job's own]
     #[arg(long, value_name = "DURATION")]
     grace: Option<Span>,
+    /// Only give up this crashed job, whose end cannot be proved
+    #[arg(long, value_name = "JOB", conflicts_with = "grace")]
+    forget: Option<Text>,
     #[command(flatten)]
     out: Out,
 }
@@ -27,6 +30,13 @@ struct Collected<'a> {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
+        if let Some(job) = &self.forget {
+            let stopped = ops::forget(job)?;
+            self.out.show(&Collected { stopped: &stopped, pruned: 0 }, |_| {
+                format!("gave up {}, and signalled nothing\n", show::count(stopped.jobs.len(), "crashed job"))
+            });
+            return Ok(0);
+        }
         let (stopped, pruned) = with_many_descriptors(|| ops::gc(self.grace.map(|span| span.0)))?;
         output::warn(&stopped.warnings);
         self.out.show(&Collected { stopped: &stopped, pruned }, |_| {

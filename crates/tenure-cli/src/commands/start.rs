@@ -1,7 +1,10 @@
+use serde::Serialize;
 use tenure::ops::front::NewJob;
-use tenure_proto::{Result, Service};
+use tenure::ops::{short_life, start_here};
+use tenure_proto::answer::Started;
+use tenure_proto::{Code, Result, Service};
 
-use crate::output::{Out, print_or_say};
+use crate::output::{self, Out, print_or_say};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -14,10 +17,29 @@ pub struct Args {
     service: Service,
 }
 
+#[derive(Serialize)]
+struct Answer<'a> {
+    #[serde(flatten)]
+    started: &'a Started,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    warnings: &'a [String],
+}
+
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let started = tenure::ops::start_here(&self.job.into_spec(self.service)?)?;
-        let answer = self.out.render(&started, |started| format!("{}\n", started.job));
+        let spec = self.job.into_spec(self.service)?;
+        let started = start_here(&spec).map_err(|mut error| {
+            // Another state directory would only lead to the warning.
+            if let Some(advice) = (error.code == Code::StateUnusable).then(|| short_life(&spec)).flatten() {
+                error.message = format!("{}; even then, {advice}", error.message);
+            }
+            error
+        })?;
+        let advice = if started.reused { None } else { short_life(&spec) };
+        let warnings = Vec::from_iter(advice.map(|advice| format!("job {} will not last: {advice}", started.job)));
+        output::warn(&warnings);
+        let answer =
+            self.out.render(&Answer { started: &started, warnings: &warnings }, |_| format!("{}\n", started.job));
         print_or_say(&answer, &format!("; job {} is running", started.job));
         Ok(0)
     }

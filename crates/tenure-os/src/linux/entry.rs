@@ -68,11 +68,14 @@ fn detail(stat: &Stat, name: &str) -> String {
 
 /// Whether `/proc` is mounted to hide some processes from this user.
 pub fn hides_processes() -> bool {
+    super::me::uid() != 0 && has_hidepid()
+}
+
+pub(super) fn has_hidepid() -> bool {
     let hides = |option: &str| option.strip_prefix("hidepid=").is_some_and(|level| !matches!(level, "0" | "off"));
-    super::me::uid() != 0
-        && facts::read("/proc/self/mountinfo").is_ok_and(|mounts| {
-            let mounts = String::from_utf8_lossy(&mounts);
-            let topmost = mounts.lines().rfind(|line| line.split(' ').nth(4) == Some("/proc"));
-            topmost.is_some_and(|line| line.split([' ', ',']).any(hides))
-        })
+    facts::read("/proc/self/mountinfo").is_ok_and(|mounts| {
+        let mounts = String::from_utf8_lossy(&mounts);
+        let topmost = mounts.lines().rfind(|line| line.split(' ').nth(4) == Some("/proc"));
+        topmost.is_some_and(|line| line.split([' ', ',']).any(hides))
+    })
 }

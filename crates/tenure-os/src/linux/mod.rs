@@ -9,6 +9,7 @@ pub(crate) mod facts;
 pub mod fence;
 pub(crate) mod files;
 pub mod mark;
+pub mod namespaces;
 mod no_wait;
 mod notices;
 pub(crate) mod own;

@@ -48,17 +48,10 @@ pub fn machine() -> io::Result<Machine> {
     let boot = facts::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
     Ok(Machine {
         boot: String::from_utf8_lossy(&boot).trim().to_owned(),
-        pid_namespace: pid_namespace()?,
+        pid_namespace: super::namespaces::own()?,
         init_ticks: facts::stat(1).ok().map(|init| init.start_ticks),
         clock_offset_ns: clock_offset_ns(),
     })
-}
-
-/// From the link's text, `pid:[N]`. Linux gives the same number as its inode, but gVisor makes up a new inode each time.
-fn pid_namespace() -> io::Result<u64> {
-    let link = std::fs::read_link("/proc/self/ns/pid")?;
-    let number = link.to_str().and_then(|text| text.strip_prefix("pid:[")?.strip_suffix(']')?.parse().ok());
-    number.ok_or_else(|| io::Error::other("/proc/self/ns/pid names no namespace"))
 }
 
 fn clock_offset_ns() -> Option<i64> {

@@ -1,4 +1,4 @@
-//! What only Linux has: cgroups, the signal fence, inotify, and a `/proc` entry that can be held open.
+//! What only Linux has: cgroups, PID namespaces, the signal fence, inotify, and a `/proc` entry that can be held open.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -8,6 +8,16 @@ use tenure_proto::{Bounds, JobId, Limit, Moment, Pid, Usage};
 use super::unsupported;
 use crate::procfs::Stat;
 use crate::{Gate, Poll, Process, Program, Stdio};
+
+pub mod namespaces {
+    pub fn is_outermost() -> bool {
+        true
+    }
+
+    pub fn inner_inits() -> std::io::Result<Vec<u64>> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
+}
 
 pub mod fence {
     pub fn probe() -> std::io::Result<()> {

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use tenure_keeper::{lineage, recovery};
+use tenure_keeper::lineage;
+use tenure_keeper::recovery::{self, Namespaces};
 use tenure_os::procfs::{self, Family, Stat, Table};
 use tenure_os::{me, ports};
 use tenure_proto::answer::{JobInfo, Listing, Member};
@@ -38,7 +39,10 @@ pub fn list(workspace: Option<&Text>, with_finished: bool) -> Result<Listing> {
 
 /// The jobs as they are now, with their members.
 pub fn describe(records: &[Record]) -> Result<Vec<JobInfo>> {
-    let look = || Ok(Inspector { here: me::machine()?, family: Family::new()?, table: None, ports: BTreeMap::new() });
+    let look = || {
+        let (here, family) = (me::machine()?, Family::new()?);
+        Ok(Inspector { here, family, namespaces: Namespaces::default(), table: None, ports: BTreeMap::new() })
+    };
     let mut inspector = look().system("cannot read /proc")?;
     let mut jobs: Vec<JobInfo> = records.iter().map(|record| inspector.job(record)).collect();
     // A start that had lost both its mark and its environment did not know that it was nested.
@@ -60,6 +64,7 @@ pub(super) fn keeper_of(record: &Record, here: &Machine) -> Option<Stat> {
 struct Inspector {
     here: Machine,
     family: Family,
+    namespaces: Namespaces,
     table: Option<Table>,
     /// For each network namespace, the port of each listening socket.
     ports: BTreeMap<u64, BTreeMap<u64, u16>>,
@@ -68,7 +73,7 @@ struct Inspector {
 impl Inspector {
     fn job(&mut self, record: &Record) -> JobInfo {
         let state = match record.state() {
-            State::Crashed if recovery::was_outlived(record) => State::Ended,
+            State::Crashed if recovery::was_outlived(record, &self.namespaces) => State::Ended,
             state => state,
         };
         let members = match keeper_of(record, &self.here) {

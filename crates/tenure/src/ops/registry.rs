@@ -17,12 +17,16 @@ pub struct Registry {
 
 /// Its pids and its mark mean nothing now.
 fn from_other_boot(record: &Record, here: &Machine) -> Option<Damage> {
-    (record.header.machine.place(here) == Place::OtherBoot && record.state() != State::Ended).then(|| Damage {
-        job: Some(record.job().clone()),
-        path: record.store.path().join("live").join(record.job().as_str()).into(),
-        why: "is from another boot; `tenure gc` clears it away".to_owned(),
-        header: Some(Box::new(record.header.clone())),
-        held: record.held,
+    // gVisor has a boot id for each mount of /proc. A keeper that listens on the FIFO is on this kernel, whatever it says.
+    let listens = || record.held && matches!(record.call(), Ok(Some(_)));
+    (record.header.machine.place(here) == Place::OtherBoot && record.state() != State::Ended && !listens()).then(|| {
+        Damage {
+            job: Some(record.job().clone()),
+            path: record.store.path().join("live").join(record.job().as_str()).into(),
+            why: "is from another boot; `tenure gc` clears it away".to_owned(),
+            header: Some(Box::new(record.header.clone())),
+            held: record.held,
+        }
     })
 }
 

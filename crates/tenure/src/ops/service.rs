@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use tenure_keeper::Sandbox;
 use tenure_os::{Poll, now};
 use tenure_proto::answer::{JobInfo, Started, Waited};
 use tenure_proto::process::{Health, Probe, Probed, Why};
 use tenure_proto::record::{Request, State};
 use tenure_proto::{
-    Awaited, Check, Code, Error, HttpStatus, IfRunning, Leader, Moment, Result, Service, Span, Spec, Text,
+    Awaited, Check, Code, Error, HttpStatus, IfRunning, Leader, Moment, Owner, Result, Service, Span, Spec, Text,
 };
 use tenure_service::log::{self, Search};
 use tenure_store::{Record, workspace};
@@ -51,6 +52,12 @@ pub fn start_here(spec: &Spec) -> Result<Started> {
         }
     }
     Err(taken.expect("every round that goes on has found the name taken"))
+}
+
+/// Why a job that is started here would not last, and what would. One with an owner is not meant to outlast its caller.
+pub fn short_life(spec: &Spec) -> Option<&'static str> {
+    let has_owner = spec.owner.iter().any(|owner| matches!(owner, Owner::Parent | Owner::Fd(_)));
+    if has_owner { None } else { Sandbox::around().map(Sandbox::advice) }
 }
 
 /// The holder may have been started with another check than the caller's, or with none.

@@ -7,7 +7,7 @@ use tenure_keeper::{limits, recovery};
 use tenure_os::now;
 use tenure_proto::answer::{JobInfo, Stopped};
 use tenure_proto::record::{Request, Scope, State};
-use tenure_proto::{Error, JobId, Moment, Outcome, Reason, Report, Result, Text};
+use tenure_proto::{Code, Error, JobId, Moment, Outcome, Reason, Report, Result, Text};
 use tenure_store::{Barrier, Damage, Record, Store, workspace};
 
 use super::Progress;
@@ -162,8 +162,10 @@ pub fn gc(grace: Option<Duration>) -> Result<(Stopped, usize)> {
     let mut stopped = end_all(crashed.clone(), grace, true, &mut |_| {});
     // Nobody will ever find these members, and having said so, `gc` is the way to forget them.
     for record in crashed.iter().filter(|record| recovery::is_lost(record, &registry.here)) {
-        let report = stopped.jobs.iter().find(|report| report.job == *record.job() && !report.is_stopped());
-        report.into_iter().for_each(|report| recovery::close(record, report));
+        if let Some(report) = stopped.jobs.iter().find(|report| report.job == *record.job() && !report.is_stopped()) {
+            recovery::close(record, report);
+            stopped.warnings.retain(|warning| *warning != stays_listed(record.job()));
+        }
     }
     stopped.skipped = skipped.iter().map(|record| record.job().clone()).collect();
     stopped.warnings.extend(registry.warnings());
@@ -175,6 +177,39 @@ pub fn gc(grace: Option<Duration>) -> Result<(Stopped, usize)> {
     let finished = registry.finished().unwrap_or_default();
     finished.iter().flatten().for_each(|record| limits::clear_away(record, &registry.here));
     Ok((stopped, registry.stores.iter().map(|store| store.prune(usize::MAX)).sum()))
+}
+
+/// Gives up a crashed job whose end cannot be proved, and signals nothing. Any member that lives runs on, unlisted.
+pub fn forget(job: &Text) -> Result<Stopped> {
+    let registry = Registry::read()?;
+    let mut records = registry.resolve(job, None)?;
+    // A crashed job's name may have been taken again.
+    if records.iter().any(|record| record.state() == State::Crashed) {
+        records.retain(|record| record.state() == State::Crashed);
+    }
+    let mut stopped = Stopped::default();
+    for record in records {
+        let job = record.job();
+        match record.state() {
+            State::Crashed => stopped.jobs.push(recovery::give_up(&record, &registry.here)),
+            State::Ended => continue,
+            _ => {
+                let why = format!("job {job} was not forgotten: its keeper is alive; `tenure stop {job}` ends it");
+                return Err(Error::new(Code::NotStopped, why));
+            }
+        }
+        if record.reread().is_some_and(|record| record.state() == State::Crashed) {
+            let home = Text::from(record.store.path());
+            let why = format!("job {job} was not forgotten: cannot write to {home}; try from outside any sandbox");
+            return Err(Error::new(Code::StateUnusable, why));
+        }
+    }
+    stopped.outcome = stopped.jobs.iter().map(|report| report.outcome).max().unwrap_or_default();
+    Ok(stopped)
+}
+
+fn stays_listed(job: &JobId) -> String {
+    format!("job {job} stays listed; to give it up, run `tenure gc --forget {job}`")
 }
 
 /// Another stop's own work (`--then`, git removing a worktree) is only waited for, unless it `was_named`.
@@ -227,8 +262,7 @@ fn recover(crashed: &[Record], grace: Option<Duration>, stopped: &mut Stopped) {
                 stopped.warnings.push(format!("the --on-end hook of job {job} was not run: recovery never runs hooks"));
             }
             if record.reread().is_some_and(|record| record.state() == State::Crashed) {
-                let path = Text::from(record.store.path().join("live").join(job.as_str()));
-                stopped.warnings.push(format!("job {job} stays listed; to give it up, delete {path}"));
+                stopped.warnings.push(stays_listed(job));
             }
         }
     }

@@ -47,7 +47,8 @@ pub fn wait(record: &Record, timeout: Option<Duration>) -> Result<Report> {
     match await_end(&mut record, timeout.map(|timeout| now() + timeout))? {
         Some(End::Reported(report)) => Ok(*report),
         Some(End::Crashed) => {
-            Ok(recovery::outlived_report(&record).unwrap_or_else(|| recovery::unverified(&record, Reason::NoAnswer)))
+            let outlived = recovery::outlived_report(&record, &recovery::Namespaces::default());
+            Ok(outlived.unwrap_or_else(|| recovery::unverified(&record, Reason::NoAnswer)))
         }
         Some(End::Withdrawn) => Err(Error::new(Code::NoSuchJob, format!("job {job} never started"))),
         None => Err(Error::new(Code::Timeout, format!("job {job} has not ended yet"))),

@@ -126,6 +126,8 @@ pub fn play(role: &str) {
             let (mut job, daemon) = with_daemon(|command| command);
             assert_eq!((job.stop().unwrap().outcome, is_alive(daemon)), (Outcome::Empty, false));
             assert_eq!(Workspace::new().command("true").spawn().unwrap_err().code(), Code::StateUnusable);
+            let mut unrecorded = Workspace::new().command("sleep").arg("120").best_effort(true).spawn().unwrap();
+            assert_eq!(unrecorded.stop().unwrap().outcome, Outcome::Empty);
         }
         "deleted" => {
             std::io::stdin().read_to_end(&mut Vec::new()).unwrap();
