@@ -1,36 +1,18 @@
-"""Claude Code and Codex themselves, with a scripted model on loopback."""
+"""Claude Code and Codex themselves, with their sandboxes off and a scripted model on loopback."""
 
 import json
-import signal
 from pathlib import Path
 
 import pytest
 
-from support import Actor, Box, Process, settle, until
+from support import Actor, Box, settle, until
+from support.agents import MARKS, add_shell_prefix, end, set_up, shell, start
 from support.isolation import BIN
 from support.model import Model
-from support.recipes import RECIPES, install, install_mcp_server, make_repository, mount_packages, paste, snippets
+from support.recipes import install, install_mcp_server, make_repository, snippets
 
-pytestmark = [
-    pytest.mark.needs("node", "npx", "git", "jq"),
-    pytest.mark.time_limit(180),
-    pytest.mark.skipif(
-        not (RECIPES / "agents/node_modules").exists(), reason="needs `npm ci --prefix tests/recipes/agents` (700 MB)"
-    ),
-]
+pytestmark = MARKS
 
-ARGUMENTS = {
-    "claude": "-p go --permission-mode default --allowedTools Bash,EnterWorktree,ExitWorktree,mcp__everything",
-    "codex": "exec --skip-git-repo-check --sandbox danger-full-access go",
-}
-CODEX_CONFIG = """
-model = "scripted"
-model_provider = "scripted"
-check_for_update_on_startup = false
-analytics.enabled = false
-features.plugins = false
-model_providers.scripted = {{ name = "scripted", base_url = "{url}" }}
-"""
 DAEMON = f"{BIN}/actor daemon --detach"  # a login shell resets the PATH
 
 either_agent = pytest.mark.parametrize("agent", ["claude", "codex"])
@@ -39,35 +21,7 @@ either_ending = pytest.mark.parametrize("ending", ["exits", "is killed"])
 
 @pytest.fixture
 def model(box: Box) -> Model:
-    model = Model()
-    programs = mount_packages(box, "agents", box.mkdir("/tmp/agents")) / ".bin"
-    box.env |= {
-        "PATH": f"{programs}:{box.env['PATH']}",
-        "ANTHROPIC_BASE_URL": model.url,
-        "ANTHROPIC_API_KEY": "none",
-        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-    }
-    box.mkdir(box.home / ".claude")
-    box.write(box.mkdir(box.home / ".codex") / "config.toml", CODEX_CONFIG.format(url=model.url))
-    return model
-
-
-def start(box: Box, model: Model, agent: str, line: str | None = None) -> Process:
-    process = paste(box, f"{line or agent} {ARGUMENTS[agent]}")
-    model.await_turn()
-    return process
-
-
-def shell(model: Model, agent: str, command: str) -> str:
-    return model.call("Bash", command=command) if agent == "claude" else model.call("exec_command", cmd=command)
-
-
-def end(model: Model, process: Process, ending: str = "exits") -> None:
-    if ending == "exits":
-        model.finish()
-    else:
-        process.signal(signal.SIGKILL)
-    assert process.wait().code == (0 if ending == "exits" else -signal.SIGKILL)
+    return set_up(box)
 
 
 def add_mcp_server(box: Box) -> None:
@@ -84,12 +38,6 @@ def use_mcp_server(model: Model, agent: str) -> None:
         assert "Resource 1" in model.call(
             "read_mcp_resource", server="everything", uri="demo://resource/dynamic/text/1"
         )
-
-
-def add_shell_prefix(box: Box) -> None:
-    script, settings = snippets("Claude Code's shell prefix")
-    install(box, "claude-shell", script)
-    box.write(box.home / ".claude/settings.json", settings)
 
 
 @either_agent

@@ -69,14 +69,15 @@ class Model:
         return self._request
 
     def call(self, tool: str, **arguments: Any) -> str:
-        """Has the agent use a tool, and returns the result."""
+        """Has the agent use a tool, and returns the result. An MCP server's is named `mcp__SERVER__TOOL`."""
         call = f"call_{uuid4().hex}"
         if "messages" in self._request:
             self._answers.put(messages_events({"type": "tool_use", "id": call, "name": tool, "input": arguments}))
             blocks = [b for m in self.await_turn()["messages"] if m["role"] == "user" for b in m["content"]]
             return next(str(b["content"]) for b in blocks if isinstance(b, dict) and b.get("tool_use_id") == call)
-        item = {"type": "function_call", "call_id": call, "name": tool, "arguments": json.dumps(arguments)}
-        self._answers.put(responses_events(item))
+        server, _, name = tool.rpartition("__")
+        item = {"type": "function_call", "call_id": call, "name": name, "arguments": json.dumps(arguments)}
+        self._answers.put(responses_events(item | ({"namespace": server} if server else {})))
         return next(str(i["output"]) for i in self.await_turn()["input"] if i.get("call_id") == call and "output" in i)
 
     def finish(self) -> None:
