@@ -44,7 +44,8 @@ def test_a_result_has_the_schemas_fields_and_types(name: str) -> None:
     kind, schema = getattr(tenure, name), DEFINED[RENAMED.get(name, name)]
     ours = {field: in_python(hint) for field, hint in typing.get_type_hints(kind).items()}
     assert ours == {field: in_schema(value) for field, value in schema["properties"].items()}
-    needed = {field.name for field in dataclasses.fields(kind) if field.default is dataclasses.MISSING}
+    fields = dataclasses.fields(kind)
+    needed = {field.name for field in fields if field.default is field.default_factory is dataclasses.MISSING}
     assert needed <= set(schema["required"])
     assert [field for field in needed if "null" in ours[field]] == []
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import Actor, Box, settle
+from support.tracing import seize
 
 HOOK = "--on-end 'echo ran >> /tmp/work/hook'"
 
@@ -124,3 +125,23 @@ def test_a_keeper_killed_during_the_hook_does_not_release_the_waiters_early(box:
     os.kill(keeper, signal.SIGKILL)
     box.tenure("wait", job)
     assert not hook.alive
+
+
+def test_stop_waits_for_a_hook_that_has_no_limit(box: Box) -> None:
+    job = box.start("--grace 0 --kill-wait 100ms --on-end 'exec actor hook' --on-end-timeout 0 actor leader")
+    stop = box.launch("stop --json", job)
+    hook = Actor("hook")
+    settle(7)  # longer than `stop` gives a keeper beyond its deadlines
+    assert stop.running and hook.untouched
+    hook.quit()
+    assert stop.wait().json["outcome"] == "empty"
+
+
+def test_stop_does_not_succeed_if_it_gives_up_on_a_hook(box: Box) -> None:
+    job = box.start("--grace 0 --kill-wait 100ms --on-end 'exec actor hook' --on-end-timeout 3s actor leader")
+    keeper = Actor("leader").keeper
+    stop = box.launch("stop --json", job)
+    Actor("hook")
+    seize(keeper)
+    result = stop.wait()
+    assert (result.code, result.json["jobs"][0]["reason"]) == (1, "no_answer")

@@ -6,7 +6,7 @@ use std::io::Write;
 use console::style;
 use tenure_proto::answer::{JobInfo, Member, Stopped, Swept};
 use tenure_proto::record::State;
-use tenure_proto::{JobId, Outcome, Pid, Reason, Report, Text};
+use tenure_proto::{JobId, Pid, Reason, Report, Text};
 
 /// Aligns rows, and cuts each to the terminal's width. The last column is the one that can be long.
 pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
@@ -142,8 +142,8 @@ fn few(total: usize, each: impl Iterator<Item = String>) -> String {
 /// What became of one job, in a line.
 pub fn report(report: &Report) -> String {
     let mut parts = vec![match (report.outcome, report.reason) {
-        (Outcome::Empty | Outcome::Spared, _) => style("ended").green().to_string(),
         (_, Some(Reason::Tracked)) => format!("{}, as far as it was tracked", style("ended").green()),
+        _ if report.is_clean() => style("ended").green().to_string(),
         (_, Some(Reason::Recovered)) => {
             format!("{}: it had crashed, and all that was found of it has ended", style("recovered").yellow())
         }

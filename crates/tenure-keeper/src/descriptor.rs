@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use tenure_os::{Poll, fd};
 use tenure_proto::{Code, Context, MAX_SPEC_BYTES, Owner, Result, Spec, Text};
 
-use crate::outlets::Outlets;
+use crate::output::reports::ReportWriters;
 
 /// `None` for a path. `dash` is the descriptor that `-` means.
 pub fn number(place: &Text, dash: i32) -> Option<io::Result<i32>> {
@@ -55,12 +55,12 @@ pub fn read_spec(place: &Text) -> Result<Spec> {
             events: Text,
         }
         // A library learns of failures only from its events, also of a spec that this version does not understand.
-        let mut outlets = Outlets::default();
+        let mut reports = ReportWriters::default();
         if let Ok(Listener { events }) = serde_json::from_slice(&bytes)
             && number(&events, 1).is_some()
-            && outlets.open_events(Some(&events)).is_ok()
+            && reports.open_events(Some(&events)).is_ok()
         {
-            outlets.fail(error);
+            reports.fail(error);
         }
     })
 }

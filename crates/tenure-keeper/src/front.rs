@@ -5,16 +5,19 @@ use std::time::Duration;
 
 use tenure_os::children::{self, Change, Reaped};
 use tenure_os::terminal::{RESET_MODES, Terminal};
-use tenure_os::{Origin, Poll, Process, Ready, Received, Signals, me, now};
-use tenure_proto::{Cause, Code, Error, Pid, Result, Signal, Spec};
+use tenure_os::{Poll, Process, Ready, Signals, me, now};
+use tenure_proto::{Cause, Code, Error, Owner, Pid, Result, Signal, Spec};
 
-use crate::guard::{self, Fate};
-use crate::job::Job;
-use crate::keeper::{Company, Keeper};
-use crate::launch::{Launched, launch};
-use crate::messages::{Downlink, Ending, News, Order};
-use crate::prepare::{Mode, Options, Prepared};
-use crate::pump::Pump;
+use crate::driver::{self, Uplinks};
+use crate::ending::Ending;
+use crate::guard::{self, Fate, Standby};
+use crate::link::{Downlink, Line};
+use crate::messages::{Command, Message};
+use crate::mode::Mode;
+use crate::output::relay::Relay;
+use crate::prepare::{Options, Prepared};
+use crate::signals::interpret;
+use crate::start::launch::{self, Launched};
 
 /// A keeper that has said its last word exits at once. This is for one that does not.
 const REAP_PATIENCE: Duration = Duration::from_secs(2);
@@ -38,6 +41,31 @@ pub fn start(prepared: Prepared) -> Result<()> {
     }
 }
 
+/// `tenure init`.
+pub fn init(mut spec: Spec) -> Ending {
+    if let Err(error) = tenure_os::capabilities::INIT.require("init") {
+        return error.into();
+    }
+    if me::pid() != 1 {
+        if spec.owner.is_empty() {
+            spec.owner.push(Owner::None);
+        }
+        return run(spec, Options::default());
+    }
+    if spec.may_outlive_front() {
+        return Error::usage("nothing can outlive PID 1, so --leftovers keep and --spare make no sense here").into();
+    }
+    match Prepared::new(spec, Options { mode: Mode::Init, ..Options::default() }) {
+        Ok(Prepared { job, start, .. }) => {
+            let terminal = Terminal::controlling();
+            let ending = driver::begin(job, start, Uplinks::default(), run);
+            tidy(terminal.as_ref(), &ending);
+            ending
+        }
+        Err(error) => error.into(),
+    }
+}
+
 fn attend(prepared: Prepared) -> Ending {
     let mut front = match Front::launch(prepared) {
         Ok(front) => front,
@@ -55,7 +83,7 @@ fn attend(prepared: Prepared) -> Ending {
 
 enum Duty {
     /// The front is the guard.
-    Guard(Box<Job>),
+    Guard(Box<Standby>),
     FrontOnly(Signals),
 }
 
@@ -64,7 +92,7 @@ pub struct Front {
     /// Until it has been reaped.
     child: Option<Pid>,
     link: Downlink,
-    relay: Pump,
+    relay: Relay,
     /// `None` only while it is being used to take over.
     duty: Option<Duty>,
     terminal: Option<Terminal>,
@@ -73,7 +101,7 @@ pub struct Front {
     flush: Option<u32>,
     /// Whether the loop's owner, and not the relay, answers a flush.
     passes_flush: bool,
-    unhandled: Vec<News>,
+    unhandled: Vec<Message>,
     ending: Option<Ending>,
 }
 
@@ -84,33 +112,37 @@ impl Front {
         let terminal = if is_foreground { Terminal::controlling() } else { None };
         let passes_flush = prepared.job.mode == Mode::Service || prepared.job.spec.service.pty;
         let (child, link, relay, duty) = if tenure_os::capabilities::KEEPER_IS_PROCESS {
-            let Launched { child, link, relay, mut job, is_guard } = launch(prepared)?;
+            let Launched { child, link, relay, mut job, is_guard } = launch::fork(prepared, run)?;
             if is_foreground || job.mode == Mode::Service {
                 job.release_inherited(is_foreground);
             }
             // Dropping the rest of the job matters: its lock and FIFO are the guard's and the keeper's alone.
-            (child, link, relay, Some(if is_guard { Duty::Guard(Box::new(job)) } else { Duty::FrontOnly(job.signals) }))
+            (
+                child,
+                link,
+                relay,
+                Some(if is_guard { Duty::Guard(Box::new(Standby::new(job))) } else { Duty::FrontOnly(job.signals) }),
+            )
         } else {
-            let (keeper, link, relay, signals) = crate::threaded::launch(prepared)?;
+            let (keeper, link, relay, signals) = launch::thread(prepared, run)?;
             (keeper, link, relay, Some(Duty::FrontOnly(signals)))
         };
         let (leader, flush, unhandled, ending) = Default::default();
         Ok(Self { child: Some(child), link, relay, duty, terminal, leader, flush, passes_flush, unhandled, ending })
     }
 
-    pub fn order(&mut self, order: &Order) {
-        self.link.orders.post(order);
-        self.link.orders.flush();
+    pub fn send(&mut self, command: &Command) {
+        self.link.send(command);
     }
 
     /// What the keeper has said that a plain front has no use for.
-    pub fn take_news(&mut self) -> Vec<News> {
+    pub fn take_messages(&mut self) -> Vec<Message> {
         std::mem::take(&mut self.unhandled)
     }
 
     fn signals(duty: &Option<Duty>) -> Option<&Signals> {
         duty.as_ref().map(|duty| match duty {
-            Duty::Guard(job) => &job.signals,
+            Duty::Guard(standby) => standby.signals(),
             Duty::FrontOnly(signals) => signals,
         })
     }
@@ -127,23 +159,21 @@ impl Front {
         let received = signals.map(Signals::take).unwrap_or_default();
         let fate = if received.is_empty() { Fate::Alive } else { self.check_on_children() };
         // After looking at the keeper, so that its last words are among these.
-        let news = self.link.listen(ready);
-        let leader = |news: &News| if let News::Leader(leader) = news { Some(*leader) } else { None };
-        self.leader = news.iter().find_map(leader).or(self.leader);
-        for order in received.into_iter().flat_map(|received| interpret(received, self.leader, self.terminal.as_ref()))
-        {
-            self.link.orders.post(&order);
+        let lines = self.link.listen(ready);
+        let leader = |line: &Line| if let Line::Front(Message::Leader(leader)) = line { Some(*leader) } else { None };
+        self.leader = lines.iter().find_map(leader).or(self.leader);
+        for received in received {
+            interpret(received, self.leader, self.terminal.as_ref()).iter().for_each(|command| self.link.send(command));
         }
-        self.link.orders.flush();
-        self.hear(news);
+        self.hear(lines);
         self.relay(ready);
 
         match (self.ending.take(), &self.duty) {
             (Some(ending), _) => Some(ending),
             (None, Some(Duty::Guard(_))) if fate == Fate::Alive => None,
-            (None, Some(Duty::FrontOnly(_))) if !self.link.news.is_closed() => None,
+            (None, Some(Duty::FrontOnly(_))) if !self.link.lines.is_closed() => None,
             (None, _) => Some(match self.duty.take() {
-                Some(Duty::Guard(job)) => Keeper::succeed(*job, Company::Alone),
+                Some(Duty::Guard(standby)) => standby.take_over(Uplinks::default(), run),
                 _ => {
                     Error::new(Code::Crashed, "guard and keeper were both killed; `tenure gc` ends what is left").into()
                 }
@@ -170,32 +200,35 @@ impl Front {
         Fate::Alive
     }
 
-    fn hear(&mut self, mut batch: Vec<News>) {
+    fn hear(&mut self, mut batch: Vec<Line>) {
         let mut suspended = None;
         while !batch.is_empty() {
-            for news in std::mem::take(&mut batch) {
-                match (news, &mut self.duty) {
-                    (News::Note(note), Some(Duty::Guard(job))) => job.apply(note),
-                    (News::Note(_) | News::Leader(_), _) => {}
-                    (News::Suspended(signal), _) => suspended = Some(signal),
-                    (News::Continued, _) => suspended = None,
-                    (news @ (News::Started | News::Ready | News::Paused(_) | News::Over { .. }), _) => {
-                        self.unhandled.push(news);
-                    }
-                    (news @ News::Flush { .. }, _) if self.passes_flush => self.unhandled.push(news),
-                    (News::Flush { serial }, _) => {
+            for line in std::mem::take(&mut batch) {
+                match (line, &mut self.duty) {
+                    (Line::Front(Message::Leader(_)), _) => {}
+                    (Line::Front(Message::Suspended(signal)), _) => suspended = Some(signal),
+                    (Line::Front(Message::Continued), _) => suspended = None,
+                    (Line::Front(Message::Flush { serial }), _) if !self.passes_flush => {
                         self.relay.begin_flush();
-                        (self.flush, suspended) = (Some(serial), None);
+                        self.flush = Some(serial);
+                        suspended = None;
                     }
-                    (News::Return(ending), _) => (self.ending, suspended) = (Some(ending), None),
+                    (Line::Front(Message::Return(ending)), _) => {
+                        self.ending = Some(ending);
+                        suspended = None;
+                    }
+                    (Line::Front(message), _) => self.unhandled.push(message),
+                    (line, Some(Duty::Guard(standby))) => standby.hear(line),
+                    (Line::Update(_) | Line::Close(_), _) => {}
                 }
             }
             if let (Some(signal), Some(signals)) = (suspended, Self::signals(&self.duty)) {
                 signals.suspend(signal, || {
-                    batch = self.link.news.take();
-                    !batch.is_empty() || self.link.news.is_closed()
+                    batch = self.link.lines.take();
+                    !batch.is_empty() || self.link.lines.is_closed()
                 });
-                self.relay.reset_idle();
+                // Time that the job spent suspended is not silence.
+                self.relay.idle.reset();
             }
         }
     }
@@ -204,20 +237,20 @@ impl Front {
         for stream in self.relay.advance(ready) {
             // Now, because a keeper with no stream left asks for no flush.
             if self.relay.truncated {
-                self.link.orders.post(&Order::Truncated);
+                self.link.send(&Command::Truncated);
             }
-            self.link.orders.post(&Order::Unrelay(stream));
+            self.link.send(&Command::Unrelay(stream));
         }
         if self.relay.take_idle() {
-            self.link.orders.post(&Order::Stop(Cause::Idle));
+            self.link.send(&Command::Idle);
         }
         if let Some(serial) = self.flush.take_if(|_| self.relay.is_flushed()) {
-            self.link.orders.post(&Order::Flushed { serial, truncated: self.relay.truncated });
+            self.link.send(&Command::Flushed { serial, truncated: self.relay.truncated });
         }
     }
 
     pub fn leave(mut self, ending: &Ending) {
-        self.relay = Pump::default();
+        self.relay = Relay::default();
         // An unreaped keeper would stay a zombie under a PID 1 that never reaps.
         let deadline = now() + REAP_PATIENCE;
         if let (Some(child), Some(signals), false) = (self.child, Self::signals(&self.duty), ending.stays) {
@@ -226,35 +259,13 @@ impl Front {
                 signals.take();
             }
         }
-        self.terminal.iter().for_each(|terminal| tidy(terminal, ending));
-    }
-}
-
-/// What a signal to the front, or to `init`, asks of the keeper.
-pub(crate) fn interpret(
-    Received { signal, origin }: Received,
-    leader: Option<Pid>,
-    terminal: Option<&Terminal>,
-) -> Vec<Order> {
-    if origin == Origin::Internal || Signals::ignored(signal) {
-        return Vec::new();
-    }
-    let forward = |to_group| Order::Forward { signal, to_group };
-    // The leader does not know our pid, so what it sends us it has sent to its group.
-    let to_group = origin == Origin::Terminal || leader.is_some_and(|leader| origin == Origin::Process(leader));
-    match signal {
-        Signal::TERM => vec![Order::Stop(Cause::Signal)],
-        // The kernel tells only a session's leader of a hang-up. A shell then tells its jobs.
-        Signal::HUP if origin == Origin::Terminal || terminal.is_some_and(Terminal::is_hung_up) => {
-            vec![forward(me::session() != me::pid()), Order::Stop(Cause::Signal)]
-        }
-        _ => vec![forward(to_group)],
+        tidy(self.terminal.as_ref(), ending);
     }
 }
 
 /// Puts the terminal back in order, if the job did not end in its own way.
-pub(crate) fn tidy(terminal: &Terminal, ending: &Ending) {
-    let Some((cause, exit)) = ending.end else { return };
+fn tidy(terminal: Option<&Terminal>, ending: &Ending) {
+    let (Some(terminal), Some((cause, exit))) = (terminal, ending.end) else { return };
     let (was_stopped, was_signalled) = (cause != Cause::Exit, exit.code.is_none());
     if (was_stopped || was_signalled) && terminal.reclaim() {
         // A plain Ctrl-C of a plain program gets no sequences.

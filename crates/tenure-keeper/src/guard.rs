@@ -1,14 +1,58 @@
 //! The keeper's parent. It sleeps until the keeper dies, and then becomes the keeper.
 
+use serde_json::value::RawValue;
 use tenure_os::children::{self, Change, Reaped};
-use tenure_os::{Poll, Process, me};
+use tenure_os::{Poll, Process, Signals, me};
 use tenure_proto::{Cause, Context, Pid, Signal};
 
+use crate::driver::{self, RunFront, Uplinks};
+use crate::ending::Ending;
 use crate::job::Job;
-use crate::keeper::{Company, Keeper};
-use crate::messages::{Link, News, Order, Uplink};
+use crate::link::{Line, Link, Uplink};
+use crate::messages::{Command, Message};
 use crate::prepare::Start;
 use crate::role;
+use crate::signals::take_early;
+
+/// A short job has fewer, so its guard never decodes one.
+const MOST_UNREPLAYED: usize = 64;
+
+/// A guard's copy of the job.
+pub struct Standby {
+    job: Job,
+    unreplayed: Vec<Box<RawValue>>,
+}
+
+impl Standby {
+    pub fn new(job: Job) -> Self {
+        Self { job, unreplayed: Vec::new() }
+    }
+
+    pub fn signals(&self) -> &Signals {
+        &self.job.signals
+    }
+
+    pub fn hear(&mut self, line: Line) {
+        match line {
+            Line::Update(update) => self.unreplayed.push(update),
+            Line::Close(shared) => self.job.close(shared),
+            Line::Front(_) => {}
+        }
+        if self.unreplayed.len() == MOST_UNREPLAYED {
+            self.replay();
+        }
+    }
+
+    fn replay(&mut self) {
+        let updates = self.unreplayed.drain(..).filter_map(|update| serde_json::from_str(update.get()).ok());
+        updates.for_each(|update| self.job.machine.replay(update));
+    }
+
+    pub fn take_over(mut self, above: Uplinks, run_front: RunFront) -> Ending {
+        self.replay();
+        driver::take_over(self.job, above, run_front)
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fate {
@@ -23,7 +67,7 @@ pub fn check_on(child: Pid) -> Fate {
     match children::reap_one(child) {
         Reaped::Nothing | Reaped::Child(_, Change::Continued) => Fate::Alive,
         Reaped::Child(_, Change::Stopped(_)) => {
-            Process::child(child).into_iter().for_each(|child| drop(child.send(Signal::CONT)));
+            let _ = Process::child(child).map(|child| child.send(Signal::CONT));
             Fate::Alive
         }
         Reaped::Child(_, Change::Exited(exit)) if exit.success() => Fate::Finished,
@@ -32,23 +76,24 @@ pub fn check_on(child: Pid) -> Fate {
 }
 
 /// A guard that is a process of its own. It keeps the keeper's link to the front, to use if it takes over.
-pub fn run(mut job: Job, mut start: Start, mut front: Uplink) -> ! {
+pub fn run(mut job: Job, mut start: Start, mut front: Uplink, run_front: RunFront) -> ! {
     let mut fork = || {
         me::rename(role::GUARD).system("cannot start the guard")?;
-        crate::launch::become_subreaper()?;
+        driver::become_subreaper()?;
         let link = Link::new().system("cannot make a pipe")?;
-        start.collect_early(&job.signals);
+        start.early.extend(take_early(&job.signals));
         Ok((me::fork().system("cannot start the keeper")?, link))
     };
     let (keeper, mut link) = match fork() {
         Ok((Some(keeper), link)) => (keeper, link.down()),
         Ok((None, link)) => {
-            Keeper::begin(job, start, Company::Both { front, guard: link.up() });
+            driver::begin(job, start, Uplinks::to(front, Some(link.up())), run_front);
             me::exit(0)
         }
         Err(error) => {
             job.abandon(&error);
-            front.rouse(&News::Return(error.into()));
+            front.send(&Line::Front(Message::Return(error.into())));
+            front.continue_reader();
             me::exit(0)
         }
     };
@@ -57,35 +102,31 @@ pub fn run(mut job: Job, mut start: Start, mut front: Uplink) -> ! {
         // The keeper takes that as a failed start.
         me::exit(0);
     }
-    link.orders.post(&Order::Guarded);
-    link.orders.flush();
+    link.send(&Command::Guarded);
     me::leave_directory();
     job.release_inherited(false);
-    job.settle_down();
+    job.trim();
+    let mut standby = Standby::new(job);
 
     let mut fate = Fate::Alive;
     while fate == Fate::Alive {
         let mut poll = Poll::default();
         link.watch(&mut poll);
-        let ready = poll.readable(&job.signals).wait();
-        for received in job.signals.take() {
+        let ready = poll.readable(standby.signals()).wait();
+        for received in standby.signals().take() {
             if received.signal == Signal::TERM {
                 // Not as a signal, which could merge with an outer job's and hide its deadline.
-                link.orders.post(&Order::Stop(Cause::Signal));
+                link.send(&Command::Stop(Cause::Signal));
             }
         }
-        // The keeper first, so that the notes include its last.
+        // The keeper first, so that the lines include its last.
         fate = check_on(keeper);
-        for news in link.listen(&ready) {
-            if let News::Note(note) = news {
-                job.apply(note);
-            }
-        }
+        link.listen(&ready).into_iter().for_each(|line| standby.hear(line));
     }
     if fate == Fate::Crashed {
         drop(link);
-        front.news.start_afresh();
-        Keeper::succeed(job, Company::Front(front));
+        front.start_afresh();
+        standby.take_over(Uplinks::to(front, None), run_front);
     }
     me::exit(0)
 }

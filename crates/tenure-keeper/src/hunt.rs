@@ -12,8 +12,9 @@ use tenure_os::procfs::{self, Family, Stat, Table};
 use tenure_os::{Poll, Process, me, now};
 use tenure_proto::{Identity, Outcome, Pid, Policy, Reason, Report, Signal, Survivor};
 
+use crate::ground::{Ground, Live, Marks, Member};
 use crate::ladder::{Ladder, Rung};
-use crate::round::{Census, Ground, Marks, Member, round};
+use crate::round::{Census, round};
 
 /// A process that forks and exits in a loop is never in a scan. It is always among the newest pids.
 const WATCH_NEWEST: Duration = Duration::from_millis(20);
@@ -166,7 +167,7 @@ impl<'a> Hunt<'a> {
             _ => {}
         }
         let rung = self.ladder.rung(now());
-        self.census = round(&mut self.ladder, &mut self.quarry, roots, self.marks, |_| {});
+        self.census = round(&mut self.ladder, &mut Live { ground: &mut self.quarry, marks: self.marks }, roots, |_| {});
         // A parent that died during the round may have left children that the round did not come to.
         let is_quiet =
             self.census.alive.is_empty() && self.quarry.held.len() <= self.census.spared.len() + self.drains();
@@ -196,7 +197,12 @@ impl<'a> Hunt<'a> {
         // Its parent's ladder decides about a child: it may be cleanup work, or spared.
         let parent_lives = self.quarry.held.get(&stat.parent).is_some_and(|parent| !parent.has_exited());
         if !parent_lives && rung > Rung::Leader {
-            let census = round(&mut self.ladder, &mut self.quarry, vec![stat.pid], self.marks, |_| {});
+            let census = round(
+                &mut self.ladder,
+                &mut Live { ground: &mut self.quarry, marks: self.marks },
+                vec![stat.pid],
+                |_| {},
+            );
             if census.spared.is_empty() {
                 self.is_over = rung == Rung::Overdue;
                 let name = stat.name.clone();
@@ -253,7 +259,7 @@ pub fn end_one(process: Process, stat: Stat, policy: &Policy) -> (Option<Signal>
     ladder.follow(ladder.plan(now(), None));
     let survival = loop {
         let is_overdue = ladder.rung(now()) == Rung::Overdue;
-        let census = round(&mut ladder, &mut only, vec![process.pid()], None, |_| {});
+        let census = round(&mut ladder, &mut Live { ground: &mut only, marks: None }, vec![process.pid()], |_| {});
         let reason = census.alive.first().map_or(Reason::StillRunning, |survivor| survivor.reason);
         if process.has_exited() {
             break None;

@@ -5,40 +5,51 @@
 //!                                   └───── orphans are reparented here
 //! ```
 //!
-//! Read in this order: `ladder` decides who gets which signal, `round` carries that out, and `keeper` is the loop around
-//! both. `prepare` and `launch` set a job up; `front` and `guard` are the keeper's two companions. `hunt` and `recovery`
-//! climb the same ladder for processes that are not our descendants.
+//! | To learn | Read |
+//! |---|---|
+//! | What a keeper does, in every state | `machine/table.rs` |
+//! | Who gets which signal, and when | `ladder`, which `round` walks over the members |
+//! | How events are gathered and actions carried out | `driver` |
+//! | How a job is set up | `start` |
+//! | What happens to its output and report | `output` |
+//! | The keeper's two companions | `front` and `guard`, over `link` |
+//! | What happens when guard and keeper are both killed | `recovery` |
 
 mod admission;
 pub mod channel;
 mod dead_namespace;
 pub mod descriptor;
+mod driver;
+mod ending;
 pub mod front;
+mod ground;
 mod guard;
 pub mod hunt;
 mod job;
-mod keeper;
 mod ladder;
-mod launch;
 pub mod limits;
 pub mod lineage;
+mod link;
+mod machine;
 mod messages;
-mod outlets;
+mod mode;
+mod output;
 mod prepare;
 mod proof;
-mod pump;
 pub mod recovery;
 pub mod role;
 mod round;
 mod sandbox;
-mod silence;
-mod threaded;
+mod signals;
+mod start;
 mod ties;
 mod tree;
 
-pub use ladder::Sieve;
-pub use launch::init;
-pub use messages::{Ending, News, Order};
-pub use prepare::{Mode, Options, Prepared, check_signal};
+pub use ending::Ending;
+pub use front::init;
+pub use ladder::SpareRules;
+pub use messages::{Command, Message};
+pub use mode::Mode;
+pub use output::idle::IdleTimer;
+pub use prepare::{Options, Prepared, check_signal};
 pub use sandbox::Sandbox;
-pub use silence::Silence;

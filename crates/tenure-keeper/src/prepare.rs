@@ -7,45 +7,16 @@ use tenure_proto::record::Header;
 use tenure_proto::{Code, Context, Error, IfRunning, JobId, Mark, Owner, Result, Service, Signal, Spec, Text, VERSION};
 use tenure_store::{Recorder, Store, workspace};
 
-use crate::job::{Job, Progress};
-use crate::ladder::Ladder;
+use crate::job::Job;
 use crate::limits::Limits;
-use crate::outlets::Outlets;
-use crate::pump::Pump;
+use crate::mode::Mode;
+use crate::output::relay::Relay;
+use crate::output::reports::ReportWriters;
 use crate::ties::Ties;
 use crate::{admission, descriptor};
 
 /// How much of a command its record shows.
 const SHOWN_BYTES: usize = 1024;
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Mode {
-    /// `run`: the front lasts as long as the job, and the command has the caller's stdio.
-    #[default]
-    Foreground,
-    /// `start`: the front returns once the command has been executed.
-    Background,
-    /// `start` with a service process, which is the front and lasts as long as the job.
-    Service,
-    /// A `cmd:` check: like a hook, but with no record, so that checks do not push real jobs out of the history.
-    Check,
-    /// `--on-end`: the front lasts as long as the job, and the output goes to the log.
-    Hook,
-    /// `init` as PID 1: there is only the keeper.
-    Init,
-}
-
-impl Mode {
-    /// Whether the command has its own session, no stdin, and the log for its output.
-    pub(crate) fn is_detached(self) -> bool {
-        self.is_background() || matches!(self, Self::Hook | Self::Check)
-    }
-
-    /// Whether the job outlives its starter, and can be restarted.
-    pub(crate) fn is_background(self) -> bool {
-        matches!(self, Self::Background | Self::Service)
-    }
-}
 
 #[derive(Default)]
 pub struct Options {
@@ -76,8 +47,8 @@ pub(crate) struct Start {
 pub struct Prepared {
     pub(crate) job: Job,
     pub(crate) start: Start,
-    /// The front's pump.
-    pub(crate) relay: Pump,
+    /// The front's relay.
+    pub(crate) relay: Relay,
     pub(crate) fronts_own: Vec<i32>,
 }
 
@@ -85,18 +56,18 @@ impl Prepared {
     pub fn new(spec: Spec, options: Options) -> Result<Self> {
         let expects_namesake = spec.service.if_running.is_some_and(|policy| policy != IfRunning::Fail);
         // Events come first, so that a program that reads them learns why a start failed.
-        let mut outlets = Outlets::default();
-        outlets.open_events(spec.events.as_ref().filter(|place| !place.is_empty()))?;
+        let mut reports = ReportWriters::default();
+        reports.open_events(spec.events.as_ref().filter(|place| !place.is_empty()))?;
         let mut recorder = None;
-        match Self::assemble(spec, options, &mut outlets, &mut recorder) {
+        match Self::assemble(spec, options, &mut reports, &mut recorder) {
             Ok(mut prepared) => {
-                outlets.clear();
-                (prepared.job.outlets, prepared.job.recorder) = (outlets, recorder);
+                reports.clear();
+                (prepared.job.reports, prepared.job.recorder) = (reports, recorder);
                 Ok(prepared)
             }
             Err(error) => {
                 if !(expects_namesake && error.code == Code::NameTaken) {
-                    outlets.fail(&error);
+                    reports.fail(&error);
                 }
                 recorder.into_iter().for_each(Recorder::withdraw);
                 Err(error)
@@ -130,7 +101,7 @@ impl Prepared {
     fn assemble(
         mut spec: Spec,
         options: Options,
-        outlets: &mut Outlets,
+        reports: &mut ReportWriters,
         recorder: &mut Option<Recorder>,
     ) -> Result<Self> {
         let mode = options.mode;
@@ -147,7 +118,7 @@ impl Prepared {
         let new_session = spec.new_session || mode.is_detached() || options.stdio.is_terminal;
         let mut header = header(&spec, &options, new_session)?;
         let limits = Limits::plan(&spec, &mut header)?;
-        outlets.open_report(spec.report.as_ref())?;
+        reports.open_report(spec.report.as_ref())?;
         let signals = Signals::capture().system("cannot receive signals")?;
 
         // A start whose name is taken may be tried again, and must then find the caller's signal state.
@@ -159,12 +130,12 @@ impl Prepared {
 
         let owners =
             spec.owner.iter().filter_map(|owner| if let Owner::Fd(number) = owner { Some(*number) } else { None });
-        let outlets = spec.report.iter().chain(&spec.events).filter_map(|place| descriptor::number(place, 1)?.ok());
-        owners.chain(outlets).for_each(descriptor::withhold);
+        let reports = spec.report.iter().chain(&spec.events).filter_map(|place| descriptor::number(place, 1)?.ok());
+        owners.chain(reports).for_each(descriptor::withhold);
 
         let mut stdio = options.stdio;
         stdio.is_terminal |= options.takes_terminal;
-        let (relay, pump) = pumps(&spec, mode, &mut stdio).system("cannot make the command's pipes")?;
+        let (relay, keepers_relay) = relays(&spec, mode, &mut stdio).system("cannot make the command's pipes")?;
         // By the time of a restart, the keeper has left the directory.
         let directory = (spec.cwd.is_some() || (mode.is_background() && header.directory.as_path().is_dir()))
             .then_some(&header.directory);
@@ -173,20 +144,20 @@ impl Prepared {
             Program::new(&spec.command(), environment, directory, new_session, header.mark, signals.entry_state());
         let program = program.system("cannot prepare the command")?;
 
+        let began = now();
         let job = Job {
-            ladder: Ladder::new(&header.policy, header.session),
+            machine: crate::job::machine(&spec, mode, &header, began),
             // Nothing can fail after this.
             limits: limits.make(&header.job)?,
             spec,
             mode,
             header,
-            began: now(),
+            began,
             signals,
             inherited: fd::all_inherited(descriptors),
             recorder: None,
-            outlets: Outlets::default(),
-            pump,
-            progress: Progress::default(),
+            reports: ReportWriters::default(),
+            relay: keepers_relay,
         };
         Ok(Self {
             job,
@@ -281,16 +252,16 @@ fn enter(spec: &Spec, options: &Options, header: &mut Header) -> Result<Option<R
     }
 }
 
-/// The front's pump and the keeper's.
-fn pumps(spec: &Spec, mode: Mode, stdio: &mut Stdio) -> std::io::Result<(Pump, Pump)> {
+/// The front's relay and the keeper's.
+fn relays(spec: &Spec, mode: Mode, stdio: &mut Stdio) -> std::io::Result<(Relay, Relay)> {
     if mode.is_detached() {
         if stdio.files[0].is_none() {
             stdio.files[0] = Some(fd::null()?);
         }
-        return Ok((Pump::default(), Pump::to_log(spec, stdio)?));
+        return Ok((Relay::default(), Relay::to_log(spec, stdio)?));
     }
-    let relay = Pump::to_caller(spec, stdio)?;
-    Ok(if mode == Mode::Init { (Pump::default(), relay) } else { relay.understudy().map(|pump| (relay, pump))? })
+    let relay = Relay::to_caller(spec, stdio)?;
+    Ok(if mode == Mode::Init { (Relay::default(), relay) } else { relay.standby().map(|standby| (relay, standby))? })
 }
 
 /// `K=V` to set and `K` to remove.

@@ -5,23 +5,17 @@ use std::rc::Rc;
 use tenure_os::members::{Members, Native, Pinned, Setup};
 use tenure_os::procfs::Stat;
 use tenure_os::{Poll, Ready, children};
-use tenure_proto::{Identity, Pid};
+use tenure_proto::{Identity, Mark, Pid};
 
-use crate::job::Job;
+use crate::ground::{Ground, Member};
 use crate::ladder::Ladder;
 use crate::role;
-use crate::round::{Ground, Member};
 
 pub struct Tree(Native);
 
 impl Tree {
-    pub fn new(job: &Job) -> Self {
-        Self(Native::new(Setup {
-            whole_namespace: job.mode == crate::Mode::Init,
-            mark: job.header.mark,
-            recorded_roots: &job.progress.roots,
-            keeper_name: role::KEEPER,
-        }))
+    pub fn new(whole_namespace: bool, mark: Option<Mark>, recorded_roots: &[Identity]) -> Self {
+        Self(Native::new(Setup { whole_namespace, mark, recorded_roots, keeper_name: role::KEEPER }))
     }
 
     pub fn watch(&self, poll: &mut Poll) {
@@ -90,7 +84,7 @@ impl Tree {
             let Some(child) = self.claim(pid, None).filter(|child| child.stat.is_alive()) else { return false };
             if !role::is(&child.stat.name, role::DRAIN) {
                 any = true;
-                if !ladder.spares(&child.sighting(false)) {
+                if !ladder.spares(&child.sighting()) {
                     return false;
                 }
             }

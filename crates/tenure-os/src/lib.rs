@@ -20,6 +20,7 @@
 //! | [`Signals`], [`SignalState`], [`Received`], [`Origin`], [`Caught`] | Signals are input: they wake a poll and interrupt nothing. A signal has Linux's number everywhere. |
 //! | [`Poll`], [`Ready`], [`now`] | The one way to sleep. The clock never goes back. |
 //! | [`Bell`], [`Ear`] | Wakes another tenure process, even a stopped one, without using its pid. |
+//! | [`self_continue`] | The kernel continues this process, if it can, when no other would. |
 //! | [`Sink`], [`fd`] | A write to a sink never blocks, and leaves the flags of the caller's descriptor alone. |
 //! | [`Dir`], [`Open`], [`Endpoint`] | Files and sockets that only this user can reach. |
 //! | [`Changes`], [`PathWatch`], [`Notices`] | Wake a poll when files may have changed. The caller then looks. |
@@ -74,7 +75,7 @@ pub use common::{
     Caught, Dir, Endpoint, Failure, Gate, Launched, Open, Origin, PathWatch, Poll, Ready, Received, Sink, Stdio,
     children, fd, host, me, now, portable, procfs, pty, random, terminal, wall_ms,
 };
-pub use linux_only::{Cgroup, Notices, ProcEntry, fence, namespaces};
+pub use linux_only::{Cgroup, Notices, ProcEntry, fence, namespaces, self_continue};
 #[cfg(tracked)]
 pub use os::has_unique_ids;
 #[cfg(windows)]

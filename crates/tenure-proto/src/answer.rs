@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::record::{State, Stream};
-use crate::{Containment, JobId, Leader, Outcome, Pid, Reason, Report, Text, WindowSize, Workspace};
+use crate::{Containment, Generation, JobId, Leader, Outcome, Pid, Reason, Report, Text, WindowSize, Workspace};
 
 /// A live member of a job.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +34,9 @@ pub struct JobInfo {
     pub port: Option<u16>,
     /// 1, and one more for each restart.
     pub generation: u32,
+    /// How each of the last 10 runs of the command ended. Absent until there has been a restart, or one is due.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub generations: Vec<Generation>,
     pub age_ms: u64,
     /// Each parent comes before its children. Empty for a job in another PID namespace.
     pub processes: Vec<Member>,

@@ -28,7 +28,9 @@ pub use key::Key;
 pub use limits::{Bounds, Contain, Cpus, Enforce, Limit};
 pub use platform::SHELL;
 pub use policy::{Leftovers, Owner, Policy, Spare};
-pub use report::{Cause, Containment, Ended, Event, Exit, Leader, Named, Outcome, Reason, Report, Survivor, Usage};
+pub use report::{
+    Cause, Containment, Ended, Event, Exit, Generation, Leader, Named, Outcome, Reason, Report, Survivor, Usage,
+};
 pub use service::{Awaited, IfRunning, Port, Restart, Service, Stdin, WindowSize};
 pub use signal::Signal;
 pub use spec::{Hook, MAX_SPEC_BYTES, Spec};

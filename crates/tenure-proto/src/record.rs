@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::machine::{Machine, Place};
 use crate::{
-    Error, Exit, Identity, JobId, Leader, Mark, Pid, Policy, Report, Signal, Span, Text, WindowSize, Workspace,
+    Error, Exit, Generation, Identity, JobId, Leader, Mark, Pid, Policy, Report, Signal, Span, Text, WindowSize,
+    Workspace,
 };
 
 /// The first line of a record. It never changes.
@@ -91,6 +92,9 @@ pub struct Status {
     pub generation: u32,
     /// The leader of the generation before this one.
     pub previous: Option<Leader>,
+    /// The last few generations that are over, once there has been a restart or one is due.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub generations: Vec<Generation>,
     pub report: Option<Report>,
     /// The answers to the last few requests that asked for one.
     pub answers: Vec<Answer>,

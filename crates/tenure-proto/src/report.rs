@@ -96,6 +96,20 @@ pub enum Containment {
 
 crate::worded!(Cause, Outcome, Reason, Containment);
 
+impl Outcome {
+    /// Whether a job that is over left nothing but the spared, as far as this platform can tell.
+    #[doc(hidden)]
+    pub fn is_clean(self, reason: Option<Reason>) -> bool {
+        self <= Self::Spared || (self, reason) == (Self::Unverified, Some(Reason::Tracked))
+    }
+
+    /// Whether nothing is left that should not be: the job ended cleanly, or was asked to keep its members.
+    #[doc(hidden)]
+    pub fn is_as_asked(self, reason: Option<Reason>) -> bool {
+        self == Self::Kept || self.is_clean(reason)
+    }
+}
+
 /// How a process ended: with a code or by a signal. Both are absent while that is unknown.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -140,6 +154,20 @@ pub struct Leader {
     pub pid: Pid,
     #[serde(flatten)]
     pub exit: Exit,
+}
+
+/// How one run of a job's command ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Generation {
+    /// Counted from 1.
+    pub generation: u32,
+    pub cause: Cause,
+    /// Absent unless it is known how the leader ended.
+    pub leader: Option<Leader>,
+    /// Which limit was reached, if that is the cause.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<Limit>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -207,10 +235,14 @@ pub struct Report {
     /// How the job's limits were kept, if it had any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub enforce: Option<Enforce>,
+    /// How each of the last 10 runs of the command ended. Absent unless the job was restarted, or was about to be.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub generations: Vec<Generation>,
 }
 
 impl Report {
     pub const MAX_LISTED: usize = 100;
+    pub const MAX_GENERATIONS: usize = 10;
 
     /// A report that claims nothing yet.
     #[doc(hidden)]
@@ -233,6 +265,7 @@ impl Report {
             usage: Usage::default(),
             limit: None,
             enforce: None,
+            generations: Vec::new(),
         }
     }
 
@@ -244,7 +277,7 @@ impl Report {
     /// Whether the keeper saw the job to its end, and left nothing but the spared.
     #[doc(hidden)]
     pub fn is_clean(&self) -> bool {
-        self.outcome <= Outcome::Spared || (self.outcome, self.reason) == (Outcome::Unverified, Some(Reason::Tracked))
+        self.outcome.is_clean(self.reason)
     }
 
     /// Whether a stop that gives this report did what it was asked to.
@@ -260,9 +293,7 @@ impl Report {
             (Cause::Crash, _) => code(125),
             // As for any other kill for lack of memory, and also if the leader took its TERM gladly.
             (Cause::Limit, _) => code(137),
-            (_, exit) if !exit.is_known() || (exit.success() && self.outcome > Outcome::Kept && !self.is_clean()) => {
-                code(125)
-            }
+            (_, exit) if !exit.is_known() || (exit.success() && !self.outcome.is_as_asked(self.reason)) => code(125),
             (_, exit) => exit,
         }
     }

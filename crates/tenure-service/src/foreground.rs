@@ -5,10 +5,10 @@ use std::io::{IsTerminal, Read};
 use std::time::Duration;
 
 use tenure_keeper::front::Front;
-use tenure_keeper::{Ending, News, Options, Order, Prepared, Silence};
+use tenure_keeper::{Command, Ending, IdleTimer, Message, Options, Prepared};
 use tenure_os::pty::{Pty, Raw};
 use tenure_os::{Poll, Ready, Sink, fd, now, terminal};
-use tenure_proto::{Cause, Context, Error, Moment, Result, Spec, WindowSize};
+use tenure_proto::{Context, Error, Moment, Result, Spec, WindowSize};
 
 use crate::console::LAST_READS;
 
@@ -32,7 +32,7 @@ struct Bridge {
     spare_eofs: u8,
     prompted_at: Option<Moment>,
     shown: Vec<u8>,
-    silence: Silence,
+    idle: IdleTimer,
     /// The flush that the keeper waits for, and how many reads it may still take.
     flush: Option<(u32, usize)>,
 }
@@ -79,31 +79,31 @@ fn attend(spec: Spec, options: Options) -> Result<Ending> {
         window,
         last_typed: None,
         shown: Vec::new(),
-        silence: Silence::new(idle_timeout),
+        idle: IdleTimer::new(idle_timeout),
         flush: None,
     };
     loop {
         let mut poll = Poll::default();
         front.watch(&mut poll);
         bridge.watch(&mut poll);
-        let ready = poll.until(bridge.silence.deadline(!bridge.shown.is_empty())).wait();
+        let ready = poll.until(bridge.idle.deadline(!bridge.shown.is_empty())).wait();
         bridge.follow_window();
         if let Some(ending) = front.advance(&ready) {
             drop((bridge, raw));
             front.leave(&ending);
             return Ok(ending);
         }
-        for news in front.take_news() {
-            if let News::Flush { serial } = news {
+        for message in front.take_messages() {
+            if let Message::Flush { serial } = message {
                 bridge.flush = Some((serial, LAST_READS));
             }
         }
         bridge.carry_input(&ready);
         if let Some(serial) = bridge.carry_output() {
-            front.order(&Order::Flushed { serial, truncated: false });
+            front.send(&Command::Flushed { serial, truncated: false });
         }
-        if bridge.silence.take_overdue(!bridge.shown.is_empty()) {
-            front.order(&Order::Stop(Cause::Idle));
+        if bridge.idle.take_overdue(!bridge.shown.is_empty()) {
+            front.send(&Command::Idle);
         }
     }
 }
@@ -182,7 +182,7 @@ impl Bridge {
             }
         }
         while !self.shown.is_empty() {
-            self.silence.restart();
+            self.idle.reset();
             match self.stdout.write(&self.shown) {
                 Ok(0) => return None,
                 Ok(length) => drop(self.shown.drain(..length)),

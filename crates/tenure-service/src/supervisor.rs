@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tenure_keeper::channel::Outbox;
 use tenure_keeper::front::Front;
-use tenure_keeper::{Ending, News, Order, Prepared, role};
+use tenure_keeper::{Command, Ending, Message, Prepared, role};
 use tenure_os::{Poll, Ready, me, now};
 use tenure_proto::{Cause, Check, Code, Context, Error, Exit, Moment, Result, Spec};
 use tenure_store::{LogReader, Store};
@@ -69,7 +69,7 @@ impl Supervisor {
             self.console.iter_mut().for_each(|console| console.watch(&mut poll));
             let ready = poll.wait();
             let ending = self.front.advance(&ready);
-            self.front.take_news().into_iter().for_each(|news| self.hear(news));
+            self.front.take_messages().into_iter().for_each(|message| self.hear(message));
             match ending {
                 Some(ending) => break ending,
                 None => self.advance(&ready),
@@ -88,48 +88,52 @@ impl Supervisor {
 
     fn advance(&mut self, ready: &Ready) {
         if self.starter.take_if(|starter| starter.is_abandoned(ready)).is_some() {
-            self.front.order(&Order::Stop(Cause::Owner));
+            self.front.send(&Command::Stop(Cause::Owner));
         }
         if let Some(console) = &mut self.console {
             console.advance(ready);
             if console.take_idle() {
-                self.front.order(&Order::Stop(Cause::Idle));
+                self.front.send(&Command::Idle);
             }
         }
         match self.vigil.as_mut().and_then(|vigil| vigil.advance(ready, &self.subject, &self.store)) {
             None => {}
-            Some(Alarm::Ready) => self.front.order(&Order::Ready),
-            Some(Alarm::Unhealthy) => self.front.order(&Order::Recycle(Cause::Unhealthy)),
-            Some(Alarm::NotReady(..)) if self.starter.is_none() => self.front.order(&Order::Recycle(Cause::NotReady)),
+            Some(Alarm::Ready) => self.front.send(&Command::Ready),
+            Some(Alarm::Unhealthy) => self.front.send(&Command::Recycle(Cause::Unhealthy)),
+            Some(Alarm::NotReady(..)) if self.starter.is_none() => self.front.send(&Command::Recycle(Cause::NotReady)),
             Some(Alarm::NotReady(code, why)) => {
                 let hint = self.subject.other_port(&self.store).map(|hint| format!("; {hint}")).unwrap_or_default();
                 self.refusal = Some((code, why + &hint));
-                self.front.order(&Order::Stop(Cause::NotReady));
+                self.front.send(&Command::Stop(Cause::NotReady));
             }
         }
     }
 
-    fn hear(&mut self, news: News) {
-        match news {
-            News::Started => {
+    fn hear(&mut self, message: Message) {
+        match message {
+            Message::Started => {
                 (self.began, self.vigil) = (now(), Some(Vigil::new(&self.subject, &self.store, self.log_from)));
+                if let Some(console) = &mut self.console {
+                    console.idle.start();
+                }
                 if self.subject.spec.service.ready.is_none() {
                     self.succeed();
                 }
             }
-            News::Ready => self.succeed(),
-            News::Paused(is_paused) => {
+            Message::Ready => self.succeed(),
+            Message::Kept if let Some(console) = &mut self.console => console.idle.stop(),
+            Message::Paused(is_paused) => {
                 self.vigil.iter_mut().for_each(|vigil| vigil.pause(is_paused));
                 self.console.iter_mut().for_each(|console| console.pause(is_paused));
             }
-            News::Over { cause, exit, was_asked } => {
+            Message::Over { cause, exit, was_asked } => {
                 self.settle();
                 let delay = self.next_generation(cause, exit, was_asked);
-                self.front.order(&Order::Again(delay));
+                self.front.send(&Command::RestartAfter(delay));
             }
-            News::Flush { serial } => {
+            Message::Flush { serial } => {
                 self.settle();
-                self.front.order(&Order::Flushed { serial, truncated: false });
+                self.front.send(&Command::Flushed { serial, truncated: false });
             }
             _ => {}
         }

@@ -61,7 +61,7 @@ pub use job::Job;
 pub use ops::Occupants;
 pub use plan::Leftovers;
 pub use process::{Found, Probe, Probed, Process, ProcessStopped, Query, Token, find, probe, stop_process};
-pub use report::{Leftover, Output, Report};
+pub use report::{Generation, Leftover, Output, Report};
 pub use service::{IfRunning, Restart, Screen};
 pub use stdio::Stdio;
 pub use words::*;

@@ -52,6 +52,22 @@ pub struct Report {
     pub limit: Option<Limit>,
     /// How the job's limits were kept, if it had any.
     pub enforce: Option<Enforce>,
+    /// How each of the last 10 runs of the command ended. Empty unless the job was restarted, or was about to be.
+    pub generations: Vec<Generation>,
+}
+
+/// How one run of a job's command ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Generation {
+    /// Counted from 1.
+    pub generation: u32,
+    /// What ended it.
+    pub cause: Cause,
+    /// How its leader exited, if that is known.
+    pub status: Option<ExitStatus>,
+    /// Which limit was reached, if that is the cause.
+    pub limit: Option<Limit>,
 }
 
 /// A process that a [`Report`] names.
@@ -71,6 +87,12 @@ pub struct Leftover {
 impl Report {
     pub(crate) fn new(report: tenure_proto::Report) -> Self {
         let leftover = |pid, name, signal, reason| Leftover { pid, name: os_string(name), signal, reason };
+        let generation = |one: &tenure_proto::Generation| Generation {
+            generation: one.generation,
+            cause: one.cause,
+            status: one.leader.and_then(|leader| tenure_os::host::exit_status(leader.exit)),
+            limit: one.limit,
+        };
         Self {
             job: report.job.to_string(),
             name: report.name.as_ref().map(os_string),
@@ -94,14 +116,13 @@ impl Report {
             peak_memory_bytes: report.usage.peak_memory_bytes,
             limit: report.limit,
             enforce: report.enforce,
+            generations: report.generations.iter().map(generation).collect(),
         }
     }
 
     /// Whether the leader exited with 0 of its own accord, and nothing is left that should not be.
     pub fn success(&self) -> bool {
-        self.cause == Cause::Exit
-            && self.code() == Some(0)
-            && (self.outcome <= Outcome::Kept || self.reason == Some(Reason::Tracked))
+        self.cause == Cause::Exit && self.code() == Some(0) && self.outcome.is_as_asked(self.reason)
     }
 
     /// The leader's exit code. There is none if a signal ended it.

@@ -11,6 +11,6 @@ export type { JobControls, JobProcess, SpawnOptions } from "./child";
 export type { ErrorCode } from "./errors";
 export type { OutputChunk, OutputOptions, Screen, ScreenOptions, StopOptions, WaitOptions } from "./job";
 export type { Check, JobOptions } from "./options";
-export type { Cause, JobInfo, Leader, Member, Outcome, Report, Stray, Text } from "./schema";
+export type { Cause, Generation, JobInfo, Leader, Member, Outcome, Report, Stray, Text } from "./schema";
 export type { Bytes, Duration, SignalName, TerminalSize } from "./values";
 export type { ConnectOptions, Removal, RemoveOptions, StartOptions, StopResult, Strays } from "./workspace";

@@ -156,6 +156,17 @@ export type Found = {
   result: Presence;
 };
 
+/** How one run of a job's command ended. */
+export type Generation = {
+  cause: Cause;
+  /** Counted from 1. */
+  generation: number;
+  /** Absent unless it is known how the leader ended. */
+  leader: Leader | null;
+  /** Which limit was reached, if that is the cause. */
+  limit?: Limit | null;
+};
+
 export type Health = "healthy" | "unhealthy" | "wrong_owner" | "gone" | "unknown" | (string & {});
 
 /** A shell string, or a program and its arguments. */
@@ -182,6 +193,8 @@ export type JobInfo = {
   directory: Text;
   /** 1, and one more for each restart. */
   generation: number;
+  /** How each of the last 10 runs of the command ended. Absent until there has been a restart, or one is due. */
+  generations?: Array<Generation>;
   job: string;
   name: Text | null;
   parent_job: string | null;
@@ -434,6 +447,8 @@ export type Report = {
   ended_total: number;
   /** How the job's limits were kept, if it had any. */
   enforce?: Enforce | null;
+  /** How each of the last 10 runs of the command ended. Absent unless the job was restarted, or was about to be. */
+  generations?: Array<Generation>;
   job: string;
   /** Absent unless it is known how the leader ended. */
   leader: Leader | null;

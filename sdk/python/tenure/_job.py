@@ -9,7 +9,7 @@ from typing import Any
 from ._errors import NotStoppedError
 from ._platform import signal_word
 from ._rpc import Link
-from ._types import Chunk, JobInfo, Leader, Output, Report, Screen, Stopped
+from ._types import Chunk, JobInfo, Leader, Output, Report, Screen, Stopped, is_clean
 from ._wire import Duration, Json, decode, duration, text
 
 _WRITE_BYTES = 256 << 10
@@ -20,7 +20,7 @@ def proved(answer: Json) -> Stopped:
     stopped = decode(Stopped, answer)
     if stopped.success:
         return stopped
-    failed = (job for job in stopped.jobs if job.outcome not in ("empty", "spared") and job.reason != "tracked")
+    failed = (job for job in stopped.jobs if not is_clean(job))
     left = [f"{job.job} is {job.outcome}" for job in failed]
     left += [f"{job} was skipped" for job in stopped.skipped]
     error = NotStoppedError("not_stopped", f"the stop did not succeed: {', '.join(left[:5]) or stopped.outcome}")

@@ -4,7 +4,7 @@ Words such as `cause` and `outcome` are plain strings, because a newer tenure ma
 paths that are not UTF-8 are decoded as `os.fsdecode` does.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from signal import Signals
 
 
@@ -30,6 +30,16 @@ _ON_LINUX = """HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM 
 _SIGNALS = {f"SIG{name}": number for number, name in enumerate(_ON_LINUX.split(), 1)} | {
     name: int(number) for name, number in Signals.__members__.items()
 }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generation:
+    """How one run of a restarted job's command ended."""
+
+    generation: int
+    cause: str
+    leader: Leader | None = None
+    limit: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +97,12 @@ class Report:
     usage: Usage
     limit: str | None = None
     enforce: str | None = None
+    generations: list[Generation] = field(default_factory=list)
+
+
+def is_clean(report: Report) -> bool:
+    """Whether nothing but the spared is left, as far as the platform can tell."""
+    return report.outcome in ("empty", "spared") or report.reason == "tracked"
 
 
 def left_nothing(report: Report) -> bool:
@@ -117,7 +133,7 @@ class Result:
     @property
     def ok(self) -> bool:
         """Whether the command exited with 0 by itself, and nothing is left that should not be."""
-        is_tidy = self.report.outcome in ("empty", "spared", "kept") or self.report.reason == "tracked"
+        is_tidy = self.report.outcome == "kept" or is_clean(self.report)
         return self.code == 0 and self.report.cause == "exit" and is_tidy
 
     def __repr__(self) -> str:
@@ -155,6 +171,7 @@ class JobInfo:
     report: Report | None = None
     port: int | None = None
     generation: int = 1
+    generations: list[Generation] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,23 +1,25 @@
 //! The stop ladder: who gets which signal, and when.
 //!
 //! It is pure. The caller walks the tree from the top, shows the ladder each live member with the time, and does what
-//! the [`Verdict`] says. The ladder's state changes only through small serialisable facts ([`Schedule`], [`Step`]), so a
-//! guard that has been sent the same facts can go on exactly where its keeper died.
+//! the [`Verdict`] says. The ladder's state changes only through small facts ([`Schedule`], [`Step`]), so a
+//! guard that knows the same facts can go on exactly where its keeper died.
 
-mod sieve;
+mod spare;
 #[cfg(test)]
 mod tests;
+mod who;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-pub use sieve::Sieve;
-use tenure_proto::{Ended, Identity, Moment, Pid, Policy, Signal, Text};
+pub use spare::SpareRules;
+use tenure_proto::{Ended, Moment, Pid, Policy, Signal, Text};
+pub use who::{Birth, Who};
 
 use crate::role;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Rung {
     /// Nobody has asked for a stop.
     Idle,
@@ -30,7 +32,7 @@ pub enum Rung {
     Overdue,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Schedule {
     pub everyone_at: Moment,
     pub kill_at: Moment,
@@ -39,18 +41,12 @@ pub struct Schedule {
 /// A live member, as it is just before it might be signalled.
 #[derive(Debug, Clone, Copy)]
 pub struct Sighting<'a> {
-    /// `start_ticks` may be any number that tells it from others with its pid. It is 0 if there is no telling.
-    pub who: Identity,
+    pub who: Who,
     /// `None` if `/proc` would not say.
     pub name: Option<&'a Text>,
     pub session: Pid,
     pub parent_is_spared: bool,
-    pub children: &'a [Identity],
-}
-
-/// Whether two of the ladder's names for one pid can be the same process's.
-pub fn may_be_same(one: Identity, other: Identity) -> bool {
-    one.start_ticks == other.start_ticks || one.start_ticks.min(other.start_ticks) == 0
+    pub children: &'a [Who],
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,11 +68,11 @@ pub enum Action {
 /// Something to do to one process.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Step {
-    pub who: Identity,
+    pub who: Who,
     pub name: Text,
     pub action: Action,
     /// The children that it had before its first signal. Later ones may be cleanup work.
-    pub elders: Vec<Identity>,
+    pub prior_children: Vec<Who>,
     /// It had no handler, so it does no cleanup work, and its children were not listed.
     pub is_defenceless: bool,
 }
@@ -87,7 +83,7 @@ pub struct Verdict {
     /// To be [recorded](Ladder::record) and then carried out.
     pub step: Option<Step>,
     /// The children to show next.
-    pub visit: Vec<Identity>,
+    pub visit: Vec<Who>,
     pub is_spared: bool,
 }
 
@@ -104,17 +100,17 @@ struct Entry {
 #[derive(Debug, Clone)]
 pub struct Ladder {
     policy: Policy,
-    sieve: Sieve,
+    spare: SpareRules,
     schedule: Option<Schedule>,
     /// When KILL was first tried. A keeper that was held up past its deadline still owes the members their kill wait.
     killing_since: Option<Moment>,
     leader: Option<Pid>,
     leader_lives: bool,
-    ledger: BTreeMap<Identity, Entry>,
+    ledger: BTreeMap<Who, Entry>,
     /// Members that are owed a TERM whoever their parent is.
-    elders: BTreeSet<Identity>,
+    prior_children: BTreeSet<Who>,
     /// Cleanup work, and the parent whose life shields it.
-    shielded: BTreeMap<Identity, Identity>,
+    shielded: BTreeMap<Who, Who>,
     /// Sessions that a spared process leads. Everyone in one descends from it, orphaned or not. A session is over once
     /// another process has its number as a pid.
     spared_sessions: BTreeSet<Pid>,
@@ -126,13 +122,13 @@ impl Ladder {
     pub fn new(policy: &Policy, session: Option<Pid>) -> Self {
         Self {
             policy: policy.clone(),
-            sieve: Sieve::new(&policy.spare, session),
+            spare: SpareRules::new(&policy.spare, session),
             schedule: None,
             killing_since: None,
             leader: None,
             leader_lives: false,
             ledger: BTreeMap::new(),
-            elders: BTreeSet::new(),
+            prior_children: BTreeSet::new(),
             shielded: BTreeMap::new(),
             spared_sessions: BTreeSet::new(),
             has_spared: false,
@@ -158,7 +154,7 @@ impl Ladder {
     /// Forgets the last stop, except whom it spared.
     pub fn rest(&mut self) {
         self.ledger.retain(|_, entry| matches!(entry.last, Action::Spare { .. }));
-        (self.schedule, self.killing_since, self.elders, self.shielded) = Default::default();
+        (self.schedule, self.killing_since, self.prior_children, self.shielded) = Default::default();
     }
 
     pub fn live_leader(&self) -> Option<Pid> {
@@ -215,7 +211,7 @@ impl Ladder {
     }
 
     pub fn may_spare(&self) -> bool {
-        !self.sieve.is_empty()
+        !self.spare.is_empty()
     }
 
     /// Whether the member has been spared, or would be now.
@@ -226,11 +222,11 @@ impl Ladder {
         seen.parent_is_spared
             || matches!(self.last(seen.who), Some(Action::Spare { .. }))
             || (seen.session != seen.who.pid && self.spared_sessions.contains(&seen.session))
-            || self.sieve.matches(seen.name.unwrap_or(&Text::default()), seen.who.pid, seen.session, self.leader)
+            || self.spare.matches(seen.name.unwrap_or(&Text::default()), seen.who.pid, seen.session, self.leader)
     }
 
     /// Whether all that is due to this member now is its first TERM.
-    pub fn owes_plain_term(&self, now: Moment, who: Identity) -> bool {
+    pub fn owes_plain_term(&self, now: Moment, who: Who) -> bool {
         self.rung(now) == Rung::Everyone
             && !self.may_spare()
             && self.leader != Some(who.pid)
@@ -243,12 +239,12 @@ impl Ladder {
         let has_role = |role| !is_leader && seen.name.is_some_and(|name| role::is(name, role));
         let step = |action| {
             let first_signal = matches!(action, Action::Ask(_)) && last.is_none();
-            let elders = if first_signal { seen.children.to_vec() } else { Vec::new() };
+            let prior_children = if first_signal { seen.children.to_vec() } else { Vec::new() };
             Step {
                 who: self.key(seen.who),
                 name: seen.name.cloned().unwrap_or_else(|| "?".into()),
                 action,
-                elders,
+                prior_children,
                 is_defenceless: false,
             }
         };
@@ -265,7 +261,7 @@ impl Ladder {
                 Verdict { step: (last != Some(spare)).then(|| step(spare)), visit: all(), is_spared: true }
             }
             // It might be one that the user wants spared. When unsure, signal nothing.
-            _ if seen.name.is_none() && self.sieve.needs_names() && !is_leader => Verdict::default(),
+            _ if seen.name.is_none() && self.spare.needs_names() && !is_leader => Verdict::default(),
             // It keeps other members from SIGPIPE, and leaves when they do.
             _ if has_role(role::DRAIN) && (self.has_spared || rung < Rung::Kill) => {
                 Verdict { is_spared: self.has_spared, ..Verdict::default() }
@@ -293,11 +289,11 @@ impl Ladder {
     }
 
     /// The children of a signalled process that are not its cleanup work.
-    fn unshielded(&mut self, parent: &Sighting<'_>) -> Vec<Identity> {
+    fn unshielded(&mut self, parent: &Sighting<'_>) -> Vec<Who> {
         let who = self.key(parent.who);
         // A child that we first saw under another parent is an orphan, which a subreaper among the members adopted.
         let is_owed =
-            |&&child: &&Identity| self.elders.contains(&child) || *self.shielded.entry(child).or_insert(who) != who;
+            |&&child: &&Who| self.prior_children.contains(&child) || *self.shielded.entry(child).or_insert(who) != who;
         parent.children.iter().filter(is_owed).copied().collect()
     }
 
@@ -333,7 +329,7 @@ impl Ladder {
     }
 
     pub fn record(&mut self, step: &Step) {
-        self.elders.extend(&step.elders);
+        self.prior_children.extend(&step.prior_children);
         let is_leader = self.live_leader() == Some(step.who.pid);
         let fresh = || Entry {
             name: step.name.clone(),
@@ -370,14 +366,13 @@ impl Ladder {
             .filter_map(|(who, entry)| Some(Ended { pid: who.pid, name: entry.name.clone(), signal: entry.delivered? }))
     }
 
-    /// The ledger's name for a process, given that a start time may be missing from either side.
-    fn key(&self, who: Identity) -> Identity {
-        let same_pid =
-            self.ledger.range(Identity { start_ticks: 0, ..who }..=Identity { start_ticks: u64::MAX, ..who });
-        same_pid.map(|(known, _)| *known).rfind(|&known| may_be_same(known, who)).unwrap_or(who)
+    /// The ledger's name for a process, given that the birth may be unknown from either side.
+    fn key(&self, who: Who) -> Who {
+        let same_pid = self.ledger.range(Who::all_with(who.pid));
+        same_pid.map(|(known, _)| *known).rfind(|known| known.may_be(who)).unwrap_or(who)
     }
 
-    fn last(&self, who: Identity) -> Option<Action> {
+    fn last(&self, who: Who) -> Option<Action> {
         self.ledger.get(&self.key(who)).map(|entry| entry.last)
     }
 }

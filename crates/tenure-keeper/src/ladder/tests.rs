@@ -15,6 +15,11 @@ fn at(millis: u64) -> Moment {
     Moment(Duration::from_millis(millis))
 }
 
+/// 0 is for a process whose start time cannot be read.
+fn born(ticks: u64) -> Birth {
+    if ticks == 0 { Birth::Unknown } else { Birth::Tick(ticks) }
+}
+
 fn span(millis: u64) -> Span {
     Span(Duration::from_millis(millis))
 }
@@ -133,7 +138,7 @@ impl World {
     fn round(&mut self, now: u64) {
         let mut stack: Vec<(Pid, bool)> = self.children(KEEPER).into_iter().map(|pid| (pid, false)).collect();
         while let Some((pid, parent_is_spared)) = stack.pop() {
-            let name = |pid| Identity { pid, start_ticks: 1 };
+            let name = |pid| Who { pid, birth: Birth::Tick(1) };
             let (process, who) = (&self.processes[&pid], name(pid));
             let children: &Vec<_> = &self.children(pid).into_iter().map(name).collect();
             let seen =
@@ -275,8 +280,8 @@ proptest! {
 }
 
 fn meet(ladder: &mut Ladder, now: u64, name: Option<&str>, start_ticks: u64) -> Verdict {
-    let (name, who) = (name.map(Text::from), Identity { pid: 20, start_ticks });
-    let children = &[Identity { pid: 21, start_ticks: 1 }];
+    let (name, who) = (name.map(Text::from), Who { pid: 20, birth: born(start_ticks) });
+    let children = &[Who { pid: 21, birth: born(1) }];
     let seen = Sighting { who, name: name.as_ref(), session: HOME, parent_is_spared: false, children };
     let verdict = ladder.meet(at(now), &seen);
     verdict.step.iter().for_each(|step| ladder.record(step));
@@ -306,7 +311,7 @@ fn a_nested_keeper_gets_an_earlier_deadline_and_its_subtree_is_left_to_it() {
     let again = Action::HandOver { at: at(1000), until: at(1800), kill_at: at(2000) };
     assert_eq!(action(meet(&mut ladder, 1000, keeper, 1)), Some(again));
     let last = meet(&mut ladder, 2000, keeper, 1);
-    assert!(matches!(last.visit[..], [Identity { pid: 21, .. }]));
+    assert!(matches!(last.visit[..], [Who { pid: 21, .. }]));
     assert_eq!(action(last), Some(Action::Kill));
 }
 
@@ -332,7 +337,7 @@ fn a_long_name_is_spared_as_linux_would_cut_it() {
 }
 
 fn meet_in_session(ladder: &mut Ladder, (pid, start_ticks): (Pid, u64), name: &str, session: Pid) -> Option<Action> {
-    let (name, who) = (Text::from(name), Identity { pid, start_ticks });
+    let (name, who) = (Text::from(name), Who { pid, birth: born(start_ticks) });
     let verdict =
         ladder.meet(at(0), &Sighting { who, name: Some(&name), session, parent_is_spared: false, children: &[] });
     verdict.step.iter().for_each(|step| ladder.record(step));

@@ -15,6 +15,7 @@ mod notices;
 pub(crate) mod own;
 pub mod ports;
 mod process;
+pub mod self_continue;
 pub(crate) mod session;
 mod signals;
 pub(crate) mod sleep;

@@ -96,6 +96,16 @@ impl Signals {
         &self.fd
     }
 
+    /// Stops reading this signal. A forked child reads it again.
+    pub(super) fn leave_pending(&self, signal: Signal) -> io::Result<()> {
+        let others = !bit(signal);
+        // SAFETY: the set is live and of the size that is given, and the descriptor is a `signalfd`.
+        check(unsafe {
+            libc::syscall(libc::SYS_signalfd4, self.own_fd().as_raw_fd(), &raw const others, size_of::<u64>(), 0)
+        })
+        .map(drop)
+    }
+
     pub fn entry_state(&self) -> SignalState {
         self.entry
     }

@@ -99,3 +99,19 @@ impl ProcEntry {
         unsupported()
     }
 }
+
+/// A stopped keeper with no guard waits for `tenure stop`.
+pub mod self_continue {
+    pub fn when_parent_dies(_: &crate::Signals) {}
+
+    pub fn was_stopped() -> bool {
+        false
+    }
+
+    #[derive(Default)]
+    pub struct Timer(());
+
+    impl Timer {
+        pub fn set(&mut self, _: Option<tenure_proto::Moment>) {}
+    }
+}

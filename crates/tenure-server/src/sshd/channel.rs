@@ -134,7 +134,7 @@ impl Verdict {
             Err(error) => return Self::failure(125, error.to_string()),
         };
         let job = &report.job;
-        let is_doubtful = report.outcome > Outcome::Kept && report.reason != Some(Reason::Tracked);
+        let is_doubtful = !report.outcome.is_as_asked(report.reason);
         let complaint = is_doubtful.then(|| format!("job {job} was not proved to have ended"));
         match report.status.map(login::exit_of) {
             _ if report.timed_out() => {

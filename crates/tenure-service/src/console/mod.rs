@@ -12,7 +12,7 @@ pub use client::{Client, Detach};
 pub(crate) use device::Device;
 pub use emulator::Emulator;
 use peers::{PeerId, Peers};
-use tenure_keeper::{Prepared, Silence};
+use tenure_keeper::{IdleTimer, Prepared};
 use tenure_os::{Poll, Ready, fd};
 use tenure_proto::record::Stream;
 use tenure_proto::{Code, Context, Error, Exit, JobId, Result, Spec};
@@ -43,7 +43,7 @@ pub(crate) struct Console {
     job: JobId,
     log: LogWriter,
     revision: u64,
-    silence: Silence,
+    pub(crate) idle: IdleTimer,
     is_paused: bool,
 }
 
@@ -62,7 +62,7 @@ impl Console {
             log: LogWriter::resume(store, job, spec.log_size()),
             revision: 0,
             // The output of a job without a terminal goes to its keeper, which then minds this.
-            silence: Silence::new(spec.idle_timeout().filter(|_| spec.service.pty)),
+            idle: IdleTimer::new(spec.idle_timeout().filter(|_| spec.service.pty)),
             is_paused: false,
         })
     }
@@ -72,7 +72,7 @@ impl Console {
     }
 
     pub fn watch(&mut self, poll: &mut Poll) {
-        poll.until(self.silence.deadline(self.is_paused));
+        poll.until(self.idle.deadline(self.is_paused));
         if let Some(device) = self.device.fd().filter(|_| !self.is_deserted) {
             if matches!(self.device, Device::Terminal(..)) {
                 poll.readable(device);
@@ -163,7 +163,7 @@ impl Console {
         };
         self.log.write(Stream::Stdout, output);
         self.revision += 1;
-        self.silence.restart();
+        self.idle.reset();
         let answers = emulator.feed(output);
         if !self.peers.show(output) && !answers.is_empty() && self.typing.len() < MAX_UNREAD_ANSWERS {
             self.typing.push_back(Typing { peer: None, bytes: answers, closes: false });
@@ -185,12 +185,12 @@ impl Console {
 
     pub fn pause(&mut self, is_paused: bool) {
         self.is_paused = is_paused;
-        self.silence.restart();
+        self.idle.reset();
     }
 
     /// True once, when `--idle-timeout` runs out.
     pub fn take_idle(&mut self) -> bool {
-        self.silence.take_overdue(self.is_paused)
+        self.idle.take_overdue(self.is_paused)
     }
 
     pub fn close(self, status: Exit) {

@@ -92,6 +92,7 @@ impl Inspector {
             directory: header.directory,
             port: header.port,
             generation: record.status.generation.max(1),
+            generations: record.status.generations.clone(),
             age_ms: tenure_os::wall_ms().saturating_sub(header.created_ms),
             processes: members.iter().map(|member| self.member(member)).collect(),
             report: record.status.report.clone(),

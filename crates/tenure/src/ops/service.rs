@@ -8,7 +8,8 @@ use tenure_proto::answer::{JobInfo, Started, Waited};
 use tenure_proto::process::{Health, Probe, Probed, Why};
 use tenure_proto::record::{Request, State};
 use tenure_proto::{
-    Awaited, Check, Code, Error, HttpStatus, IfRunning, Leader, Moment, Owner, Result, Service, Span, Spec, Text,
+    Awaited, Cause, Check, Code, Error, Generation, HttpStatus, IfRunning, Leader, Moment, Owner, Report, Result, Service,
+    Span, Spec, Text,
 };
 use tenure_service::log::{self, Search};
 use tenure_store::{Record, workspace};
@@ -96,23 +97,60 @@ pub fn restart(record: &Record) -> Result<JobInfo> {
     }
     let before = record.reread().map_or(0, |record| record.status.generation);
     request::ask(record, "restart", |ticket| Request::Restart { ticket })?;
+    // One that another restart has ended leaves the answer to the next.
+    let failed = |record: &Record| {
+        record.status.generations.iter().copied().find(|over| over.generation > before && over.cause != Cause::Stop)
+    };
     // The keeper and the service process have the deadlines.
-    let ready = watch(record, None, |now| match (now.status.generation.saturating_sub(before), now.state()) {
-        (0, _) | (1, State::Starting | State::Stopping) => None,
-        (1, State::Running | State::Kept | State::Paused) => Some(Ok(now.clone())),
-        _ => Some(Err(not_ready(now))),
-    });
-    Ok(super::describe(&[ready?.ok_or_else(|| not_ready(record))??])?.remove(0))
+    let settled = watch(record, None, |now| {
+        let is_up = matches!(now.state(), State::Running | State::Kept | State::Paused);
+        let is_new = now.status.generation > before;
+        // A keeper of the first release lists no generations.
+        let has_failed_unlisted =
+            now.status.generations.is_empty() && (now.status.generation > before + 1 || now.state() == State::Backoff);
+        (is_new && (is_up || has_failed_unlisted || failed(now).is_some()))
+            .then(|| (now.clone(), is_up && !has_failed_unlisted))
+    })?;
+    match settled {
+        Some((now, true)) if failed(&now).is_none() => Ok(super::describe(&[now])?.remove(0)),
+        _ => {
+            let now = record.reread().unwrap_or_else(|| record.clone());
+            Err(not_ready_after(&now, failed(&now)))
+        }
+    }
 }
 
 fn not_ready(record: &Record) -> Error {
-    let record = &record.reread().unwrap_or_else(|| record.clone());
-    let exit =
-        Some(record.status.exit).filter(|exit| exit.is_known()).or(record.status.previous.map(|leader| leader.exit));
-    let how = exit.map(|exit| format!(" with {exit}")).unwrap_or_default();
-    let mut error = Error::new(Code::NotReady, format!("job {} is not ready: it ended{how}", record.job()));
+    not_ready_after(&record.reread().unwrap_or_else(|| record.clone()), None)
+}
+
+/// `failed` is the generation that was waited for, if it is over. Otherwise it is the job that is.
+fn not_ready_after(record: &Record, failed: Option<Generation>) -> Error {
+    let status = &record.status;
+    let exit = match failed {
+        Some(failed) => failed.leader.map(|leader| leader.exit),
+        None => Some(status.exit).filter(|exit| exit.is_known()).or(status.previous.map(|leader| leader.exit)),
+    };
+    let ended = exit.map_or_else(|| "ended".to_owned(), |exit| format!("ended with {exit}"));
+    let cause = failed.map(|failed| failed.cause).or(status.report.as_ref().map(|report| report.cause));
+    let limit = failed.map_or_else(|| status.report.as_ref()?.limit, |failed| failed.limit);
+    let why = match (&status.report, cause, limit) {
+        (Some(report), ..) if !report.is_stopped() && failed.is_none() => left_behind(report),
+        (_, _, Some(limit)) => format!("it reached its --max-{limit}, and {ended}"),
+        (_, Some(Cause::NotReady), _) => "its --ready check did not pass, so it was stopped".to_owned(),
+        (_, Some(Cause::Exit) | None, _) => format!("it {ended}"),
+        (_, Some(cause), _) => format!("it was stopped (cause: {cause}) and {ended}"),
+    };
+    let mut error = Error::new(Code::NotReady, format!("job {} is not ready: {why}", record.job()));
     error.output = log::tail(&record.store, record.job());
     error
+}
+
+fn left_behind(report: &Report) -> String {
+    match report.survivors.first() {
+        Some(one) => format!("it has ended with survivors, such as {} ({}, {})", one.name, one.pid, one.reason),
+        None => "it has ended, and could not be proved empty".to_owned(),
+    }
 }
 
 /// Shows `look` the record after each change until it answers. `None` if the job is over first.

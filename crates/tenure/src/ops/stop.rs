@@ -300,12 +300,18 @@ impl Waiting {
     }
 
     fn is_hopeless(&self) -> bool {
-        now() >= self.deadline && self.record.state() != State::Crashed
+        // `--on-end-timeout 0` lets the hook take as long as it likes.
+        let has_unlimited_hook = self.record.header.on_end_timeout.is_some_and(|timeout| timeout.0.is_zero());
+        let is_in_hook = has_unlimited_hook && self.record.held && self.record.status.report.is_some();
+        now() >= self.deadline && self.record.state() != State::Crashed && !is_in_hook
     }
 
-    /// A job whose hook is still running has its report.
+    /// A job whose hook is still running has its report, but has not ended.
     fn last_word(&self) -> Report {
-        self.record.status.report.clone().unwrap_or_else(|| {
+        let is_final = |report: &Report| {
+            !report.is_stopped() || self.record.header.on_end_timeout.is_none() || self.record.state() == State::Ended
+        };
+        self.record.status.report.clone().filter(is_final).unwrap_or_else(|| {
             let mut report = recovery::unverified(&self.record, Reason::NoAnswer);
             report.cause = tenure_proto::Cause::Stop;
             report

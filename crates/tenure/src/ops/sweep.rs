@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tenure_keeper::hunt::{Hunt, pursue};
-use tenure_keeper::{Sieve, recovery, role};
+use tenure_keeper::{SpareRules, recovery, role};
 use tenure_os::capabilities::{ORPHANS_LEAVE_KEEPER, WORKING_DIRECTORIES};
 use tenure_os::procfs::{self, Stat, Table};
 use tenure_os::{me, now};
@@ -99,10 +99,10 @@ impl Sweeper {
                 None
             };
             if let Some(depth) = depth {
-                let (sieve, leader) =
-                    (Sieve::new(&record.header.policy.spare, record.header.session), record.status.leader);
+                let (rules, leader) =
+                    (SpareRules::new(&record.header.policy.spare, record.header.session), record.status.leader);
                 let matches = |above: &&Stat| {
-                    Some(above.pid) != leader && sieve.matches(&above.name, above.pid, above.session, leader)
+                    Some(above.pid) != leader && rules.matches(&above.name, above.pid, above.session, leader)
                 };
                 jobs.push((depth, record, is_local && lineage[..depth].iter().any(matches)));
             }

@@ -8,14 +8,14 @@ use crate::role;
 const LINUX_NAME_BYTES: usize = 15;
 
 #[derive(Debug, Clone)]
-pub struct Sieve {
+pub struct SpareRules {
     sessions: bool,
     names: Vec<WildMatch>,
     /// The session that the leader started in, unless it was given its own.
     home: Option<Pid>,
 }
 
-impl Sieve {
+impl SpareRules {
     pub fn new(rules: &[Spare], home: Option<Pid>) -> Self {
         let glob = |rule: &Spare| if let Spare::Name(glob) = rule { Some(WildMatch::new(glob)) } else { None };
         Self { sessions: rules.contains(&Spare::Sessions), names: rules.iter().filter_map(glob).collect(), home }

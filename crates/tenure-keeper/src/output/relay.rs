@@ -1,4 +1,4 @@
-//! Moves a job's output from its pipes to the caller (the relay) or to the log.
+//! Moves a job's output from its pipes to the caller or to the log.
 
 use std::fs::File;
 use std::io;
@@ -9,12 +9,12 @@ use tenure_proto::record::Stream;
 use tenure_proto::{JobId, Spec};
 use tenure_store::{LogWriter, Store};
 
-use crate::Silence;
+use super::idle::IdleTimer;
 
 const PIPE_BYTES: usize = 64 << 10;
 /// For a job that has filled its pipe. Not for all, because a user's pipes share one allowance.
 const LARGE_PIPE_BYTES: usize = 256 << 10;
-/// A job that writes without pause must not keep its pump from other events.
+/// A job that writes without pause must not keep its relay from other events.
 const READS_PER_TURN: usize = 8;
 
 struct Flow {
@@ -30,13 +30,13 @@ struct Flow {
 }
 
 #[derive(Default)]
-pub struct Pump {
+pub struct Relay {
     flows: Vec<Flow>,
     /// Without one, output is read and discarded.
     log: Option<LogWriter>,
     /// A keeper holds the relay's pipes from the start, and reads them only once the front has left.
     is_dormant: bool,
-    silence: Silence,
+    pub idle: IdleTimer,
     pub truncated: bool,
 }
 
@@ -86,9 +86,9 @@ impl Flow {
     }
 }
 
-impl Pump {
+impl Relay {
     fn new(flows: Vec<Flow>, spec: &Spec) -> Self {
-        Self { flows, silence: Silence::new(spec.idle_timeout()), ..Self::default() }
+        Self { flows, idle: IdleTimer::new(spec.idle_timeout()), ..Self::default() }
     }
 
     /// Gives the leader a pipe to the log for stdout and stderr, unless it has been given something else.
@@ -130,14 +130,14 @@ impl Pump {
         Ok(Self::new(flows, spec))
     }
 
-    /// A pump to the log that can take over from this one.
-    pub fn understudy(&self) -> io::Result<Self> {
+    /// A relay to the log that can take over from this one.
+    pub fn standby(&self) -> io::Result<Self> {
         let copy = |flow: &Flow| Ok(Flow::new(flow.stream, flow.source.try_clone()?, None));
         Ok(Self { flows: self.flows.iter().map(copy).collect::<io::Result<_>>()?, is_dormant: true, ..Self::default() })
     }
 
     /// Whether someone else is reading the pipes.
-    pub fn is_understudy(&self) -> bool {
+    pub fn is_on_standby(&self) -> bool {
         self.is_dormant && !self.flows.is_empty()
     }
 
@@ -170,7 +170,7 @@ impl Pump {
                 poll.readable(&flow.source);
             }
         }
-        poll.until(self.silence.deadline(self.is_stalled()));
+        poll.until(self.idle.deadline(self.is_stalled()));
     }
 
     /// Returns the streams whose reader has left.
@@ -181,7 +181,7 @@ impl Pump {
             let advanced = if sink_is(&|sink| ready.is_closed(sink)) {
                 Err(io::ErrorKind::BrokenPipe.into())
             } else if !self.is_dormant && (ready.may_have(&flow.source) || sink_is(&|sink| ready.has(sink))) {
-                self.silence.restart();
+                self.idle.reset();
                 flow.advance(&mut self.log)
             } else {
                 Ok(true)
@@ -200,7 +200,7 @@ impl Pump {
         self.flows.iter_mut().for_each(|flow| flow.quota = Some(fd::waiting(&flow.source)));
     }
 
-    /// For a pump to the log, which never has to wait.
+    /// For a relay to the log, which never has to wait.
     pub fn flush_to_log(&mut self) {
         self.begin_flush();
         for flow in &mut self.flows {
@@ -223,15 +223,6 @@ impl Pump {
 
     /// True once, when `--idle-timeout` runs out.
     pub fn take_idle(&mut self) -> bool {
-        self.silence.take_overdue(self.is_stalled())
-    }
-
-    /// Time that the job spent suspended is not silence.
-    pub fn reset_idle(&mut self) {
-        self.silence.restart();
-    }
-
-    pub fn cancel_idle(&mut self) {
-        self.silence = Silence::default();
+        self.idle.take_overdue(self.is_stalled())
     }
 }

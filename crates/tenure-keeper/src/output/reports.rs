@@ -13,14 +13,14 @@ use crate::descriptor;
 const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub struct Outlets {
+pub struct ReportWriters {
     report: Option<Outbox<Report>>,
     events: Option<Outbox<Versioned<Event>>>,
     /// Files whose old contents go once the job is sure to start.
     stale: Vec<std::fs::File>,
 }
 
-impl Outlets {
+impl ReportWriters {
     fn open<T>(&mut self, flag: &str, place: Option<&Text>) -> Result<Option<Outbox<T>>> {
         let mut open = |place: &Text| {
             let Some(number) = descriptor::number(place, 1) else {

@@ -1,0 +1,60 @@
+//! Keeping the job's record up to date.
+
+use tenure_os::{Cgroup, random};
+use tenure_proto::record::{Answer, Status};
+use tenure_proto::{Identity, Result};
+
+use crate::job::Job;
+
+const KEPT_ANSWERS: usize = 16;
+/// One job in this many prunes the state directory, so that the others pay nothing.
+const PRUNE_ONE_IN: u64 = 256;
+
+#[derive(Default)]
+pub struct Publisher {
+    pub keeper: Option<Identity>,
+    answers: Vec<Answer>,
+    /// As the record last had it.
+    published: Status,
+}
+
+impl Publisher {
+    fn status(&self, job: &Job) -> Status {
+        let cgroup_id = job.limits.cgroup.as_ref().map(Cgroup::id);
+        Status { keeper: self.keeper, answers: self.answers.clone(), cgroup_id, ..job.machine.status() }
+    }
+
+    /// Writes only if something has changed.
+    pub fn publish(&mut self, job: &mut Job) {
+        let status = self.status(job);
+        if let Some(recorder) = job.recorder.as_mut().filter(|_| status != self.published) {
+            recorder.update(&status);
+            self.published = status;
+        }
+    }
+
+    /// For a guard, whose keeper may have died in the middle of a line.
+    pub fn resume(&mut self, job: &mut Job) {
+        self.published = self.status(job);
+        if let Some(recorder) = &mut job.recorder {
+            recorder.resume(&self.published);
+        }
+    }
+
+    pub fn answer(&mut self, job: &mut Job, ticket: u32, result: Result<()>) {
+        self.answers.push(Answer { ticket, error: result.err() });
+        self.answers.drain(..self.answers.len().saturating_sub(KEPT_ANSWERS));
+        self.publish(job);
+    }
+
+    pub fn close(&mut self, job: &mut Job) {
+        job.limits.remove(&job.header.job);
+        self.publish(job);
+        if let Some(recorder) = &mut job.recorder {
+            recorder.retire();
+            if random().is_multiple_of(PRUNE_ONE_IN) {
+                recorder.store().prune(4 * PRUNE_ONE_IN as usize);
+            }
+        }
+    }
+}

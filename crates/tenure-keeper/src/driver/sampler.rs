@@ -1,0 +1,48 @@
+//! Limits under `--enforce poll`.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tenure_os::now;
+use tenure_proto::{Bounds, Limit, Moment};
+
+use crate::ground::who_has;
+use crate::ladder::{Ladder, Sighting, Who};
+use crate::tree::Tree;
+
+const BETWEEN_SAMPLES: Duration = Duration::from_millis(100);
+/// Until a child has called `exec`, its parent's memory is counted twice. So an excess is looked at again.
+const BEFORE_SECOND_LOOK: Duration = Duration::from_millis(20);
+
+#[derive(Default)]
+pub struct Sampler {
+    pub due_at: Moment,
+    excess: Option<Limit>,
+}
+
+impl Sampler {
+    /// The limit that this sample and the one before it have both found exceeded. Does nothing unless one is due.
+    pub fn sample(&mut self, tree: &Tree, ladder: &Ladder, bounds: Bounds) -> Option<Limit> {
+        let began = Some(now()).filter(|&began| began >= self.due_at)?;
+        // Ending the job would not end those that it spares, so they do not count.
+        let mut spared = BTreeSet::new();
+        let (mut bytes, mut threads) = (0, 0);
+        for member in tree.members() {
+            let who = if ladder.may_spare() { who_has(member.pid) } else { Who::anyone(member.pid) };
+            let (name, session) = (Some(&member.name), member.session);
+            let parent_is_spared = spared.contains(&member.parent);
+            if ladder.spares(&Sighting { who, name, session, parent_is_spared, children: &[] }) {
+                spared.insert(member.pid);
+            } else {
+                bytes += member.rss_bytes();
+                threads += member.threads;
+            }
+        }
+        let pids = bounds.pids.filter(|&most| threads > most.into()).map(|_| Limit::Pids);
+        let excess = pids.or(bounds.memory.filter(|most| bytes > most.0).map(|_| Limit::Memory));
+        // A tenth of a CPU at the most, however large the job is.
+        let rest = if excess.is_some() { BEFORE_SECOND_LOOK } else { BETWEEN_SAMPLES.max(began.until(now()) * 9) };
+        let earlier = std::mem::replace(self, Self { due_at: now() + rest, excess }).excess;
+        earlier.and(excess)
+    }
+}

@@ -1,0 +1,116 @@
+//! The real processes that a [round](crate::round) walks over.
+
+use std::io;
+use std::rc::Rc;
+
+use tenure_os::procfs::{self, Stat};
+use tenure_os::{Process, now};
+use tenure_proto::{Mark, Moment, Pid, Signal};
+
+use crate::ladder::{Action, Birth, Sighting, Who};
+use crate::role;
+use crate::round::{Kernel, sighting};
+
+/// A process that is pinned, and was proved to belong after it was pinned.
+#[derive(Clone)]
+pub struct Member {
+    pub process: Rc<Process>,
+    pub stat: Stat,
+}
+
+impl Member {
+    fn who(&self) -> Who {
+        let pid = self.stat.pid;
+        match self.process.inode() {
+            Ok(Some(inode)) => Who { pid, birth: Birth::Inode(inode) },
+            _ => identify(pid, || Some(self.stat.start_ticks)).unwrap_or(Who::anyone(pid)),
+        }
+    }
+
+    /// As a root, and without its children.
+    pub fn sighting(&self) -> Sighting<'_> {
+        sighting(self.who(), &self.stat, false)
+    }
+}
+
+/// The ladder's name for the process that has this pid now.
+pub fn who_has(pid: Pid) -> Who {
+    holder_of(pid).unwrap_or(Who::anyone(pid))
+}
+
+/// `None` if the pid is free.
+fn holder_of(pid: Pid) -> Option<Who> {
+    identify(pid, || Some(procfs::stat(pid).ok()?.start_ticks))
+}
+
+fn identify(pid: Pid, start_ticks: impl FnOnce() -> Option<u64>) -> Option<Who> {
+    // A process that `/proc` hides has no start time.
+    let tick = || start_ticks().filter(|&ticks| ticks != 0).map_or(Birth::Unknown, Birth::Tick);
+    let birth = match Process::pin(pid).and_then(|process| process.inode()) {
+        Ok(inode) => inode.map_or_else(tick, Birth::Inode),
+        Err(error) if error.kind() == io::ErrorKind::Unsupported => tick(),
+        Err(error) if procfs::is_gone(&error) => return None,
+        Err(_) => Birth::Unknown,
+    };
+    Some(Who { pid, birth })
+}
+
+/// The processes that a ladder is for.
+pub trait Ground {
+    /// Pins and proves a process. `parent` listed it as a child a moment ago, which by itself proves nothing.
+    fn claim(&mut self, pid: Pid, parent: Option<&Member>) -> Option<Member>;
+
+    fn children(&self, parent: &Stat) -> Vec<Pid>;
+}
+
+/// The mark that members carry, and the one that a spared process gets instead.
+pub type Marks = Option<(Mark, Option<Mark>)>;
+
+pub struct Live<'a, G> {
+    pub ground: &'a mut G,
+    pub marks: Marks,
+}
+
+impl<G: Ground> Kernel for Live<'_, G> {
+    type Member = Member;
+
+    fn now(&self) -> Moment {
+        now()
+    }
+
+    fn claim(&mut self, pid: Pid, parent: Option<&Member>) -> Option<(Who, Member)> {
+        self.ground.claim(pid, parent).filter(|member| member.stat.is_alive()).map(|member| (member.who(), member))
+    }
+
+    fn stat(member: &Member) -> &Stat {
+        &member.stat
+    }
+
+    fn children(&mut self, parent: &Member) -> Vec<Who> {
+        self.ground.children(&parent.stat).into_iter().filter_map(holder_of).collect()
+    }
+
+    fn is_in_use(&self, pid: Pid) -> bool {
+        procfs::stat(pid).is_ok_and(|stat| stat.is_alive())
+    }
+
+    fn is_keeper_now(&self, member: &Member) -> bool {
+        member.process.stat().is_ok_and(|stat| role::is(&stat.name, role::KEEPER))
+    }
+
+    fn act(&mut self, Member { process, .. }: &Member, action: Action) -> io::Result<()> {
+        match action {
+            Action::Ask(signal) => process.send(signal)?,
+            Action::HandOver { at, until, .. } => process.send_deadline(at.until(until))?,
+            Action::Kill => return process.send(Signal::KILL),
+            Action::Spare { .. } => {
+                if let Some((mark, enclosing)) = self.marks {
+                    tenure_os::mark::replace(process, mark, enclosing);
+                }
+                return Ok(());
+            }
+        }
+        let _ = process.send(Signal::CONT);
+        Ok(())
+    }
+}

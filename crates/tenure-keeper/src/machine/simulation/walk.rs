@@ -1,0 +1,67 @@
+//! The model, as a round sees it.
+
+use std::cell::RefCell;
+use std::io;
+
+use tenure_os::procfs::Stat;
+use tenure_proto::{Moment, Pid};
+
+use super::fuse::Fuse;
+use super::judge::Judge;
+use super::kernel::{Id, Kind, Model};
+use super::story::Nature;
+use crate::ladder::{self, Who};
+use crate::round::Kernel;
+
+pub struct InRound<'r, 'a> {
+    pub model: &'r mut Model<'a>,
+    pub judge: &'r mut Judge<'a>,
+    pub fuse: &'r RefCell<&'r mut Fuse>,
+    pub state: &'static str,
+}
+
+impl Kernel for InRound<'_, '_> {
+    type Member = (Id, Stat);
+
+    fn now(&self) -> Moment {
+        self.model.now
+    }
+
+    fn claim(&mut self, pid: Pid, _: Option<&Self::Member>) -> Option<(Who, Self::Member)> {
+        self.model.pass_time();
+        let id = self.model.find(pid).filter(|&id| self.model.processes[id].kind != Kind::Bystander)?;
+        Some((self.model.who(id), (id, self.model.stat(id))))
+    }
+
+    fn stat((_, stat): &Self::Member) -> &Stat {
+        stat
+    }
+
+    fn children(&mut self, &(parent, _): &Self::Member) -> Vec<Who> {
+        self.model.pass_time();
+        self.model.children(parent).into_iter().map(|child| self.model.who(child)).collect()
+    }
+
+    fn is_in_use(&self, pid: Pid) -> bool {
+        self.model.find(pid).is_some()
+    }
+
+    fn is_keeper_now(&self, &(id, _): &Self::Member) -> bool {
+        self.model.processes[id].nature == Nature::NestedKeeper
+    }
+
+    fn act(&mut self, &(id, _): &Self::Member, action: ladder::Action) -> io::Result<()> {
+        self.model.pass_time();
+        if !self.fuse.borrow_mut().pass((self.state, "Step")) || self.model.processes[id].exit.is_some() {
+            return Ok(());
+        }
+        self.judge.step(self.model, id, action);
+        match action {
+            ladder::Action::Ask(signal) => self.model.ask(id, signal),
+            ladder::Action::HandOver { at, until, .. } => self.model.hand_over(id, at.until(until)),
+            ladder::Action::Kill => self.model.kill(id),
+            ladder::Action::Spare { .. } => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,3 @@
+//! Setting a job up.
+
+pub mod launch;
