@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from . import kernel
-from .campaign import HERE, campaign
+from .campaign import HERE, campaign, keep
 
 
 def main() -> int:
@@ -36,10 +36,9 @@ def main() -> int:
     failures = 0
     for result in campaign(options.binary, seeds, options.jobs, options.patience, options.keep_going):
         tally.update(result.tally)
-        for seed, faults, story in result.failures:
+        for failure in result.failures:
             failures += 1
-            print(f"\n{story}", *(f"FAILED {seed}: {fault}" for fault in faults), sep="\n")
-            print(f"to replay it: scripts/chaos --replay {seed}\n", flush=True)
+            print(f"\n{keep(*failure)}\n", flush=True)
         if sys.stderr.isatty():
             print(f"{tally['rounds']} rounds", end="\r", file=sys.stderr)
     rounds, cpu = tally.pop("rounds"), sum(os.times()[:4])

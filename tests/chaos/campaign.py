@@ -4,16 +4,18 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from multiprocessing import get_context
 from pathlib import Path
 
-from support.isolation import User, call_isolated
+from support.isolation import IsolationError, User, call_isolated
 
 from .worker import Result, work
 
 HERE = Path(__file__).parent
+KEPT = HERE.parents[1] / "target/chaos"
 ROUNDS_A_NAMESPACE = 100
 
 
@@ -27,7 +29,20 @@ def build(binary: Path, programs: Path) -> None:
 
 def play_batch(seeds: list[int], programs: Path, patience: float) -> Result:
     user = User.for_this_process()
-    return call_isolated(lambda: work(seeds, user, patience), programs, int(len(seeds) * 10 + 4 * patience))
+    try:
+        return call_isolated(lambda: work(seeds, user, patience), programs, int(len(seeds) * 10 + 4 * patience))
+    except IsolationError as error:
+        fault = f"harness: one of the seeds {seeds[0]} to {seeds[-1]} gave no verdict"
+        return Result(Counter(rounds=len(seeds)), [(seeds[0], [fault], str(error))])
+
+
+def keep(seed: int, faults: list[str], story: str) -> str:
+    """Saves a failure, which may never come again. Gives the text, with where it is."""
+    text = "\n".join([story, *(f"FAILED {seed}: {fault}" for fault in faults)])
+    KEPT.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=KEPT, prefix=f"{seed}-", suffix=".txt", delete=False) as file:
+        file.write(f"{text}\n")
+    return f"{text}\nkept in {file.name}\nto replay it: scripts/chaos --replay {seed}"
 
 
 def campaign(binary: Path, seeds: list[int], jobs: int, patience: float, keep_going: bool) -> Iterator[Result]:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import socket
+import traceback
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -73,6 +74,8 @@ def play(seed: int, journal: socket.socket, patience: float, result: Result) -> 
                 Director(stage, int(patience * 1e9)).play(lambda: crowd.send(b"end"))
             except Overdue as overdue:
                 facts.faults.append(str(overdue))
+            except Exception:
+                facts.faults.append(f"harness: {traceback.format_exc()}")
         if facts.faults:
             result.failures.append((seed, facts.faults, describe(facts, Path("errors").read_text())))
     stage.close()
