@@ -15,9 +15,9 @@ use crate::link::{Downlink, Line};
 use crate::messages::{Command, Message};
 use crate::mode::Mode;
 use crate::output::relay::Relay;
-use crate::prepare::{Options, Prepared};
 use crate::signals::interpret;
 use crate::start::launch::{self, Launched};
+use crate::start::prepare::{Options, Prepared};
 
 /// A keeper that has said its last word exits at once. This is for one that does not.
 const REAP_PATIENCE: Duration = Duration::from_secs(2);

@@ -10,9 +10,9 @@ use crate::ending::Ending;
 use crate::job::Job;
 use crate::link::{Line, Link, Uplink};
 use crate::messages::{Command, Message};
-use crate::prepare::Start;
 use crate::role;
 use crate::signals::take_early;
+use crate::start::prepare::Start;
 
 /// A short job has fewer, so its guard never decodes one.
 const MOST_UNREPLAYED: usize = 64;

@@ -15,16 +15,13 @@
 //! | The keeper's two companions | `front` and `guard`, over `link` |
 //! | What happens when guard and keeper are both killed | `recovery` |
 
-mod admission;
 pub mod channel;
-mod dead_namespace;
 pub mod descriptor;
 mod driver;
 mod ending;
 pub mod front;
 mod ground;
 mod guard;
-pub mod hunt;
 mod job;
 mod ladder;
 pub mod limits;
@@ -34,15 +31,13 @@ mod machine;
 mod messages;
 mod mode;
 mod output;
-mod prepare;
-mod proof;
+mod owners;
 pub mod recovery;
 pub mod role;
 mod round;
 mod sandbox;
 mod signals;
 mod start;
-mod ties;
 mod tree;
 
 pub use ending::Ending;
@@ -51,5 +46,6 @@ pub use ladder::SpareRules;
 pub use messages::{Command, Message};
 pub use mode::Mode;
 pub use output::idle::IdleTimer;
-pub use prepare::{Options, Prepared, check_signal};
 pub use sandbox::Sandbox;
+pub use start::prepare::{Options, Prepared, check_signal};
+pub use start::spec::read_spec;

@@ -7,12 +7,12 @@ mod backoff;
 mod checker;
 pub mod console;
 mod foreground;
+mod health;
 pub mod log;
 pub mod net;
 mod port;
 mod start;
 mod supervisor;
-mod vigil;
 
 pub use foreground::run_on_pty;
 pub use start::start;

@@ -12,8 +12,8 @@ use tenure_store::{LogReader, Store};
 use crate::backoff::Backoff;
 use crate::checker::{Finding, Subject};
 use crate::console::Console;
+use crate::health::{Alarm, HealthMonitor};
 use crate::log;
-use crate::vigil::{Alarm, Vigil};
 
 struct Supervisor {
     front: Front,
@@ -25,7 +25,7 @@ struct Supervisor {
     /// Why the first generation is being stopped.
     refusal: Option<(Code, String)>,
     /// While a generation runs.
-    vigil: Option<Vigil>,
+    monitor: Option<HealthMonitor>,
     backoff: Backoff,
     began: Moment,
     log_from: u64,
@@ -46,9 +46,20 @@ pub fn run(prepared: Prepared, spec: Spec, console: Option<Console>, mut starter
             me::leave_directory();
             me::trim_memory();
             let backoff = Backoff::new(&subject.spec.service);
-            let (starter, refusal, vigil) = (Some(starter), None, None);
-            Supervisor { front, subject, store, console, starter, refusal, vigil, backoff, began: now(), log_from: 0 }
-                .run();
+            let (starter, refusal, monitor) = (Some(starter), None, None);
+            Supervisor {
+                front,
+                subject,
+                store,
+                console,
+                starter,
+                refusal,
+                monitor,
+                backoff,
+                began: now(),
+                log_from: 0,
+            }
+            .run();
         }
         Err(error) => answer(&mut starter, Err(error)),
     }
@@ -65,7 +76,7 @@ impl Supervisor {
             let mut poll = Poll::default();
             self.front.watch(&mut poll);
             self.starter.iter().for_each(|starter| starter.watch_for_end(&mut poll));
-            self.vigil.iter().for_each(|vigil| vigil.watch(&mut poll));
+            self.monitor.iter().for_each(|monitor| monitor.watch(&mut poll));
             self.console.iter_mut().for_each(|console| console.watch(&mut poll));
             let ready = poll.wait();
             let ending = self.front.advance(&ready);
@@ -75,7 +86,7 @@ impl Supervisor {
                 None => self.advance(&ready),
             }
         };
-        self.vigil = None;
+        self.monitor = None;
         if let Some(console) = self.console.take() {
             console.close(ending.status);
         }
@@ -96,7 +107,7 @@ impl Supervisor {
                 self.front.send(&Command::Idle);
             }
         }
-        match self.vigil.as_mut().and_then(|vigil| vigil.advance(ready, &self.subject, &self.store)) {
+        match self.monitor.as_mut().and_then(|monitor| monitor.advance(ready, &self.subject, &self.store)) {
             None => {}
             Some(Alarm::Ready) => self.front.send(&Command::Ready),
             Some(Alarm::Unhealthy) => self.front.send(&Command::Recycle(Cause::Unhealthy)),
@@ -112,7 +123,8 @@ impl Supervisor {
     fn hear(&mut self, message: Message) {
         match message {
             Message::Started => {
-                (self.began, self.vigil) = (now(), Some(Vigil::new(&self.subject, &self.store, self.log_from)));
+                (self.began, self.monitor) =
+                    (now(), Some(HealthMonitor::new(&self.subject, &self.store, self.log_from)));
                 if let Some(console) = &mut self.console {
                     console.idle.start();
                 }
@@ -123,7 +135,7 @@ impl Supervisor {
             Message::Ready => self.succeed(),
             Message::Kept if let Some(console) = &mut self.console => console.idle.stop(),
             Message::Paused(is_paused) => {
-                self.vigil.iter_mut().for_each(|vigil| vigil.pause(is_paused));
+                self.monitor.iter_mut().for_each(|monitor| monitor.pause(is_paused));
                 self.console.iter_mut().for_each(|console| console.pause(is_paused));
             }
             Message::Over { cause, exit, was_asked } => {
@@ -148,7 +160,7 @@ impl Supervisor {
 
     /// The generation is empty: end its check, and see its last output into the log.
     fn settle(&mut self) {
-        self.vigil = None;
+        self.monitor = None;
         self.console.iter_mut().for_each(Console::settle);
         self.log_from = LogReader::end(&self.store, &self.subject.header.job);
     }

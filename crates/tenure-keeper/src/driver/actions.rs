@@ -17,9 +17,9 @@ use crate::ladder::{self, Rung};
 use crate::machine::{Action, Event, Fact, Found, Milestone, NewLeader, Update, Walk};
 use crate::messages::{Message, Shared};
 use crate::mode::Mode;
+use crate::owners::OwnerWatch;
 use crate::role;
 use crate::round::{Census, round};
-use crate::ties::Ties;
 use crate::tree::Tree;
 
 /// The keeper's hold on the world. What it knows of the job's life is all in `job.machine`.
@@ -27,7 +27,7 @@ pub struct Driver {
     pub job: Job,
     pub above: Uplinks,
     pub tree: Tree,
-    pub owners: Ties,
+    pub owners: OwnerWatch,
     pub launcher: Launcher,
     pub record: Publisher,
     pub sampler: Sampler,
@@ -54,7 +54,7 @@ impl Driver {
             tree: Tree::new(job.mode == Mode::Init, job.header.mark, job.machine.roots()),
             job,
             above,
-            owners: Ties::default(),
+            owners: OwnerWatch::default(),
             launcher: Launcher::default(),
             record: Publisher::default(),
             sampler: Sampler::default(),
@@ -330,7 +330,7 @@ impl Driver {
             (Ok(None) | Err(_), _) => {}
         }
         self.above = Uplinks::default();
-        self.owners = Ties::default();
+        self.owners = OwnerWatch::default();
         // A drain has no caller to return to.
         self.ending = None;
         self.job.take_over_output();

@@ -9,8 +9,8 @@ use crate::ending::Ending;
 use crate::job::Job;
 use crate::machine::{HOOK_GRACE, NewHook};
 use crate::mode::Mode;
-use crate::prepare::Options;
 use crate::role;
+use crate::start::prepare::Options;
 
 /// What a front does from start to end. The keeper is given it, since it is the front that makes keepers.
 pub type RunFront = fn(Spec, Options) -> Ending;

@@ -32,8 +32,8 @@ use crate::ladder::Rung;
 use crate::machine::{Action, Attention, Event, Fact, Update, Walk};
 use crate::messages::{Command, Shared};
 use crate::mode::Mode;
-use crate::prepare::Start;
 use crate::role;
+use crate::start::prepare::Start;
 
 /// Short jobs are over before it is worth giving memory back.
 const TRIM_AFTER: Duration = Duration::from_millis(50);
@@ -46,7 +46,7 @@ const STOPPED_PATIENCE: Duration = Duration::from_millis(250);
 pub fn begin(job: Job, start: Start, above: Uplinks, run_front: RunFront) -> Ending {
     let mut driver = Driver::new(job, above, run_front);
     driver.launcher = Launcher::new(start.program, start.stdio);
-    driver.owners = start.ties;
+    driver.owners = start.owners;
     driver.group = start.group;
     driver.early = Some(start.early);
     let spawned = driver.perform(Action::Spawn);

@@ -11,8 +11,8 @@ use crate::guard;
 use crate::job::Job;
 use crate::link::{Downlink, Link};
 use crate::output::relay::Relay;
-use crate::prepare::Prepared;
 use crate::signals::take_early;
+use crate::start::prepare::Prepared;
 
 /// What the front has after the fork.
 pub struct Launched {

@@ -1,3 +1,6 @@
-//! Setting a job up.
+//! Setting a job up: reading its spec, preparing all that can fail, entering it in the state directory, and forking.
 
+mod admission;
 pub mod launch;
+pub mod prepare;
+pub mod spec;

@@ -9,7 +9,7 @@ use tenure_proto::{Result, Text};
 
 use super::connection::{Connection, Work};
 use super::messages::{Empty, JobStopped, ListParams, ReadParams, RestartParams, SignalParams, StopParams};
-use super::vigil::Vigil;
+use super::waiter::JobWaiter;
 use super::watch::Topic;
 
 pub const MAX_READ_BYTES: usize = 1 << 20;
@@ -39,13 +39,13 @@ pub async fn read(connection: &Rc<Connection>, params: ReadParams) -> Result<Out
         follower.read(limit)
     };
     let wait = params.wait.map(|span| span.0).unwrap_or_default();
-    let mut vigil = Vigil::new(connection, &record, Topic::RecordAndLog, Some(wait));
+    let mut waiter = JobWaiter::new(connection, &record, Topic::RecordAndLog, Some(wait));
     loop {
         // Nothing is awaited between this and the posting of a result, so only one is made for each gap.
         connection.room().await?;
         let mut output =
             Some(read(limit)).filter(|all| all.chunks.len() <= MAX_CHUNKS).unwrap_or_else(|| read(MAX_CHUNKS));
-        if !output.chunks.is_empty() || output.closed || limit == 0 || !vigil.next().await? {
+        if !output.chunks.is_empty() || output.closed || limit == 0 || !waiter.next().await? {
             if params.plain.unwrap_or_default() {
                 Plain::default().strip(&mut output);
             }

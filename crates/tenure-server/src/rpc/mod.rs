@@ -15,8 +15,8 @@ mod processes;
 #[cfg(feature = "schema")]
 mod schema;
 pub(crate) mod start;
-mod vigil;
 pub(crate) mod wait;
+mod waiter;
 mod watch;
 pub mod wire;
 mod workspaces;

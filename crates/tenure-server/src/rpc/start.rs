@@ -15,7 +15,7 @@ use tokio::time::sleep;
 use super::connection::{Connection, Phase, Work, in_pool, shutting_down, turn};
 use super::keys::{Claim, Ticket};
 use super::messages::{JobEnded, JobExited, JobStarted, StartParams};
-use super::vigil::{Vigil, look};
+use super::waiter::{JobWaiter, look};
 use super::watch::Topic;
 
 /// How often a retry looks whether the first start is over.
@@ -135,7 +135,7 @@ pub async fn start_spec(connection: &Rc<Connection>, spec: Spec, key: Option<Str
 /// Unless the job `may_restart`, its leader's exit is told while the other members still run.
 async fn follow(connection: &Connection, record: &Record, may_restart: bool) -> Result<()> {
     let (job, mut has_exited) = (record.job(), false);
-    let mut vigil = Vigil::new(connection, record, Topic::Record, None);
+    let mut waiter = JobWaiter::new(connection, record, Topic::Record, None);
     // One that is stopping may be on its way to a restart that somebody asked for.
     let early_exit = || {
         let status = record.reread()?.status;
@@ -153,6 +153,6 @@ async fn follow(connection: &Connection, record: &Record, may_restart: bool) -> 
             connection.notify(JobEnded::METHOD, &JobEnded { job: job.clone(), report });
             return Ok(());
         }
-        vigil.next().await?;
+        waiter.next().await?;
     }
 }

@@ -12,7 +12,7 @@ use tokio::task::yield_now;
 use super::connection::{Connection, Work};
 use super::jobs::find;
 use super::messages::WaitParams;
-use super::vigil::{Vigil, look};
+use super::waiter::{JobWaiter, look};
 use super::watch::Topic;
 
 /// Nothing tells when a port opens.
@@ -22,15 +22,15 @@ pub async fn wait(connection: &Rc<Connection>, params: WaitParams) -> Result<Wai
     let record = find(connection, &params.job, &params.workspace)?;
     let (awaited, timeout) = (params.awaited.unwrap_or_default(), params.timeout.map(|span| span.0));
     let topic = if matches!(awaited, Awaited::Check(Check::Log(_))) { Topic::RecordAndLog } else { Topic::Record };
-    let mut vigil = Vigil::new(connection, &record, topic, timeout);
+    let mut waiter = JobWaiter::new(connection, &record, topic, timeout);
     let waited = match &awaited {
         Awaited::Check(check) => {
             let deadline = timeout.map(|timeout| tenure_os::now() + timeout);
-            Box::pin(until_it_passes(connection, &record, check, deadline, &mut vigil)).await?
+            Box::pin(until_it_passes(connection, &record, check, deadline, &mut waiter)).await?
         }
         _ => loop {
             let waited = look(&record, &awaited)?;
-            if waited.is_some() || !vigil.next().await? {
+            if waited.is_some() || !waiter.next().await? {
                 break waited;
             }
         },
@@ -44,7 +44,7 @@ async fn until_it_passes(
     record: &Record,
     check: &Check,
     deadline: Option<Moment>,
-    vigil: &mut Vigil<'_>,
+    waiter: &mut JobWaiter<'_>,
 ) -> Result<Option<Waited>> {
     let mut search = Search::new(&record.store, record.job(), 0);
     loop {
@@ -68,10 +68,10 @@ async fn until_it_passes(
         }
         let goes_on = if has_more {
             yield_now().await;
-            vigil.next_within(Duration::ZERO).await?
+            waiter.next_within(Duration::ZERO).await?
         } else {
             liveness?;
-            if let Check::Log(_) = check { vigil.next().await? } else { vigil.next_within(ATTEMPT_EVERY).await? }
+            if let Check::Log(_) = check { waiter.next().await? } else { waiter.next_within(ATTEMPT_EVERY).await? }
         };
         if !goes_on {
             return Ok(None);

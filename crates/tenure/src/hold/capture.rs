@@ -7,7 +7,7 @@ use tenure_os::fd;
 use tenure_os::portable::{AsFd, OwnedFd, without_blocking};
 use tenure_proto::{Context, Outcome, Result};
 
-use super::{Hold, Nap, Watched};
+use super::{Hold, WaitSet, Watched};
 use crate::Output;
 
 /// The most that is read at one look, so that a flood cannot hide the job's end or starve a runtime.
@@ -77,9 +77,9 @@ impl Capture {
 }
 
 impl Watched for Capture {
-    fn nap(&self) -> Nap<'_> {
-        let mut nap = self.hold.nap();
-        nap.fds.extend(self.streams.iter().filter_map(|stream| stream.pipe.as_ref().map(AsFd::as_fd)));
-        nap
+    fn wait_set(&self) -> WaitSet<'_> {
+        let mut wait_set = self.hold.wait_set();
+        wait_set.fds.extend(self.streams.iter().filter_map(|stream| stream.pipe.as_ref().map(AsFd::as_fd)));
+        wait_set
     }
 }

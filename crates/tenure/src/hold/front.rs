@@ -9,7 +9,7 @@ use tenure_os::Process;
 use tenure_os::portable::{AsFd, without_blocking};
 use tenure_proto::{Error, Event, Exit, JobId, Pid, Report, Signal};
 
-use super::{Nap, Watched};
+use super::{WaitSet, Watched};
 
 /// How often a helper is looked at where there are no pidfds.
 const TICK: Duration = Duration::from_millis(10);
@@ -51,7 +51,7 @@ impl Helper {
     /// Blocks until it has exited.
     pub fn reap(&mut self) {
         while !self.has_exited() {
-            self.nap().take(None);
+            self.wait_set().wait(None);
         }
     }
 
@@ -65,9 +65,9 @@ impl Helper {
 }
 
 impl Watched for Helper {
-    fn nap(&self) -> Nap<'_> {
+    fn wait_set(&self) -> WaitSet<'_> {
         let fds = Vec::from_iter(self.pinned.as_ref().and_then(Process::pidfd));
-        Nap { at_most: (fds.is_empty() && self.end.is_none()).then_some(TICK), fds }
+        WaitSet { at_most: (fds.is_empty() && self.end.is_none()).then_some(TICK), fds }
     }
 }
 
@@ -118,9 +118,9 @@ impl Front {
 }
 
 impl Watched for Front {
-    fn nap(&self) -> Nap<'_> {
-        let mut nap = self.helper.nap();
-        nap.fds.extend(self.events.as_ref().map(AsFd::as_fd));
-        nap
+    fn wait_set(&self) -> WaitSet<'_> {
+        let mut wait_set = self.helper.wait_set();
+        wait_set.fds.extend(self.events.as_ref().map(AsFd::as_fd));
+        wait_set
     }
 }

@@ -10,8 +10,8 @@ use tenure_os::{fd, now};
 use tenure_proto::{Code, Context, Error, JobId, Moment, Result, Service, Spec, Stdin};
 
 use super::front::{Front, Helper};
-use super::nap::in_background;
-use super::{Fate, Hold, Nap, Watched, block};
+use super::wait_set::in_background;
+use super::{Fate, Hold, WaitSet, Watched, block};
 use crate::Stdio;
 use crate::ops::helper::{self, Name, Reply};
 use crate::plan::Plan;
@@ -102,10 +102,10 @@ fn connect(command: &mut Command, plan: &Plan, defaults: [Stdio; 3]) -> io::Resu
 }
 
 impl Watched for Spawning {
-    fn nap(&self) -> Nap<'_> {
-        let mut nap = self.front.as_ref().map(Front::nap).unwrap_or_default();
-        nap.shorten(Some(now().until(self.deadline)));
-        nap
+    fn wait_set(&self) -> WaitSet<'_> {
+        let mut wait_set = self.front.as_ref().map(Front::wait_set).unwrap_or_default();
+        wait_set.shorten(Some(now().until(self.deadline)));
+        wait_set
     }
 }
 
@@ -158,8 +158,8 @@ impl Starting {
 }
 
 impl Watched for Starting {
-    fn nap(&self) -> Nap<'_> {
-        self.asked.as_ref().map(|(helper, _)| helper.nap()).unwrap_or_default()
+    fn wait_set(&self) -> WaitSet<'_> {
+        self.asked.as_ref().map(|(helper, _)| helper.wait_set()).unwrap_or_default()
     }
 }
 

@@ -1,12 +1,12 @@
 //! What is behind a `Job`, blocking or async.
 //!
 //! Nothing here sleeps on the caller's thread. Each state has `look` methods, which give an answer if there is one yet, and
-//! says what to [`Nap`] on before looking again. All progress is kept in the state, so a wait can be abandoned at any time.
+//! gives a [`WaitSet`] to sleep on before looking again. All progress is kept in the state, so a wait can be abandoned at any time.
 
 mod capture;
 mod front;
 mod launch;
-mod nap;
+mod wait_set;
 
 use std::io::PipeWriter;
 use std::process::ExitStatus;
@@ -17,12 +17,12 @@ use front::Front;
 #[cfg(feature = "tokio")]
 pub use launch::Pipes;
 pub use launch::{Spawning, Starting};
-pub use nap::{Nap, Watched, block, block_for};
 use tenure_os::portable::AsFd;
 use tenure_os::{host, me};
 use tenure_proto::record::State;
 use tenure_proto::{Code, Context, Error, Exit, JobId, Outcome, Pid, Report, Result};
 use tenure_store::{Line, Record, Store};
+pub use wait_set::{WaitSet, Watched, block, block_for};
 
 use crate::ops;
 
@@ -207,13 +207,13 @@ impl Hold {
 }
 
 impl Watched for Hold {
-    fn nap(&self) -> Nap<'_> {
-        let mut nap = self.front.as_ref().map(Front::nap).unwrap_or_default();
+    fn wait_set(&self) -> WaitSet<'_> {
+        let mut wait_set = self.front.as_ref().map(Front::wait_set).unwrap_or_default();
         // macOS does not make a FIFO's writing end readable when its reader goes.
         let line = self.line.as_ref().filter(|_| tenure_os::capabilities::FIFO_WAKES_WRITER);
-        nap.fds.extend(line.map(AsFd::as_fd));
-        nap.shorten((self.is_polling || (self.line.is_some() && line.is_none())).then_some(TICK));
-        nap
+        wait_set.fds.extend(line.map(AsFd::as_fd));
+        wait_set.shorten((self.is_polling || (self.line.is_some() && line.is_none())).then_some(TICK));
+        wait_set
     }
 }
 
@@ -228,7 +228,7 @@ impl Drop for Hold {
         rest.front = self.front.take().filter(|front| !front.helper.is_reaped());
         rest.lease = self.lease.take().filter(|_| fate == Fate::GoOn);
         if fate == Fate::End || rest.front.is_some() || rest.lease.is_some() {
-            nap::in_background(move || rest.see_out(fate));
+            wait_set::in_background(move || rest.see_out(fate));
         }
     }
 }

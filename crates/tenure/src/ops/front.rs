@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use tenure_keeper::{Ending, Options, descriptor};
+use tenure_keeper::{Ending, Options, read_spec};
 use tenure_os::{Signals, Sink, fd, me, now};
 use tenure_proto::{Result, Service, Spec, Text};
 
@@ -22,7 +22,7 @@ impl NewJob {
     pub fn into_spec(mut self, service: Service) -> Result<Spec> {
         self.flags.service = service;
         match &self.spec {
-            Some(place) => Ok(descriptor::read_spec(place)?.overlaid(self.flags)),
+            Some(place) => Ok(read_spec(place)?.overlaid(self.flags)),
             None => Ok(self.flags),
         }
     }

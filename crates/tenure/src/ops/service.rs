@@ -8,8 +8,8 @@ use tenure_proto::answer::{JobInfo, Started, Waited};
 use tenure_proto::process::{Health, Probe, Probed, Why};
 use tenure_proto::record::{Request, State};
 use tenure_proto::{
-    Awaited, Cause, Check, Code, Error, Generation, HttpStatus, IfRunning, Leader, Moment, Owner, Report, Result, Service,
-    Span, Spec, Text,
+    Awaited, Cause, Check, Code, Error, Generation, HttpStatus, IfRunning, Leader, Moment, Owner, Report, Result,
+    Service, Span, Spec, Text,
 };
 use tenure_service::log::{self, Search};
 use tenure_store::{Record, workspace};

@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use tenure_keeper::hunt::{Hunt, pursue};
+use tenure_keeper::recovery::scan::{Scan, stop_all};
 use tenure_keeper::{SpareRules, recovery, role};
 use tenure_os::capabilities::{ORPHANS_LEAVE_KEEPER, WORKING_DIRECTORIES};
 use tenure_os::procfs::{self, Stat, Table};
@@ -166,16 +166,16 @@ pub fn end_strays(directory: &Text, only_deleted: bool, grace: Option<Duration>)
     let unreadable = sweeper.sweep()?.unreadable;
     let seen = RefCell::new(BTreeMap::<Identity, Stray>::new());
     let policy = grace.map_or_else(Policy::default, |grace| Policy { grace: Span(grace), ..Policy::default() });
-    let mut hunt = [Hunt::new(&policy, |stat, table| {
+    let mut scan = [Scan::new(&policy, |stat, table| {
         let stray = sweeper.examine(stat, table).ok().flatten().filter(|_| sweeper.can_place(stat, table));
         stray.map(|stray| seen.borrow_mut().insert(stat.identity(), stray)).is_some()
     })];
-    pursue(&mut hunt).system("cannot read /proc")?;
+    stop_all(&mut scan).system("cannot read /proc")?;
 
     let settle = |(who, mut stray): (Identity, Stray)| {
         let lives = procfs::stat(who.pid).is_ok_and(|stat| stat.identity() == who && stat.is_alive());
         let reason =
-            hunt[0].survivors().iter().find(|survivor| survivor.pid == who.pid).map(|survivor| survivor.reason);
+            scan[0].survivors().iter().find(|survivor| survivor.pid == who.pid).map(|survivor| survivor.reason);
         stray.outcome = Some(if lives { Outcome::Survivors } else { Outcome::Empty });
         stray.reason = lives.then(|| reason.unwrap_or(Reason::StillRunning));
         stray

@@ -42,7 +42,7 @@ use tenure_os::asynchronous::any_readable;
 use tenure_proto::{Code, Context, Error};
 pub use workspace::Workspace;
 
-use crate::hold::{Nap, Watched};
+use crate::hold::{WaitSet, Watched};
 use crate::{Found, Probe, Probed, ProcessStopped, Query, Removal, Removed, Result, Sweep, Swept, Token};
 
 /// As [`crate::strays`].
@@ -94,12 +94,12 @@ async fn watch<S: Watched, T>(state: &mut S, look: fn(&mut S) -> tenure_proto::R
     loop {
         match look(state)? {
             Some(answer) => return Ok(answer),
-            None => take(state.nap()).await?,
+            None => wait_on(state.wait_set()).await?,
         }
     }
 }
 
-async fn take(nap: Nap<'_>) -> Result<()> {
-    let woken = tokio::time::timeout(nap.at_most.unwrap_or(Duration::MAX), any_readable(&nap.fds)).await;
+async fn wait_on(wait_set: WaitSet<'_>) -> Result<()> {
+    let woken = tokio::time::timeout(wait_set.at_most.unwrap_or(Duration::MAX), any_readable(&wait_set.fds)).await;
     Ok(woken.unwrap_or(Ok(())).system("cannot watch the job")?)
 }

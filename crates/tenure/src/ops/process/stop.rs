@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tenure_keeper::hunt;
+use tenure_keeper::recovery::scan;
 use tenure_os::{me, procfs};
 use tenure_proto::process::{ProcessStopped, Why};
 use tenure_proto::{Outcome, Policy, Reason, Result, Span, Token};
@@ -34,7 +34,7 @@ pub fn stop_process(token: &Token, grace: Option<Duration>) -> Result<ProcessSto
         return untouched(Outcome::Survivors, Setback::new(Why::NoPidfd, detail));
     };
     let policy = grace.map_or_else(Policy::default, |grace| Policy { grace: Span(grace), ..Policy::default() });
-    let (signal, survival) = hunt::end_one(process, target.stat, &policy);
+    let (signal, survival) = scan::end_one(process, target.stat, &policy);
     let (reason, what) = match (survival, signal) {
         (None, Some(signal)) => (None, format!("ended after {signal}")),
         (None, None) => (None, "has exited".into()),

@@ -7,13 +7,14 @@ use tenure_proto::record::Header;
 use tenure_proto::{Code, Context, Error, IfRunning, JobId, Mark, Owner, Result, Service, Signal, Spec, Text, VERSION};
 use tenure_store::{Recorder, Store, workspace};
 
+use super::admission;
+use crate::descriptor;
 use crate::job::Job;
 use crate::limits::Limits;
 use crate::mode::Mode;
 use crate::output::relay::Relay;
 use crate::output::reports::ReportWriters;
-use crate::ties::Ties;
-use crate::{admission, descriptor};
+use crate::owners::OwnerWatch;
 
 /// How much of a command its record shows.
 const SHOWN_BYTES: usize = 1024;
@@ -36,7 +37,7 @@ pub struct Options {
 pub(crate) struct Start {
     pub program: &'static Program,
     pub stdio: Stdio,
-    pub ties: Ties,
+    pub owners: OwnerWatch,
     /// The caller's process group.
     pub group: tenure_proto::Pid,
     /// Signals that came before there was a leader to get them.
@@ -114,7 +115,7 @@ impl Prepared {
         let descriptors =
             me::check_proc().context(Code::Unsupported, || "cannot hold a job without /proc".to_owned())?;
         check_signal(spec.policy().stop_signal)?;
-        let ties = Ties::new(&spec, matches!(mode, Mode::Foreground | Mode::Hook | Mode::Check))?;
+        let owners = OwnerWatch::new(&spec, matches!(mode, Mode::Foreground | Mode::Hook | Mode::Check))?;
         let new_session = spec.new_session || mode.is_detached() || options.stdio.is_terminal;
         let mut header = header(&spec, &options, new_session)?;
         let limits = Limits::plan(&spec, &mut header)?;
@@ -124,14 +125,14 @@ impl Prepared {
         // A start whose name is taken may be tried again, and must then find the caller's signal state.
         *recorder = enter(&spec, &options, &mut header).inspect_err(|_| signals.entry_state().restore())?;
         header.mark = header.mark.filter(|_| recorder.is_some() || tenure_os::capabilities::ORPHANS_LEAVE_KEEPER);
-        if spec.keeps() && mode == Mode::Foreground && ties.would_strand_leftovers(&spec, recorder.is_some()) {
+        if spec.keeps() && mode == Mode::Foreground && owners.would_strand_leftovers(&spec, recorder.is_some()) {
             spec.leftovers = None;
         }
 
-        let owners =
+        let leases =
             spec.owner.iter().filter_map(|owner| if let Owner::Fd(number) = owner { Some(*number) } else { None });
-        let reports = spec.report.iter().chain(&spec.events).filter_map(|place| descriptor::number(place, 1)?.ok());
-        owners.chain(reports).for_each(descriptor::withhold);
+        let places = spec.report.iter().chain(&spec.events).filter_map(|place| descriptor::number(place, 1)?.ok());
+        leases.chain(places).for_each(descriptor::withhold);
 
         let mut stdio = options.stdio;
         stdio.is_terminal |= options.takes_terminal;
@@ -161,7 +162,7 @@ impl Prepared {
         };
         Ok(Self {
             job,
-            start: Start { program, stdio, ties, group: me::group(), early: Vec::new() },
+            start: Start { program, stdio, owners, group: me::group(), early: Vec::new() },
             relay,
             fronts_own: Vec::new(),
         })

@@ -28,7 +28,7 @@ enum Stage {
     Done,
 }
 
-pub struct Vigil {
+pub struct HealthMonitor {
     stage: Stage,
     service: Service,
     next_at: Moment,
@@ -37,20 +37,20 @@ pub struct Vigil {
     paused_at: Option<Moment>,
 }
 
-impl Vigil {
+impl HealthMonitor {
     /// `log_from` is where this generation's output begins.
     pub fn new(subject: &Subject, store: &Store, log_from: u64) -> Self {
         let (service, search) = (subject.spec.service.clone(), Search::new(store, &subject.header.job, log_from));
-        let mut vigil = Self { stage: Stage::Done, service, next_at: now(), checker: None, search, paused_at: None };
-        match vigil.service.ready.clone() {
+        let mut monitor = Self { stage: Stage::Done, service, next_at: now(), checker: None, search, paused_at: None };
+        match monitor.service.ready.clone() {
             Some(check) => {
-                let deadline = vigil.service.ready_timeout().map(|timeout| now() + timeout);
-                vigil.stage =
+                let deadline = monitor.service.ready_timeout().map(|timeout| now() + timeout);
+                monitor.stage =
                     Stage::Readying { check, deadline, stranger_since: None, last: "no answer yet".to_owned() };
             }
-            None => vigil.watch_health(),
+            None => monitor.watch_health(),
         }
-        vigil
+        monitor
     }
 
     fn watch_health(&mut self) {

@@ -1,5 +1,9 @@
 //! Ending the jobs whose guard and keeper were both killed.
 
+mod cgroups;
+mod dead_namespace;
+pub mod scan;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -10,11 +14,11 @@ use tenure_proto::record::{Machine, Place, State, Status};
 use tenure_proto::{Cause, Context, JobId, Leader, Mark, Outcome, Reason, Report, Result};
 use tenure_store::{Record, Store};
 
-pub use crate::dead_namespace::Namespaces;
-use crate::hunt::{Hunt, pursue};
+use self::cgroups::Cgroups;
+pub use self::dead_namespace::Namespaces;
+use self::scan::{Scan, stop_all};
 use crate::ladder::Ladder;
 use crate::limits;
-use crate::proof::Cgroups;
 
 /// Every readable record of a state directory, by id.
 struct Archive(BTreeMap<JobId, Record>);
@@ -44,7 +48,7 @@ impl Archive {
         within.filter_map(|record| record.header.mark).collect()
     }
 
-    /// Also those of nested jobs that nobody asked about, which the outer job's hunt ends all the same.
+    /// Also those of nested jobs that nobody asked about, which the outer job's scan ends all the same.
     fn cgroups(&self, top: &Record, here: &Machine) -> Cgroups {
         let is_crashed_here = |record: &&Record| record.state() == State::Crashed && record.is_from(here);
         Cgroups::open(top, self.within(top).filter(is_crashed_here), here)
@@ -133,29 +137,29 @@ pub fn recover(store: &Store, crashed: &[Record], grace: Option<Duration>) -> Re
             },
         }
     }
-    // A job that is nested in another crashed one is covered by that one's hunt.
-    let hunted = |outer: &&Record| open.iter().any(|record| record.job() == outer.job());
-    let top_of = |record: &Record| archive.above(record).filter(hunted).last().unwrap_or(record).job().clone();
+    // A job that is nested in another crashed one is covered by that one's scan.
+    let is_open = |outer: &&Record| open.iter().any(|record| record.job() == outer.job());
+    let top_of = |record: &Record| archive.above(record).filter(is_open).last().unwrap_or(record).job().clone();
     let tops: Vec<&Record> = open.iter().copied().filter(|record| top_of(record) == *record.job()).collect();
     let cgroups: Vec<Cgroups> = tops.iter().map(|top| archive.cgroups(top, &here)).collect();
-    let mut hunts: Vec<Hunt<'_>> =
-        tops.iter().zip(&cgroups).map(|(top, cgroups)| hunt(top, cgroups, &archive, &here, grace)).collect();
-    pursue(&mut hunts).system("cannot read /proc")?;
+    let mut scans: Vec<Scan<'_>> =
+        tops.iter().zip(&cgroups).map(|(top, cgroups)| scan_for(top, cgroups, &archive, &here, grace)).collect();
+    stop_all(&mut scans).system("cannot read /proc")?;
     tops.iter().zip(&cgroups).for_each(|(top, cgroups)| cgroups.kill(top));
     for record in &open {
         let mut report = blank_report(record);
         let top = top_of(record);
-        for ((_, hunt), cgroups) in tops.iter().zip(&hunts).zip(&cgroups).filter(|((known, _), _)| *known.job() == top)
+        for ((_, scan), cgroups) in tops.iter().zip(&scans).zip(&cgroups).filter(|((known, _), _)| *known.job() == top)
         {
             if record.header.mark.is_some() || cgroups.of(record.job()).is_some() {
-                hunt.describe(&mut report);
+                scan.describe(&mut report);
             } else {
                 // Its cgroup could not be used, so nobody has looked for its members.
                 report.reason = Some(Reason::Unmarked);
             }
             let holders = [*record].into_iter().chain(archive.above(record));
             for holder in holders.filter(|holder| holder.header.cgroup.is_some()) {
-                cgroups.judge(holder.job(), &archive.marks(holder, &here), hunt, &mut report);
+                cgroups.judge(holder.job(), &archive.marks(holder, &here), scan, &mut report);
             }
         }
         if top != *record.job() {
@@ -208,13 +212,13 @@ fn without_signals(record: &Record, here: &Machine, table: &Table, namespaces: &
     is_cut.then(|| unverified(record, Reason::NoRecord))
 }
 
-fn hunt<'a>(
+fn scan_for<'a>(
     record: &Record,
     cgroups: &'a Cgroups,
     archive: &Archive,
     here: &Machine,
     grace: Option<Duration>,
-) -> Hunt<'a> {
+) -> Scan<'a> {
     let header = &record.header;
     let mut ladder = Ladder::new(&header.policy, header.session);
     record.status.leader.into_iter().for_each(|leader| ladder.leader_started(leader));
@@ -225,7 +229,7 @@ fn hunt<'a>(
     let marks = archive.marks(record, here);
     let roots = record.roots(here).to_vec();
     let born = record.status.keeper.map_or(u64::MAX, |keeper| keeper.start_ticks);
-    let hunt = Hunt::new(&header.policy, move |stat, table| {
+    let scan = Scan::new(&header.policy, move |stat, table| {
         let is_root = |stat: &Stat| roots.contains(&stat.identity());
         let is_marked = |stat: &Stat| stat.mark.is_some_and(|mark| marks.contains(&mark));
         // A marker can be sent to a stranger over a socket. So, as for the tracker, it counts only from a young orphan down.
@@ -233,5 +237,5 @@ fn hunt<'a>(
         let descends = || !MARK_CAN_BE_SENT || procfs::lineage(stat, table).any(vouches);
         cgroups.hold(stat) || is_root(stat) || (is_marked(stat) && descends())
     });
-    hunt.for_job(ladder, header.mark.map(|mark| (mark, enclosing)), grace)
+    scan.for_job(ladder, header.mark.map(|mark| (mark, enclosing)), grace)
 }

@@ -19,7 +19,7 @@ pub fn look(record: &Record, awaited: &Awaited) -> Result<Option<Waited>> {
 }
 
 /// The pauses between looks at one job.
-pub struct Vigil<'a> {
+pub struct JobWaiter<'a> {
     connection: &'a Connection,
     record: &'a Record,
     topic: Topic,
@@ -31,7 +31,7 @@ pub struct Vigil<'a> {
     was_last_look: bool,
 }
 
-impl<'a> Vigil<'a> {
+impl<'a> JobWaiter<'a> {
     pub fn new(connection: &'a Connection, record: &'a Record, topic: Topic, timeout: Option<Duration>) -> Self {
         let last_phase = if connection.owned.has(record.job()) { Phase::Emptied } else { Phase::Closing };
         let deadline = timeout.map(|timeout| Instant::now() + timeout);

@@ -9,22 +9,22 @@ use tenure_proto::{Moment, Result};
 
 /// Lasts until a descriptor is readable or its other end has gone, or until the time is up.
 #[derive(Default)]
-pub struct Nap<'a> {
+pub struct WaitSet<'a> {
     pub fds: Vec<BorrowedFd<'a>>,
     pub at_most: Option<Duration>,
 }
 
 pub trait Watched {
     /// What to wait for after a look that gave no answer.
-    fn nap(&self) -> Nap<'_>;
+    fn wait_set(&self) -> WaitSet<'_>;
 }
 
-impl Nap<'_> {
+impl WaitSet<'_> {
     pub fn shorten(&mut self, at_most: Option<Duration>) {
         self.at_most = self.at_most.into_iter().chain(at_most).min();
     }
 
-    pub fn take(self, deadline: Option<Moment>) {
+    pub fn wait(self, deadline: Option<Moment>) {
         let mut poll = Poll::default();
         self.fds.iter().for_each(|fd| _ = poll.readable(fd));
         poll.until(self.at_most.map(|span| now() + span)).until(deadline).wait();
@@ -36,7 +36,7 @@ pub fn block<S: Watched, T>(state: &mut S, look: impl Fn(&mut S) -> Result<Optio
     loop {
         match look(state)? {
             Some(answer) => return Ok(answer),
-            None => state.nap().take(None),
+            None => state.wait_set().wait(None),
         }
     }
 }
@@ -50,7 +50,7 @@ pub fn block_for<S: Watched, T>(
     let deadline = now() + crate::plan::span(timeout).0;
     loop {
         match look(state)? {
-            None if now() < deadline => state.nap().take(Some(deadline)),
+            None if now() < deadline => state.wait_set().wait(Some(deadline)),
             answer => return Ok(answer),
         }
     }

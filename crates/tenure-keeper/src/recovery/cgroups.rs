@@ -9,7 +9,7 @@ use tenure_proto::record::Machine;
 use tenure_proto::{JobId, Mark, Outcome, Pid, Reason, Report};
 use tenure_store::Record;
 
-use crate::hunt::Hunt;
+use super::scan::Scan;
 use crate::limits;
 
 /// The cgroups of a crashed job and of the crashed jobs nested in it.
@@ -46,7 +46,7 @@ impl Cgroups {
         places.contains(&Some(true))
     }
 
-    /// After the hunt, for whatever it could not see or signal.
+    /// After the scan, for whatever it could not see or signal.
     pub fn kill(&self, top: &Record) {
         let deadline = now() + top.header.policy.kill_wait.0;
         for (_, cgroup) in self.held.iter().filter(|(_, cgroup)| !cgroup.is_empty() && cgroup.kill().is_ok()) {
@@ -55,9 +55,9 @@ impl Cgroups {
     }
 
     /// Whether one that may be a member of `job` was seen outside.
-    fn has_escapee(&self, job: &JobId, marks: &BTreeSet<Mark>, hunt: &Hunt<'_>) -> bool {
-        let survivors = hunt.survivors().iter().map(|survivor| survivor.pid);
-        let found: BTreeSet<Pid> = hunt.signalled().iter().map(|ended| ended.pid).chain(survivors).collect();
+    fn has_escapee(&self, job: &JobId, marks: &BTreeSet<Mark>, scan: &Scan<'_>) -> bool {
+        let survivors = scan.survivors().iter().map(|survivor| survivor.pid);
+        let found: BTreeSet<Pid> = scan.signalled().iter().map(|ended| ended.pid).chain(survivors).collect();
         self.outside.borrow().iter().any(|(pid, mark)| {
             // One that was found by descent alone could be any job's.
             mark.is_some_and(|mark| marks.contains(&mark))
@@ -65,14 +65,14 @@ impl Cgroups {
         })
     }
 
-    /// Replaces the hunt's outcome by what the cgroup of `job` says. `marks` are those of the jobs within that one.
-    pub fn judge(&self, job: &JobId, marks: &BTreeSet<Mark>, hunt: &Hunt<'_>, report: &mut Report) {
+    /// Replaces the scan's outcome by what the cgroup of `job` says. `marks` are those of the jobs within that one.
+    pub fn judge(&self, job: &JobId, marks: &BTreeSet<Mark>, scan: &Scan<'_>, report: &mut Report) {
         let Some(cgroup) = self.of(job) else { return };
         if *job == report.job {
             cgroup.measure(&mut report.usage);
         }
         // All of them, because a nested job's cgroup need not be below this one.
-        if self.held.iter().all(|(_, cgroup)| cgroup.is_empty()) && !self.has_escapee(job, marks, hunt) {
+        if self.held.iter().all(|(_, cgroup)| cgroup.is_empty()) && !self.has_escapee(job, marks, scan) {
             (report.outcome, report.reason, report.survivors) = (Outcome::Empty, None, Vec::new());
         } else if !cgroup.is_empty() && *job == report.job && report.survivors.is_empty() {
             (report.outcome, report.reason) = (Outcome::Unverified, Some(Reason::Unproved));

@@ -1,6 +1,7 @@
-//! The ladder for processes that are not our descendants: a crashed job's members, strays, or one named process.
+//! Stopping by scan: the ladder for processes that are not our descendants:
+//! a crashed job's members, strays, or one named process.
 //!
-//! There is no `ECHILD` here, so a hunt can say that it found nothing more, and never that nothing is left.
+//! There is no `ECHILD` here, so a scan can say that it found nothing more, and never that nothing is left.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -22,7 +23,7 @@ const BETWEEN_ROUNDS: Duration = Duration::from_millis(5);
 
 type Wanted<'a> = dyn Fn(&Stat, &Table) -> bool + 'a;
 
-struct Quarry<'a> {
+struct Targets<'a> {
     /// Asked again after a process has been pinned.
     wanted: Box<Wanted<'a>>,
     with_descendants: bool,
@@ -36,19 +37,19 @@ struct Quarry<'a> {
     family: Rc<Family>,
 }
 
-pub struct Hunt<'a> {
+pub struct Scan<'a> {
     ladder: Ladder,
-    quarry: Quarry<'a>,
+    targets: Targets<'a>,
     marks: Marks,
     grace: Option<Duration>,
     census: Census,
     /// Those that were seen among the newest pids.
-    glimpsed: BTreeSet<Identity>,
+    newcomers: BTreeSet<Identity>,
     was_quiet: bool,
     is_over: bool,
 }
 
-impl Ground for Quarry<'_> {
+impl Ground for Targets<'_> {
     fn claim(&mut self, pid: Pid, parent: Option<&Member>) -> Option<Member> {
         self.try_claim(pid, parent).unwrap_or_else(|error| {
             // Running out of descriptors must not pass for having found nobody.
@@ -67,7 +68,7 @@ impl Ground for Quarry<'_> {
     }
 }
 
-impl Quarry<'_> {
+impl Targets<'_> {
     fn try_claim(&mut self, pid: Pid, parent: Option<&Member>) -> io::Result<Option<Member>> {
         if let Some(process) = self.held.get(&pid) {
             return Ok(Some(Member { stat: process.stat()?, process: Rc::clone(process) }));
@@ -110,10 +111,10 @@ impl Quarry<'_> {
     }
 }
 
-impl<'a> Hunt<'a> {
+impl<'a> Scan<'a> {
     /// For exactly the processes that `wanted` accepts.
     pub fn new(policy: &Policy, wanted: impl Fn(&Stat, &Table) -> bool + 'a) -> Self {
-        let quarry = Quarry {
+        let targets = Targets {
             wanted: Box::new(wanted),
             with_descendants: false,
             held: BTreeMap::new(),
@@ -124,19 +125,19 @@ impl<'a> Hunt<'a> {
         };
         Self {
             ladder: Ladder::new(policy, None),
-            quarry,
+            targets,
             marks: None,
             grace: None,
             census: Census::default(),
-            glimpsed: BTreeSet::new(),
+            newcomers: BTreeSet::new(),
             was_quiet: false,
             is_over: false,
         }
     }
 
-    /// Makes it a hunt for a job, which includes descendants.
+    /// Makes it a scan for a job, which includes descendants.
     pub(crate) fn for_job(mut self, ladder: Ladder, marks: Marks, grace: Option<Duration>) -> Self {
-        self.quarry.with_descendants = true;
+        self.targets.with_descendants = true;
         Self { ladder, marks, grace, ..self }
     }
 
@@ -159,47 +160,49 @@ impl<'a> Hunt<'a> {
     }
 
     fn advance(&mut self, table: &Rc<Table>, family: &Rc<Family>) {
-        (self.quarry.table, self.quarry.family) = (Rc::clone(table), Rc::clone(family));
-        let mut roots = self.quarry.gather();
+        (self.targets.table, self.targets.family) = (Rc::clone(table), Rc::clone(family));
+        let mut roots = self.targets.gather();
         match self.ladder.live_leader() {
-            Some(leader) if !self.quarry.held.contains_key(&leader) => self.ladder.leader_exited(),
+            Some(leader) if !self.targets.held.contains_key(&leader) => self.ladder.leader_exited(),
             Some(leader) if self.ladder.rung(now()) == Rung::Leader => roots = vec![leader],
             _ => {}
         }
         let rung = self.ladder.rung(now());
-        self.census = round(&mut self.ladder, &mut Live { ground: &mut self.quarry, marks: self.marks }, roots, |_| {});
+        self.census =
+            round(&mut self.ladder, &mut Live { ground: &mut self.targets, marks: self.marks }, roots, |_| {});
         // A parent that died during the round may have left children that the round did not come to.
         let is_quiet =
-            self.census.alive.is_empty() && self.quarry.held.len() <= self.census.spared.len() + self.drains();
+            self.census.alive.is_empty() && self.targets.held.len() <= self.census.spared.len() + self.drains();
         // A tracked member is known by its ancestors, and one of those may have exited in the middle of the scan.
         let is_quiet = (std::mem::replace(&mut self.was_quiet, is_quiet) || !ORPHANS_LEAVE_KEEPER) && is_quiet;
-        self.quarry.unreached.sort_by_key(|survivor| survivor.pid);
-        self.quarry.unreached.dedup();
-        let is_hopeless = self.quarry.unreached.iter().any(|survivor| survivor.reason == Reason::NoPidfd);
-        self.is_over = rung == Rung::Overdue || is_hopeless || (is_quiet && self.quarry.unreached.is_empty());
-        self.census.alive.append(&mut self.quarry.unreached);
+        self.targets.unreached.sort_by_key(|survivor| survivor.pid);
+        self.targets.unreached.dedup();
+        let is_hopeless = self.targets.unreached.iter().any(|survivor| survivor.reason == Reason::NoPidfd);
+        self.is_over = rung == Rung::Overdue || is_hopeless || (is_quiet && self.targets.unreached.is_empty());
+        self.census.alive.append(&mut self.targets.unreached);
     }
 
     fn drains(&self) -> usize {
-        let is_drain =
-            |pid: &&Pid| self.quarry.table.get(pid).is_some_and(|stat| crate::role::is(&stat.name, crate::role::DRAIN));
-        self.quarry.held.keys().filter(is_drain).count()
+        let is_drain = |pid: &&Pid| {
+            self.targets.table.get(pid).is_some_and(|stat| crate::role::is(&stat.name, crate::role::DRAIN))
+        };
+        self.targets.held.keys().filter(is_drain).count()
     }
 
     /// Acts on a process that is too new for the last scan.
-    fn pounce(&mut self, stat: &Stat) {
-        let is_known = self.quarry.held.contains_key(&stat.pid) || self.quarry.exempt.contains(&stat.pid);
+    fn meet_newcomer(&mut self, stat: &Stat) {
+        let is_known = self.targets.held.contains_key(&stat.pid) || self.targets.exempt.contains(&stat.pid);
         // A zombie is news once: it may have forked. Under a PID 1 that never reaps, it stays for ever.
-        if is_known || !(self.quarry.wanted)(stat, &self.quarry.table) || !self.glimpsed.insert(stat.identity()) {
+        if is_known || !(self.targets.wanted)(stat, &self.targets.table) || !self.newcomers.insert(stat.identity()) {
             return;
         }
         let rung = self.ladder.rung(now());
         // Its parent's ladder decides about a child: it may be cleanup work, or spared.
-        let parent_lives = self.quarry.held.get(&stat.parent).is_some_and(|parent| !parent.has_exited());
+        let parent_lives = self.targets.held.get(&stat.parent).is_some_and(|parent| !parent.has_exited());
         if !parent_lives && rung > Rung::Leader {
             let census = round(
                 &mut self.ladder,
-                &mut Live { ground: &mut self.quarry, marks: self.marks },
+                &mut Live { ground: &mut self.targets, marks: self.marks },
                 vec![stat.pid],
                 |_| {},
             );
@@ -213,23 +216,23 @@ impl<'a> Hunt<'a> {
 }
 
 /// Climbs several ladders side by side, with one scan of `/proc` a round for them all.
-pub fn pursue(hunts: &mut [Hunt<'_>]) -> io::Result<()> {
+pub fn stop_all(scans: &mut [Scan<'_>]) -> io::Result<()> {
     me::check_proc()?;
-    for hunt in hunts.iter_mut() {
-        hunt.ladder.follow(hunt.ladder.plan(now(), hunt.grace));
+    for scan in scans.iter_mut() {
+        scan.ladder.follow(scan.ladder.plan(now(), scan.grace));
     }
-    let mut open: Vec<&mut Hunt<'_>> = hunts.iter_mut().collect();
+    let mut open: Vec<&mut Scan<'_>> = scans.iter_mut().collect();
     while !open.is_empty() {
         let table = Rc::new(procfs::scan()?);
         let family = Rc::new(Family::new()?);
-        open.iter_mut().for_each(|hunt| hunt.advance(&table, &family));
-        if open.iter().any(|hunt| hunt.is_over && hunt.quarry.with_descendants) {
+        open.iter_mut().for_each(|scan| scan.advance(&table, &family));
+        if open.iter().any(|scan| scan.is_over && scan.targets.with_descendants) {
             watch_newest(&mut open);
-        } else if open.iter().all(|hunt| !hunt.is_over) {
+        } else if open.iter().all(|scan| !scan.is_over) {
             std::thread::sleep(BETWEEN_ROUNDS);
         }
-        for hunt in open.extract_if(.., |hunt| hunt.is_over) {
-            hunt.quarry.held.clear();
+        for scan in open.extract_if(.., |scan| scan.is_over) {
+            scan.targets.held.clear();
         }
     }
     Ok(())
@@ -275,13 +278,13 @@ pub fn end_one(process: Process, stat: Stat, policy: &Policy) -> (Option<Signal>
     (ladder.signalled().next().map(|ended| ended.signal), survival)
 }
 
-fn watch_newest(hunts: &mut [&mut Hunt<'_>]) {
+fn watch_newest(scans: &mut [&mut Scan<'_>]) {
     let until = now() + WATCH_NEWEST;
     let mut seen = 0;
     while let Some(newest) = procfs::newest_pid().filter(|_| now() < until) {
         let fresh = (newest.saturating_sub(8)..=newest).rev().take_while(|&pid| pid != seen || pid == newest);
         for stat in fresh.filter_map(|pid| procfs::stat(pid).ok()) {
-            hunts.iter_mut().for_each(|hunt| hunt.pounce(&stat));
+            scans.iter_mut().for_each(|scan| scan.meet_newcomer(&stat));
         }
         seen = newest;
     }

@@ -7,11 +7,11 @@ use std::time::Duration;
 use tenure_os::{PathWatch, Poll, Process, Ready, fd, me, namespaces, now, procfs};
 use tenure_proto::{Cause, Code, Context, Identity, Owner, Pid, Result, Spec};
 
-use crate::Sandbox;
+use crate::sandbox::Sandbox;
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
 
-enum Tie {
+enum Watched {
     Process(Process),
     /// A process, where there are no pidfds.
     Polled(Identity),
@@ -19,14 +19,14 @@ enum Tie {
 }
 
 #[derive(Default)]
-pub struct Ties {
-    owners: Vec<Tie>,
+pub struct OwnerWatch {
+    owners: Vec<Watched>,
     /// The owner that nobody named: it counts only while the front lives.
-    caller: Option<Tie>,
+    caller: Option<Watched>,
     path: Option<PathWatch>,
 }
 
-impl Tie {
+impl Watched {
     fn to_process(pid: Pid) -> io::Result<Self> {
         match Process::pin(pid) {
             Err(error) if error.kind() == io::ErrorKind::Unsupported => match procfs::stat(pid) {
@@ -42,13 +42,13 @@ impl Tie {
     /// `None` for a parent outside this PID namespace.
     fn to_parent() -> io::Result<Option<Self>> {
         let Some(parent) = me::parent() else { return Ok(None) };
-        let tie = Self::to_process(parent);
+        let watched = Self::to_process(parent);
         // If it is still our parent, its pid was not reused before we pinned it.
-        if me::parent() == Some(parent) { tie.map(Some) } else { Err(io::ErrorKind::NotFound.into()) }
+        if me::parent() == Some(parent) { watched.map(Some) } else { Err(io::ErrorKind::NotFound.into()) }
     }
 
     fn new(owner: Owner) -> Result<Option<Self>> {
-        let tie = match owner {
+        let watched = match owner {
             Owner::None => Ok(None),
             Owner::Parent => Self::to_parent(),
             Owner::Pid(pid) => Self::to_process(pid).map(Some),
@@ -59,11 +59,13 @@ impl Tie {
             }),
         };
         let dead = || io::Error::other("no such process: the owner is dead");
-        let checked = match tie {
-            Ok(Some(tie @ Self::Lease(_))) if tie.is_lost_already() => Err(io::Error::other("its other end is closed")),
-            Ok(Some(tie)) if owner != Owner::Parent && tie.is_lost_already() => Err(dead()),
+        let checked = match watched {
+            Ok(Some(watched @ Self::Lease(_))) if watched.is_lost_already() => {
+                Err(io::Error::other("its other end is closed"))
+            }
+            Ok(Some(watched)) if owner != Owner::Parent && watched.is_lost_already() => Err(dead()),
             Err(error) if procfs::is_gone(&error) => Err(dead()),
-            tie => tie,
+            watched => watched,
         };
         checked.context(Code::BadOwner, || format!("cannot use --owner {owner}"))
     }
@@ -102,23 +104,24 @@ fn is_meant_for_here(pid: Pid) -> bool {
 }
 
 /// Whether `--best-effort` has left out every owner that was named.
-fn has_lost_owners(spec: &Spec, watched: &[Tie]) -> bool {
+fn has_lost_owners(spec: &Spec, watched: &[Watched]) -> bool {
     spec.best_effort && watched.is_empty() && spec.owner.iter().any(|&owner| owner != Owner::None)
 }
 
-impl Ties {
+impl OwnerWatch {
     pub fn new(spec: &Spec, to_caller: bool) -> Result<Self> {
-        let tie = |owner| match owner {
+        let watched = |owner| match owner {
             // Pinned first, so that the process that passes is the one that is watched.
             Owner::Pid(pid) if spec.best_effort => {
-                Ok(Tie::new(owner).ok().flatten().filter(|_| is_meant_for_here(pid)))
+                Ok(Watched::new(owner).ok().flatten().filter(|_| is_meant_for_here(pid)))
             }
-            Owner::Parent if spec.best_effort => Ok(Tie::new(owner).ok().flatten()),
-            _ => Tie::new(owner),
+            Owner::Parent if spec.best_effort => Ok(Watched::new(owner).ok().flatten()),
+            _ => Watched::new(owner),
         };
-        let owners: Vec<Tie> = spec.owner.iter().filter_map(|&owner| tie(owner).transpose()).collect::<Result<_>>()?;
+        let owners: Vec<Watched> =
+            spec.owner.iter().filter_map(|&owner| watched(owner).transpose()).collect::<Result<_>>()?;
         let has_default_owner = spec.owner.is_empty() || has_lost_owners(spec, &owners);
-        let caller = if to_caller && has_default_owner { tie(Owner::Parent)? } else { None };
+        let caller = if to_caller && has_default_owner { watched(Owner::Parent)? } else { None };
         let watch = |path: &tenure_proto::Text| {
             PathWatch::new(path.as_path()).context(Code::BadPath, || format!("cannot use --while-exists {path}"))
         };
@@ -136,13 +139,13 @@ impl Ties {
     }
 
     pub fn watch(&self, poll: &mut Poll) {
-        self.owners.iter().chain(&self.caller).for_each(|tie| tie.watch(poll));
+        self.owners.iter().chain(&self.caller).for_each(|watched| watched.watch(poll));
         self.path.iter().for_each(|path| path.changes.watch(poll));
     }
 
     /// The first loss. Nothing is watched after it.
     pub fn take_loss(&mut self, ready: &Ready) -> Option<Cause> {
-        let cause = if self.owners.iter().chain(&self.caller).any(|tie| tie.is_lost(ready)) {
+        let cause = if self.owners.iter().chain(&self.caller).any(|watched| watched.is_lost(ready)) {
             Cause::Owner
         } else {
             self.path.as_ref().filter(|path| path.changes.take(ready) && path.is_gone()).map(|_| Cause::Path)?
