@@ -14,12 +14,14 @@ def is_unheld(facts: Facts, job: Job) -> bool:
 
 
 def is_wedged(facts: Facts, job: Job) -> bool:
-    """The keeper was stopped, and its guard was stopped or killed."""
+    """The keeper was stopped, and its guard was stopped too, or had been killed just before."""
     stops = [blow for blow in facts.blows_to(job, "stop", "keeper") if not blow.is_undone]
     is_struck = facts.blows_to(job, "stop", *guards(job)) or facts.blows_to(job, "kill", *guards(job))
     # An outer job may have killed the guard, and then come no further itself.
     is_dropped = job.outer is not None and (is_wedged(facts, job.outer) or is_unheld(facts, job.outer))
-    return bool(stops and (is_struck or is_dropped))
+    deaths = [blow.time for blow in facts.blows_to(job, "kill", *guards(job)) if blow.is_certain]
+    is_woken = bool(deaths) and all(stop.had_started and stop.landed < min(deaths) for stop in stops)
+    return bool(stops and ((is_struck and not is_woken) or is_dropped))
 
 
 def needs_a_hand(facts: Facts, blow: Blow) -> bool:

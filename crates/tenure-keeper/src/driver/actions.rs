@@ -187,14 +187,16 @@ impl Driver {
         for &signal in early.iter().filter(|&&signal| signal != Signal::TERM) {
             let _ = members::signal_leader(self.job.machine.live_leader(), signal);
         }
+        let is_init = self.job.mode == Mode::Init;
+        if !is_init {
+            self_continue::when_parent_dies(&self.job.signals);
+        }
         self.launcher.open_gate();
 
         if !self.job.mode.is_background() {
             self.launcher.forget_command();
         }
-        let is_init = self.job.mode == Mode::Init;
         if !is_init {
-            self_continue::when_parent_dies(&self.job.signals);
             me::leave_directory();
         }
         self.job.release_inherited(is_init);
