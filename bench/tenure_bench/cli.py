@@ -26,7 +26,7 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that TERM cleans up as Ctrl-C does.
     usual = [name for name, measurement in MEASUREMENTS.items() if not measurement.is_slow]
     try:
-        _run(options.names or usual, options.tenure, options.scratch)
+        _run(options.names or usual, options.tenure, options.against, options.scratch)
     except (Failure, OSError) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1
@@ -44,6 +44,7 @@ def _options() -> argparse.Namespace:
     add("names", nargs="*", metavar="NAME", help="the measurements to run (default: all but the slow ones)")
     add("--list", action="store_true", help="list the measurements")
     add("--tenure", type=Path, default=BENCH.parent / "dist/tenure", metavar="PATH", help="default: dist/tenure")
+    add("--against", type=Path, metavar="PATH", help="another build of tenure, to measure among the wrappers")
     # /tmp is often held in memory, where writing a record costs less.
     add("--scratch", type=Path, default=Path("/var/tmp"), metavar="DIR", help="a place on disk (default: /var/tmp)")
     options = parser.parse_intermixed_args()
@@ -53,7 +54,7 @@ def _options() -> argparse.Namespace:
     return options
 
 
-def _run(names: list[str], tenure: Path, place: Path) -> None:
+def _run(names: list[str], tenure: Path, against: Path | None, place: Path) -> None:
     absent = programs.missing(["gcc", "unshare", *(program for name in names for program in MEASUREMENTS[name].needs)])
     packages = " ".join(sorted({programs.PACKAGES[program] for program in absent}))
     check(not absent, f"cannot find {', '.join(absent)}. On Debian: apt-get install {packages}")
@@ -66,6 +67,8 @@ def _run(names: list[str], tenure: Path, place: Path) -> None:
     with tempfile.TemporaryDirectory(prefix="tenure-bench-", dir=place.resolve()) as directory:
         root = Path(directory)
         _install(tenure, root / "tenure")
+        if against:
+            _install(against, root / programs.AGAINST)
         build = subprocess.run(["gcc", "-O2", "-Wall", "-Wextra", "-o", root / FIXTURE, BENCH / "fixture.c"])
         check(build.returncode == 0, "cannot build fixture.c. On Debian: apt-get install gcc libc6-dev")
         print(f"Linux {os.uname().release}, {len(os.sched_getaffinity(0))} CPUs, load {os.getloadavg()[0]:.2f}")
@@ -78,6 +81,7 @@ def _run(names: list[str], tenure: Path, place: Path) -> None:
 
 def _install(source: Path, target: Path) -> None:
     """A private copy: a rebuild cannot change it mid-run, and no tenure elsewhere takes a share of its PSS."""
+    target.parent.mkdir(exist_ok=True)
     shutil.copy(source, target)
     # Pages that were just written are mapped differently from those read from disk, as the peers' are.
     with target.open("rb") as file:

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterable
+from pathlib import Path
 
 PACKAGES = {
     "bwrap": "bubblewrap",
@@ -17,6 +18,7 @@ PACKAGES = {
     "tmux": "tmux",
     "unshare": "util-linux",
 }
+AGAINST = "against/tenure"  # Where `--against` puts its binary, beside the one under test.
 WRAPPERS = ("timeout", "tini", "dumb-init", "bwrap")
 
 
@@ -34,8 +36,10 @@ def path(program: str) -> str:
 
 def wrapped(tenure: str, command: list[str], timeout: int = 600) -> dict[str, list[str]]:
     """`command` under tenure and under each peer, with the options that bring the peer closest to holding a tree."""
+    other = Path(tenure).parent / AGAINST
     return {
         "tenure": [tenure, "run", "--", *command],
+        **({"against": [str(other), "run", "--", *command]} if other.exists() else {}),
         "timeout": [path("timeout"), str(timeout), *command],
         "tini": [path("tini"), "-s", "-g", "--", *command],
         "dumb-init": [path("dumb-init"), *command],
