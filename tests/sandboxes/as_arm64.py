@@ -2,7 +2,7 @@
 
     as_arm64.py QEMU COMMAND...
 
-The emulator is registered in a user namespace of the command's own, so the machine is not changed. That takes Linux 6.7.
+The emulator is registered in the command's own user namespace, so the machine is not changed. That takes Linux 6.7.
 """
 
 import ctypes

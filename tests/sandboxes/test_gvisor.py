@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from sandboxes.inside_gvisor import only_there
-from support import Actor, Box, Channel, Container, Terminal, named, node, python_sdk, until
+from support import Actor, Box, Channel, Container, Terminal, await_state, named, node, python_sdk, until
 from support.mcp_client import Raw
 from support.rpc import Served
 from support.services import await_start, screen, start_bash, type_line
@@ -111,6 +111,23 @@ def test_readiness_and_a_restart(box: Box, check: str) -> None:
     box.tenure("restart", job)
     assert await_start("leader", 2) != first.pid
     assert first.signals == ["TERM"]
+
+
+def test_an_http_server_is_ready_paused_and_resumed(box: Box) -> None:
+    job = box.start("--ready http://127.0.0.1:4000/ python3 -m http.server --bind 127.0.0.1 4000")
+    (server,) = named("python3")
+    box.tenure("pause", job)
+    await_state(server, "T")
+    box.tenure("resume", job)
+    box.tenure("wait --for http://127.0.0.1:4000/", job)
+
+
+def test_sweep_counts_what_it_cannot_see_and_root_sees_it(box: Box) -> None:
+    stray = box.bystander("stray", cwd=box.mkdir("tree"))
+    swept = box.json("sweep tree")
+    assert (swept["strays"], swept["unreadable"]) == ([], 1)
+    swept = box.json("sweep tree", as_root=True, env={"TENURE_HOME": "/tmp/roots-state"})
+    assert [found["pid"] for found in swept["strays"]] == [stray.pid]
 
 
 def test_a_strangers_port_is_not_readiness(box: Box) -> None:

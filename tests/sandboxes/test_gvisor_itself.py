@@ -1,4 +1,4 @@
-"""Why some conformance cases fail under gVisor, shown with no tenure. `scripts/sandboxes` excuses only those named here.
+"""Why some conformance cases fail under gVisor, shown with no tenure. `scripts/sandboxes` excuses only these.
 
 When one of these fails, gVisor has changed: run its cases again, and correct docs/sandboxes.md.
 """
@@ -20,10 +20,15 @@ def test_there_are_no_pidfds() -> None:
     # Explains manners/deaf-leader-does-not-shield-its-child
     # Explains lifecycle/init-stops-within-its-grace
     # Explains workspaces/recovered-after-every-supervisor-is-killed
-    # Explains discovery/sweep-lists-and-kills-only-when-asked
-    # Explains discovery/sweep-spares-its-caller
     with pytest.raises(OSError, match=os.strerror(errno.ENOSYS)):
         os.pidfd_open(os.getpid())
+
+
+def test_a_user_cannot_read_where_their_own_process_is(box: Box) -> None:
+    # Explains discovery/sweep-lists-and-kills-only-when-asked
+    # Explains discovery/sweep-spares-its-caller
+    other = box.bystander()
+    assert "Permission denied" in box.run(f"readlink -v /proc/{other.pid}/cwd", code=1).err
 
 
 def test_a_namespace_has_another_name_each_time(box: Box) -> None:
