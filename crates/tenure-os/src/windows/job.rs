@@ -13,8 +13,9 @@ use windows_sys::Win32::Foundation::{
 };
 use windows_sys::Win32::System::Console::{CTRL_BREAK_EVENT, GenerateConsoleCtrlEvent, GetConsoleProcessList};
 use windows_sys::Win32::System::JobObjects::*;
-use windows_sys::Win32::System::Threading::{GetExitCodeProcess, TerminateProcess};
+use windows_sys::Win32::System::Threading::{GetExitCodeProcess, PROCESS_TERMINATE, TerminateProcess};
 
+use super::command_line::system_directory;
 use super::handle::{AsFd, check, is_signalled, lock, own, raw, wide};
 use super::{me, procfs};
 
@@ -23,6 +24,13 @@ const JOB_OBJECT_QUERY: u32 = 4;
 const KILLED: u32 = 137;
 /// A process holds its job in the first, and a hook or checks in the others.
 pub const SLOTS: u8 = 4;
+
+static WAS_MADE: AtomicBool = AtomicBool::new(false);
+
+/// Whether this process has made a job.
+pub fn was_made() -> bool {
+    WAS_MADE.load(Ordering::Relaxed)
+}
 
 /// Others find a job by its holder, to list its members.
 fn name(holder: Identity, slot: u8) -> Vec<u16> {
@@ -123,6 +131,7 @@ impl Job {
         let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
         // SAFETY: the structure is the class's, and of that size.
         check(unsafe { SetInformationJobObject(raw(&job), class, (&raw const limits).cast(), size) })?;
+        WAS_MADE.store(true, Ordering::Relaxed);
         let (leader, has_killed, dying) = Default::default();
         Ok(Self { view: View(job), leader, may_break_away, has_killed, dying })
     }
@@ -204,8 +213,35 @@ impl Job {
             return Err(io::Error::other("a process outside the job might get it too"));
         }
         let _ = leader.asked.set(signal);
+        let in_group = |pid: Pid| pid == leader.pid || procfs::group(pid) == Some(leader.pid);
+        let shells = self.end_shells(|pid| attached.contains(&pid) && in_group(pid));
+        // An event for a group that has nobody left in it is not defined.
+        let is_left = |&pid: &Pid| {
+            members.contains(&pid) && !shells.contains(&pid) && procfs::group(pid).is_none_or(|it| it == leader.pid)
+        };
+        if !shells.is_empty() && !attached.iter().any(is_left) {
+            return Ok(());
+        }
         // SAFETY: it takes no pointer, and the group is not 0.
         check(unsafe { GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, leader.pid) })
+    }
+
+    /// Ends the chosen members that are `cmd.exe`, as TERM ends `sh`, and gives their pids.
+    ///
+    /// One that gets a break in a batch file asks "Terminate batch job (Y/N)?" on the job's stdout, and waits for an answer.
+    fn end_shells(&self, is_chosen: impl Fn(Pid) -> bool) -> Vec<Pid> {
+        let shell = system_directory().join("cmd.exe");
+        let mut ended = Vec::new();
+        for (pid, held) in self.view.members().filter(|(pid, _)| is_chosen(*pid)) {
+            if procfs::image(&held).is_some_and(|image| image.as_os_str().eq_ignore_ascii_case(&shell))
+                && let Ok(process) = procfs::open(pid, PROCESS_TERMINATE)
+                // SAFETY: the handle is open, and is a member's: `held` keeps the pid from being used again.
+                && unsafe { TerminateProcess(raw(&process), STATUS_CONTROL_C_EXIT as u32) } != 0
+            {
+                ended.push(pid);
+            }
+        }
+        ended
     }
 }
 

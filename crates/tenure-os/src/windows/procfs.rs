@@ -100,7 +100,7 @@ pub(super) fn times(process: &OwnedHandle) -> io::Result<(u64, u64)> {
     Ok((began, kernel + user))
 }
 
-fn image(process: &OwnedHandle) -> Option<PathBuf> {
+pub(super) fn image(process: &OwnedHandle) -> Option<PathBuf> {
     let mut path = vec![0; 1 << 15];
     let mut length = path.len() as u32;
     // SAFETY: the length is the buffer's.
@@ -115,7 +115,7 @@ fn query(process: &OwnedHandle, class: i32, words: &mut [usize]) -> bool {
 }
 
 /// A process's group on its console, if that can be read. Windows has no call for it, so this reads
-/// `PEB->ProcessParameters->ProcessGroupId`. It may only be used to hold an event back.
+/// `PEB->ProcessParameters->ProcessGroupId`. It never proves that a process is a member.
 pub(super) fn group(pid: Pid) -> Option<Pid> {
     const PARAMETERS_IN_PEB: usize = 0x20;
     const GROUP_IN_PARAMETERS: usize = 0x408;

@@ -12,7 +12,7 @@ use windows_sys::Win32::System::Console::{CTRL_BREAK_EVENT, CTRL_C_EVENT, CTRL_L
 use windows_sys::Win32::System::Threading::{CreateEventW, EVENT_MODIFY_STATE, INFINITE, OpenEventW};
 
 use super::handle::{AsFd, Event, check, is_signalled, lock, own, wide};
-use super::{Poll, elsewhere, me, task};
+use super::{Poll, elsewhere, job, me, task};
 
 static OF_PROCESS: OnceLock<Arc<Queue>> = OnceLock::new();
 
@@ -79,6 +79,9 @@ fn deliver(signal: Signal) {
 
 unsafe extern "system" fn on_console_event(event: u32) -> i32 {
     match event {
+        // A job cannot be given Ctrl-C, and some programs (a JVM, for one) run on after the CTRL_BREAK that stands in for it.
+        // So to the holder of a job it asks for a stop, which has a deadline.
+        CTRL_C_EVENT if job::was_made() => deliver(Signal::TERM),
         CTRL_C_EVENT => deliver(Signal::INT),
         CTRL_BREAK_EVENT => deliver(Signal::TERM),
         // Only services get it, and for anybody's logoff.

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tenure_proto::{Exit, Mark, Pid, Signal, Text};
+use windows_sys::Win32::System::JobObjects::AssignProcessToJobObject;
 use windows_sys::Win32::System::Threading::{
     CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, CREATE_SUSPENDED, INFINITE, ResumeThread, TerminateProcess,
 };
@@ -110,7 +111,15 @@ impl Program {
                 | if console().is_empty() { CREATE_NO_WINDOW } else { 0 },
             ..Setting::default()
         };
-        create(&invocation(&self.argv, &self.directory, &variable)?, &setting)
+        let invocation = invocation(&self.argv, &self.directory, &variable)?;
+        create(&invocation, &setting).or_else(|_| {
+            // A packaged program, such as the Store's Python, may refuse to be made inside a job. Ours is then added to
+            // the one that Windows gave it. It has not run yet, but it would stay suspended if we died just now.
+            let created = create(&invocation, &Setting { job: None, ..setting })?;
+            // SAFETY: both handles are open. The caller checks whether it has worked.
+            unsafe { AssignProcessToJobObject(raw(&job.view.0), raw(&created.process)) };
+            Ok(created)
+        })
     }
 
     /// The previous leader of this program must have been reaped.

@@ -1,12 +1,14 @@
 //! Everything that a command starts ends with it, and nothing else is touched.
 
 use std::os::windows::io::AsRawHandle;
+use std::os::windows::process::CommandExt;
 use std::process::Stdio;
 
 use serde_json::json;
 use tenure_os::host::Handover;
+use tenure_os::{Program, SignalState};
 
-use super::scene::{Running, Scene, await_exit, is_wine, text};
+use super::scene::{CREATE_NO_WINDOW, Running, Scene, await_exit, is_wine, text, until};
 
 super::tests![
     a_detached_grandchild_ends_and_a_bystander_does_not,
@@ -23,6 +25,9 @@ super::tests![
     a_stranger_whose_group_has_the_leaders_number_gets_no_event,
     a_tenure_in_a_group_of_its_own_is_asked_to_stop,
     ctrl_c_ends_a_job_that_cannot_be_asked,
+    ctrl_c_stops_a_job_that_runs_on_after_a_break,
+    a_batch_file_ends_without_a_question,
+    a_program_that_cannot_be_made_in_a_job_is_added_to_it,
     only_spare_permits_breaking_away,
     a_nested_job_ends_with_the_outer_one,
     the_hook_runs_after_the_end,
@@ -158,6 +163,48 @@ fn ctrl_c_ends_a_job_that_cannot_be_asked(scene: &Scene) {
         scene.part_on_a_console("interrupt leader run --grace 0 --timeout 30s --report report -- PART deaf leader");
     let report = scene.report();
     assert_eq!([&report["cause"], &report["outcome"]], ["signal", "empty"]);
+}
+
+fn ctrl_c_stops_a_job_that_runs_on_after_a_break(scene: &Scene) {
+    let words = "interrupt leader run --grace 1s --timeout 60s --report report -- PART stubborn leader";
+    let _caller = scene.part_on_a_console(words);
+    let report = scene.report();
+    assert_eq!([&report["cause"], &report["outcome"]], ["signal", "empty"]);
+    assert!(report["leader"]["signal"] == "KILL" || is_wine("that a program runs on after CTRL_BREAK"), "{report}");
+}
+
+fn a_batch_file_ends_without_a_question(scene: &Scene) {
+    std::fs::write(scene.path("npm.cmd"), "@%*\r\n@echo the next line\r\n").unwrap();
+    // With a stdin that stays open, a question would wait for the whole grace.
+    let mut command = scene.tenure(r"run --name batch --grace 10m --report report -- .\npm PART polite node");
+    command.creation_flags(CREATE_NO_WINDOW).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut front = Running(command.spawn().unwrap());
+    let node = scene.meet("node");
+    scene.succeed("stop batch");
+    assert!(node.has_exited());
+    let report = scene.report();
+    assert_eq!([&report["outcome"], &report["leader"]["signal"]], ["empty", "TERM"], "{report}");
+    assert_eq!(std::io::read_to_string(front.0.stdout.take().unwrap()).unwrap(), "");
+    is_wine("that cmd.exe would have asked");
+}
+
+/// A part. It holds the job itself, since the refusal can be arranged only in this process.
+pub fn hold_a_packaged_program() {
+    super::win32::refuse_job_lists();
+    let argv = [&*super::scene::me(), "--part", "sleep", "packaged"].map(Into::into);
+    let program = Program::new(&argv, (false, &[]), None, false, None, SignalState).unwrap();
+    let verdict = program.spawn(&Default::default()).unwrap().open().verdict();
+    assert!(matches!(verdict, Some(Ok(()))), "{verdict:?}");
+    assert!(super::win32::has_refused_a_job_list());
+}
+
+fn a_program_that_cannot_be_made_in_a_job_is_added_to_it(scene: &Scene) {
+    let mut holder = scene.part("packaged");
+    until("the program", || (scene.path("packaged").exists() || holder.0.try_wait().unwrap().is_some()).then_some(()));
+    assert_eq!(holder.0.try_wait().unwrap(), None, "its holder failed");
+    let program = scene.meet("packaged");
+    drop(holder);
+    await_exit(&program);
 }
 
 fn only_spare_permits_breaking_away(scene: &Scene) {

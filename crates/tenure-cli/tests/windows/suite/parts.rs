@@ -95,6 +95,15 @@ fn play(part: &[&str]) {
             caught.wait();
             exit(3);
         }
+        ["stubborn", name] => {
+            let _caught = Caught::new(&[]).unwrap();
+            announce(name);
+            stay();
+        }
+        ["packaged"] => {
+            super::endings::hold_a_packaged_program();
+            stay();
+        }
         ["escape", name] => match detach(&["sleep", name], CREATE_BREAKAWAY_FROM_JOB) {
             Ok(_) => await_file("go"),
             Err(error) => exit(error.raw_os_error().unwrap()),

@@ -11,6 +11,7 @@ use tenure_os::Process;
 pub const TENURE: &str = env!("CARGO_BIN_EXE_tenure");
 /// Less than a part lives by itself, so nothing passes by old age.
 pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const CREATE_NO_WINDOW: u32 = 0x0800_0000;
 
 pub fn until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     let began = Instant::now();
@@ -115,7 +116,6 @@ impl Scene {
 
     /// With a hidden console of its own, which its children share.
     pub fn part_on_a_console(&self, words: &str) -> Running {
-        const CREATE_NO_WINDOW: u32 = 0x0800_0000;
         Running(self.command(&me(), &format!("--part {words}")).creation_flags(CREATE_NO_WINDOW).spawn().unwrap())
     }
 
