@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import Actor, Box, freeze, python_sdk, settle, until
-from support.processes import thaw
+from support.processes import stat, thaw
 
 pytestmark = pytest.mark.skipif(not os.environ.get("TENURE_IMITATE_MACOS"), reason="scripts/tracked runs these")
 
@@ -261,3 +261,19 @@ def test_doctor_says_what_holds(box: Box, env) -> None:
 def test_doctor_returns_when_its_trial_loses_the_orphan(box: Box) -> None:
     diagnosis = box.json("doctor", limits=UNMARKED, code=None)
     assert "a trial job went wrong" in next(it["detail"] for it in diagnosis["checks"] if it["name"] == "containment")
+
+
+def test_a_sandbox_that_refuses_the_boot_id_keeps_listing_logs_stop_and_the_marker(box: Box) -> None:
+    box.env["TENURE_IMITATE_SANDBOX"] = "1"
+    job = box.start("-c", "echo hello; actor first; setsid -w actor daemon --background; exec actor leader")
+    first = Actor("first")
+    # So that only the marker can hold the daemon. The sandbox also refuses the keeper its name.
+    freeze(keeper := stat(first.stat.parent).parent)
+    first.quit()
+    daemon, _ = Actor("daemon"), Actor("leader")
+    thaw(keeper)
+    assert daemon.pid in [one["pid"] for one in box.jobs()[job]["processes"]]
+    until(lambda: box.tenure("logs", job).out == "hello\n", "the log")
+    (report,) = box.json("stop", job)["jobs"]
+    assert verdict(report) == TRACKED and daemon.signals == ["TERM"]
+    box.await_empty()

@@ -10,6 +10,7 @@ pub(crate) mod files;
 #[cfg_attr(target_os = "macos", path = "xnu/mod.rs")]
 #[cfg_attr(target_os = "linux", path = "imitation/mod.rs")]
 pub(crate) mod kernel;
+pub(crate) mod leaders_terminal;
 pub mod mark;
 pub(crate) mod own;
 pub mod ports;
@@ -18,6 +19,7 @@ mod signals;
 pub(crate) mod sleep;
 mod spawn;
 pub(crate) mod spec;
+pub(crate) mod stopped;
 
 use std::os::fd::RawFd;
 use std::time::Duration;

@@ -15,7 +15,7 @@ use rustix::process::{Resource, Rlimit, setrlimit};
 use tenure_proto::{Pid, Signal};
 
 use super::own::{SIGNALS, errno_location, number_of};
-use super::{facts, kernel};
+use super::{facts, kernel, stopped};
 use crate::{Origin, Received, me};
 
 /// The pipe's read end and write end.
@@ -28,6 +28,11 @@ static SENDERS: [AtomicI32; 32] = [const { AtomicI32::new(0) }; 32];
 static WAS_SUSPENDED: AtomicBool = AtomicBool::new(false);
 
 extern "C" fn note(number: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
+    // SAFETY: the kernel gave a whole `siginfo_t`.
+    #[cfg(target_os = "linux")]
+    if kernel::quirks::would_not_send(unsafe { &*info }) {
+        return;
+    }
     PENDING.fetch_or(1 << number, Relaxed);
     // SAFETY: the kernel gave a whole `siginfo_t`, write is async-signal-safe, and errno is this thread's.
     unsafe {
@@ -85,9 +90,19 @@ fn disposition(number: i32) -> libc::sighandler_t {
     }
 }
 
+/// Whether this is the descriptor of [`Signals`].
+pub(super) fn is_pipe(number: RawFd) -> bool {
+    number == PIPE[0].load(Relaxed)
+}
+
+/// Has the next [`Signals::take`] give a SIGCHLD. It wakes nobody.
+pub(super) fn add_sigchld() {
+    PENDING.fetch_or(1 << libc::SIGCHLD, Relaxed);
+}
+
 /// Runs `wait` with the signals let in, if it waits on their pipe.
 pub(super) fn admitting<T>(mut awaited: impl Iterator<Item = RawFd>, wait: impl FnOnce() -> T) -> T {
-    if !awaited.any(|number| number == PIPE[0].load(Relaxed)) {
+    if !awaited.any(is_pipe) {
         return wait();
     }
     let blocked = mask(libc::SIG_UNBLOCK, set_of(catchable()));
@@ -99,6 +114,7 @@ pub(super) fn admitting<T>(mut awaited: impl Iterator<Item = RawFd>, wait: impl 
 /// Gives a new child a pipe of its own under the same numbers, and none of its parent's signals.
 pub fn after_fork() {
     PENDING.store(0, Relaxed);
+    stopped::forget();
     let numbers = PIPE.each_ref().map(|number| number.load(Relaxed));
     let Some(Ok((read, write))) = (numbers[0] >= 0).then(crate::fd::pipe) else { return };
     for (end, number) in [read, write].iter().zip(numbers) {

@@ -14,7 +14,7 @@ use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::kernel::{self, Queue};
-use super::{Notice, signals};
+use super::{Notice, signals, stopped};
 use crate::{check, fd, now};
 
 /// Not an event of the kernel's.
@@ -92,6 +92,15 @@ fn watch_ends(queue: &mut Queue, fds: &[pollfd]) -> Vec<Fifo> {
 }
 
 pub fn poll(fds: &mut [pollfd], left: Option<Duration>) -> io::Result<()> {
+    let signal_pipe = fds.iter().position(|entry| signals::is_pipe(entry.fd));
+    let Some(signal_pipe) = signal_pipe.filter(|_| stopped::any()) else { return wait(fds, left) };
+    wait(fds, Some(left.map_or(stopped::LOOK_AGAIN, |left| left.min(stopped::LOOK_AGAIN))))?;
+    signals::add_sigchld();
+    fds[signal_pipe].revents |= POLLIN;
+    Ok(())
+}
+
+fn wait(fds: &mut [pollfd], left: Option<Duration>) -> io::Result<()> {
     let deadline = left.map(|left| now() + left);
     let mut queue = Queue::new()?;
     let fifos = watch_ends(&mut queue, fds);

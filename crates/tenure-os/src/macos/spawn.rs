@@ -7,7 +7,7 @@ use std::ptr::null;
 
 use tenure_proto::{Mark, Pid, Text};
 
-use super::{SignalState, mark};
+use super::{SignalState, leaders_terminal, mark};
 use crate::unix::launch::{Gate, Stdio, candidates, environment, leak};
 use crate::{check, fd, me};
 
@@ -48,6 +48,9 @@ impl Program {
         // SAFETY: a keeper has one thread.
         let pid = check(unsafe { libc::fork() })?;
         if pid != 0 {
+            if stdio.is_terminal {
+                leaders_terminal::note(pid as Pid, stdio);
+            }
             return Ok(Gate { pid: pid as Pid, key, verdict });
         }
         drop(key);

@@ -102,7 +102,7 @@ pub trait Members {
         Some(Vec::new())
     }
 
-    /// KILLs all members at once, where the kernel can, so that none can outrun a walk.
+    /// Call it after each walk that sends KILL. Where the kernel can, it KILLs all at once, so that none outruns a walk.
     fn kill_all(&self) {}
 
     /// Has an abort of this process KILL the members first, where that can be done and the kernel would not do it.

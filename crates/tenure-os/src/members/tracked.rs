@@ -8,7 +8,7 @@ use tenure_proto::{Containment, Identity, Mark, Moment, Pid};
 
 use super::{Members, Pinned, Setup};
 use crate::os::kernel::{self, Queue};
-use crate::os::{Notice, facts, mark};
+use crate::os::{Notice, facts, leaders_terminal, mark};
 use crate::procfs::{self, Stat};
 use crate::roster::{Facts, Roster, Sighting};
 use crate::{Poll, Process, Ready, me, now};
@@ -113,6 +113,11 @@ impl Members for Tracker {
         let mut members: Vec<Stat> = self.roster.live().filter_map(|member| read(member.who)).collect();
         members.sort_by_key(|member| member.start_ticks);
         members
+    }
+
+    /// The kernel has no such call. But a leader that was sent KILL may need help to exit.
+    fn kill_all(&self) {
+        leaders_terminal::release();
     }
 
     fn watch(&self, poll: &mut Poll) {

@@ -5,7 +5,7 @@ use std::mem::zeroed;
 
 use tenure_proto::{Exit, Pid, Signal, Usage};
 
-use super::check;
+use super::{calls, check};
 #[cfg(not(tracked))]
 pub use crate::os::child_list::lists_children as are_listed;
 #[cfg(tracked)]
@@ -27,7 +27,7 @@ fn wait(which: i32) -> Reaped {
     let mut status = 0;
     let options = libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED | WAIT_FOR_ALL;
     // SAFETY: the pointer is to a live integer.
-    match check(unsafe { libc::waitpid(which, &mut status, options) }) {
+    let reaped = match check(unsafe { calls::waitpid(which, &mut status, options) }) {
         Err(error) if error.raw_os_error() == Some(libc::ECHILD) => Reaped::Childless,
         Ok(0) | Err(_) => Reaped::Nothing,
         Ok(pid) if libc::WIFCONTINUED(status) => Reaped::Child(pid as Pid, Change::Continued),
@@ -40,7 +40,10 @@ fn wait(which: i32) -> Reaped {
             let signal = signal_of(libc::WTERMSIG(status));
             Reaped::Child(pid as Pid, Change::Exited(Exit { code, signal }))
         }
-    }
+    };
+    #[cfg(tracked)]
+    crate::os::stopped::note(reaped);
+    reaped
 }
 
 /// Whether a matching child has exited, without reaping it. Fails if there is no such child.

@@ -65,7 +65,7 @@ impl Dir {
             Open::Call => OFlags::WRONLY,
         };
         let flags = flags | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK;
-        match fs::openat(&self.0, name, flags, Mode::from(0o600)) {
+        match super::fd::open_at(&self.0, name.as_ref(), flags, Mode::from(0o600)) {
             Err(rustix::io::Errno::NXIO) => Err(io::ErrorKind::NotFound.into()),
             opened => Ok(opened?.into()),
         }

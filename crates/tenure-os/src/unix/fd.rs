@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rustix::fs::{FileType, Mode, OFlags};
 
-use super::check;
+use super::{calls, check};
 use crate::os::files;
 pub use crate::os::files::{all_inherited, enlarge, is_own_peer, pipe};
 
@@ -105,10 +105,21 @@ pub fn is_writable(fd: impl AsFd) -> bool {
     rustix::fs::fcntl_getfl(fd).is_ok_and(|flags| flags.intersects(OFlags::WRONLY | OFlags::RDWR))
 }
 
+/// `openat`, for every open that may make a file.
+pub(super) fn open_at(directory: impl AsFd, path: &Path, flags: OFlags, mode: Mode) -> rustix::io::Result<OwnedFd> {
+    match calls::openat(&directory, path, flags, mode) {
+        // XNU says that to whoever loses a race to make the file, which is there by now.
+        Err(rustix::io::Errno::NOENT) if flags.contains(OFlags::CREATE) && !flags.contains(OFlags::EXCL) => {
+            calls::openat(&directory, path, flags, mode)
+        }
+        opened => opened,
+    }
+}
+
 /// Opens a file to append to, without waiting for a FIFO's reader or taking a terminal.
 pub fn open_to_append(path: &Path) -> io::Result<File> {
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::APPEND | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    Ok(rustix::fs::open(path, flags, Mode::from(0o666))?.into())
+    Ok(open_at(rustix::fs::CWD, path, flags, Mode::from(0o666))?.into())
 }
 
 pub fn null() -> io::Result<File> {

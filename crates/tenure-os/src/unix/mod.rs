@@ -2,6 +2,7 @@
 
 #[cfg(feature = "tokio")]
 pub mod asynchronous;
+mod calls;
 mod caught;
 pub mod children;
 mod dir;

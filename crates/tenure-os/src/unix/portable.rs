@@ -3,13 +3,16 @@
 use std::ffi::OsString;
 use std::fs::{File, TryLockError};
 use std::io::{self, IoSlice, Read, Write};
+use std::net::TcpStream;
 pub use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::fs::OpenOptionsExt;
 pub use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
+use rustix::fs::{Mode, OFlags};
+use rustix::net::sockopt::Timeout;
 use tenure_proto::answer::Started;
 use tenure_proto::{Pid, Result, Spec, Text};
 
@@ -65,7 +68,20 @@ pub fn spelling(path: PathBuf) -> PathBuf {
 
 /// Opens a file of this user's alone to read and write, making it if need be.
 pub fn open_private(path: &Path) -> io::Result<File> {
-    File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
+    let flags = OFlags::RDWR | OFlags::CREATE | OFlags::CLOEXEC;
+    Ok(super::fd::open_at(rustix::fs::CWD, path, flags, Mode::from(0o600))?.into())
+}
+
+/// Bounds each read and each write from now on. `patience` is not zero.
+pub fn bound_waits(stream: &TcpStream, patience: Duration) -> io::Result<()> {
+    for which in [Timeout::Recv, Timeout::Send] {
+        match super::calls::set_socket_timeout(stream, which, Some(patience)) {
+            // XNU takes no option after a reset. What came before it can still be read, and nothing waits any more.
+            Err(rustix::io::Errno::INVAL) if cfg!(tracked) => {}
+            set => set?,
+        }
+    }
+    Ok(())
 }
 
 /// An exclusive lock that does not keep others from reading the file.

@@ -118,6 +118,12 @@ pub fn open_private(path: &Path) -> io::Result<File> {
     File::options().create(true).truncate(false).read(true).write(true).open(path)
 }
 
+/// Bounds each read and each write from now on. `patience` is not zero.
+pub fn bound_waits(stream: &std::net::TcpStream, patience: std::time::Duration) -> io::Result<()> {
+    stream.set_read_timeout(Some(patience))?;
+    stream.set_write_timeout(Some(patience))
+}
+
 /// Shortens a file that is being added to.
 pub fn cut(mut file: &File, length: u64) -> io::Result<()> {
     file.set_len(length).and_then(|()| file.seek(SeekFrom::Start(length))).map(drop)

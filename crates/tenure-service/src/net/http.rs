@@ -4,6 +4,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
+use tenure_os::portable::bound_waits;
 use tenure_proto::Url;
 
 use super::{Failure, say};
@@ -26,7 +27,7 @@ impl Timed<'_> {
 
 impl Read for Timed<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.stream.set_read_timeout(Some(self.left()?))?;
+        bound_waits(self.stream, self.left()?)?;
         self.stream.read(buffer)
     }
 }
@@ -51,7 +52,7 @@ fn exchange(mut timed: Timed<'_>, url: &Url, port: u16) -> io::Result<u16> {
     let request = format!(
         "GET {target} HTTP/1.1\r\nHost: {host}:{port}\r\nUser-Agent: tenure\r\nAccept: */*\r\nConnection: close\r\n\r\n"
     );
-    timed.stream.set_write_timeout(Some(timed.left()?))?;
+    bound_waits(timed.stream, timed.left()?)?;
     timed.stream.write_all(request.as_bytes())?;
     let mut answer = BufReader::new(timed);
     loop {

@@ -2,6 +2,7 @@
 //! has the differences.
 
 mod queue;
+pub mod quirks;
 #[path = "../../linux/sock_diag.rs"]
 mod sock_diag;
 
@@ -14,8 +15,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use libc::{__errno_location as errno_location, select};
+pub use libc::__errno_location as errno_location;
 pub use queue::Queue;
+pub use quirks::select;
 use rustix::process::PidfdFlags;
 use tenure_proto::{Pid, Text};
 
@@ -44,6 +46,10 @@ impl Line {
     /// Numbered as in proc_pid_stat(5).
     fn number(&self, index: usize) -> u64 {
         self.fields.get(index - 3).and_then(|field| field.parse().ok()).unwrap_or(0)
+    }
+
+    fn has_exited(&self) -> bool {
+        matches!(self.fields.first().map(String::as_str), Some("Z" | "X")) && self.number(20) <= 1
     }
 
     fn time(&self, index: usize) -> Duration {
@@ -76,8 +82,9 @@ pub(super) fn ids(pid: Pid) -> io::Result<Ids> {
 
 pub(super) fn basics(pid: Pid) -> io::Result<Basics> {
     let line = Line::read(pid)?;
+    quirks::note_terminal(pid, &line);
     let state = match line.fields.first().map(String::as_str) {
-        Some("Z" | "X") if line.number(20) <= 1 => b'Z',
+        _ if line.has_exited() && !quirks::waits_for_terminal(pid) => b'Z',
         Some("T" | "t") => b'T',
         _ => b'S',
     };
@@ -126,11 +133,21 @@ pub fn sender(info: &libc::siginfo_t) -> i32 {
     unsafe { info.si_pid() }
 }
 
+/// With `TENURE_IMITATE_SANDBOX` set, a sysctl is refused unless the agents' sandboxes list it.
+fn unlisted_sysctl() -> io::Result<()> {
+    match std::env::var_os("TENURE_IMITATE_SANDBOX") {
+        Some(_) => Err(io::Error::from_raw_os_error(libc::EPERM)),
+        None => Ok(()),
+    }
+}
+
 pub fn boot() -> io::Result<String> {
+    unlisted_sysctl()?;
     Ok(fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().to_owned())
 }
 
 pub fn set_name(name: &CStr) -> io::Result<()> {
+    unlisted_sysctl()?;
     Ok(rustix::thread::set_name(name)?)
 }
 

@@ -37,6 +37,9 @@ impl Queue {
     }
 
     pub fn watch_process(&mut self, pid: Pid, with_forks: bool) -> io::Result<()> {
+        if super::quirks::waits_for_terminal(pid) {
+            return Err(io::ErrorKind::NotFound.into());
+        }
         let pidfd = super::pidfd(pid)?;
         self.add(pidfd.as_fd(), EventFlags::IN)?;
         self.processes.insert(pidfd.as_raw_fd(), (pid, pidfd));
