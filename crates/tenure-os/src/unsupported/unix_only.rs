@@ -152,8 +152,6 @@ pub mod pty {
 }
 
 pub mod terminal {
-    use super::*;
-
     pub const RESET_MODES: &[u8] = b"";
 
     never!(Terminal {

@@ -169,8 +169,7 @@ fn ctrl_c_stops_a_job_that_runs_on_after_a_break(scene: &Scene) {
     let words = "interrupt leader run --grace 1s --timeout 60s --report report -- PART stubborn leader";
     let _caller = scene.part_on_a_console(words);
     let report = scene.report();
-    assert_eq!([&report["cause"], &report["outcome"]], ["signal", "empty"]);
-    assert!(report["leader"]["signal"] == "KILL" || is_wine("that a program runs on after CTRL_BREAK"), "{report}");
+    assert_eq!([&report["cause"], &report["outcome"], &report["leader"]["signal"]], ["signal", "empty", "KILL"]);
 }
 
 fn a_batch_file_ends_without_a_question(scene: &Scene) {
