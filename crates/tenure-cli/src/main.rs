@@ -136,7 +136,7 @@ impl Command {
 }
 
 fn main() -> u8 {
-    tenure::ops::helper::be_tenure();
+    tenure_ops::helper::be_tenure();
     let arguments: Vec<OsString> = std::env::args_os().collect();
     // These exit as their command does, so their own failures need codes that commands do not use.
     let name = arguments.get(1).and_then(|name| name.to_str()).unwrap_or_default();

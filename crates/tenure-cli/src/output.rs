@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use serde::Serialize;
-pub use tenure::ops::front::complain;
+pub use tenure_ops::front::complain;
 use tenure_os::me;
 use tenure_proto::{Error, Versioned, json_line};
 

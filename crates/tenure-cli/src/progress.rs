@@ -1,7 +1,7 @@
 //! The line that a slow stop shows on a terminal.
 
 use console::Term;
-use tenure::ops::{self, Record};
+use tenure_ops::{self as ops, Record};
 use tenure_os::now;
 use tenure_proto::Moment;
 

@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use tenure_ops as ops;
 use tenure_proto::{Text, answer};
 
 use crate::plan::span;
 use crate::report::os_string;
-use crate::{Occupants, Outcome, Reason, Report, Result, ops};
+use crate::{Outcome, Reason, Report, Result};
 
 /// Where to look for strays. Any path converts to one.
 #[derive(Debug, Clone)]
@@ -112,6 +113,30 @@ pub fn end_strays(sweep: impl Into<Sweep>) -> Result<Swept> {
     Ok(Swept::new(ops::end_strays(&sweep.directory, sweep.only_deleted, sweep.grace)?))
 }
 
+/// What to do about strays in the worktree.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Occupants {
+    /// Fail, before anything has been stopped.
+    #[default]
+    Refuse,
+    /// Remove the worktree from under them.
+    Leave,
+    /// End them.
+    End,
+}
+
+impl Occupants {
+    fn for_ops(self) -> ops::Occupants {
+        match self {
+            Self::Refuse => ops::Occupants::Refuse,
+            Self::Leave => ops::Occupants::Leave,
+            Self::End => ops::Occupants::End,
+        }
+    }
+}
+
 /// Which git worktree to remove, and how. Any path converts to one.
 #[derive(Debug, Clone)]
 #[must_use]
@@ -168,7 +193,7 @@ pub struct Removed {
 /// looked for first, so that a refusal ends no job.
 pub fn remove_worktree(removal: impl Into<Removal>) -> Result<Removed> {
     let Removal { worktree, force, occupants, grace } = removal.into();
-    let removed = ops::remove_worktree(&worktree, force, occupants, grace, &mut |_| {})?;
+    let removed = ops::remove_worktree(&worktree, force, occupants.for_ops(), grace, &mut |_| {})?;
     Ok(Removed {
         path: removed.removed.as_path().to_owned(),
         jobs: removed.stopped.jobs.into_iter().map(Report::new).collect(),

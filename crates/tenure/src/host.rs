@@ -4,11 +4,10 @@ use std::path::PathBuf;
 use std::sync::PoisonError;
 
 use clap::Parser;
+use tenure_ops::front::{Foreground, NewJob, complain};
+use tenure_ops::helper::{self, CHOSEN, OWN, Own, SUMMONS};
 use tenure_os::{Signals, host, me, portable, procfs};
 use tenure_proto::{Context, Error, Result, Service, Versioned, json_line};
-
-use crate::ops::front::{Foreground, NewJob, complain};
-use crate::ops::helper::{self, CHOSEN, OWN, Own, SUMMONS};
 
 /// Makes this program its own helper, so that it needs no `tenure` binary.
 ///
@@ -82,7 +81,7 @@ fn serve() -> Result<u8> {
     match Call::try_parse_from(portable::arguments()).map_err(|error| Error::usage(error.kind().to_string()))? {
         Call::Run { foreground, job } => foreground.run(job.into_spec(Service::default())?),
         Call::Start { job, .. } => {
-            let started = job.into_spec(Service::default()).and_then(|spec| crate::ops::start_here(&spec));
+            let started = job.into_spec(Service::default()).and_then(|spec| tenure_ops::start_here(&spec));
             let line = match &started {
                 Ok(started) => json_line(&Versioned::new(started)),
                 Err(error) => json_line(&Versioned::new(serde_json::json!({ "error": error }))),

@@ -4,11 +4,11 @@ use std::fmt;
 use std::process::{ChildStderr, ChildStdin, ChildStdout, ExitStatus};
 use std::time::Duration;
 
+use tenure_ops::{self as ops, Follower, Record};
 use tenure_os::now;
 use tenure_proto::{Code, Context};
 
 use crate::hold::{self, Capture, Hold, block, block_for};
-use crate::ops::{self, Follower, Record};
 use crate::{JobInfo, Logs, Output, Report, Result, Signal};
 
 /// One command, and every process that it ever starts.

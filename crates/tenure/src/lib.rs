@@ -39,8 +39,6 @@ mod hold;
 mod host;
 mod info;
 mod job;
-#[doc(hidden)]
-pub mod ops;
 mod plan;
 mod process;
 mod report;
@@ -52,13 +50,11 @@ mod words;
 mod workspace;
 
 pub use command::Command;
-pub use directory::{Removal, Removed, Stray, Sweep, Swept, end_strays, remove_worktree, strays};
+pub use directory::{Occupants, Removal, Removed, Stray, Sweep, Swept, end_strays, remove_worktree, strays};
 pub use error::{Error, Result};
 pub use host::{helper_main, set_helper};
 pub use info::{JobInfo, Logs, Member};
 pub use job::Job;
-#[doc(inline)]
-pub use ops::Occupants;
 pub use plan::Leftovers;
 pub use process::{Found, Probe, Probed, Process, ProcessStopped, Query, Token, find, probe, stop_process};
 pub use report::{Generation, Leftover, Output, Report};

@@ -5,11 +5,12 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use tenure_ops as ops;
 use tenure_proto::{Parent, process as wire};
 
 use crate::plan::{limit, parse, span};
 use crate::report::os_string;
-use crate::{Error, Health, Job, Outcome, Presence, Result, Signal, Why, ops};
+use crate::{Error, Health, Job, Outcome, Presence, Result, Signal, Why};
 
 /// Names one process for ever, as a pid does not. It can be stored as text, and parsed again.
 #[derive(Debug, Clone, PartialEq, Eq)]

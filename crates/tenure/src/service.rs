@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use tenure_ops::{self as ops, Target};
 use tenure_os::now;
 use tenure_proto::{Awaited, Check, Key, Moment, Pattern, answer};
 use tenure_service::console::Client;
 
-use crate::ops::{self, Target};
 use crate::plan::{parse, span};
 use crate::{Job, Result};
 

@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
+use tenure_ops::{self as ops, Barriers, Target};
 use tenure_os::me;
 use tenure_proto::answer::{Paused, Stopped};
 use tenure_proto::record::Scope;
@@ -12,7 +13,6 @@ use tenure_proto::{Code, Error, JobId, Pid, Text};
 use tenure_store::Store;
 
 use crate::hold::Hold;
-use crate::ops::{self, Barriers, Target};
 use crate::{Command, Job, JobInfo, Report, Result};
 
 /// A set of jobs that can be listed, paused and stopped as one.

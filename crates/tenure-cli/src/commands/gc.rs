@@ -1,5 +1,5 @@
 use serde::Serialize;
-use tenure::ops;
+use tenure_ops as ops;
 use tenure_os::me::with_many_descriptors;
 use tenure_proto::answer::Stopped;
 use tenure_proto::{Result, Span, Text};

@@ -1,4 +1,4 @@
-use tenure::ops::{Follower, Plain};
+use tenure_ops::{Follower, Plain};
 use tenure_os::now;
 use tenure_proto::{Result, Size, Span};
 

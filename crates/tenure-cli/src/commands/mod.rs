@@ -31,7 +31,7 @@ pub mod worktree;
 
 #[cfg(all(windows, any(feature = "sshd", feature = "top")))]
 pub use absent::*;
-use tenure::ops::{self, Record};
+use tenure_ops::{self as ops, Record};
 use tenure_proto::{Result, Text};
 
 // A job that exists.

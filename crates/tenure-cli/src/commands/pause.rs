@@ -1,4 +1,4 @@
-use tenure::ops::{self, Target};
+use tenure_ops::{self as ops, Target};
 use tenure_proto::answer::Paused;
 use tenure_proto::{Error, Result, Span, Text};
 

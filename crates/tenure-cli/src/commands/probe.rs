@@ -1,5 +1,5 @@
 use console::style;
-use tenure::ops;
+use tenure_ops as ops;
 use tenure_proto::process::{Health, Probe};
 use tenure_proto::{Error, Result, Text, Token};
 

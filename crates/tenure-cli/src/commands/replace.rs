@@ -1,5 +1,5 @@
 use console::style;
-use tenure::ops;
+use tenure_ops as ops;
 use tenure_proto::Result;
 use tenure_proto::process::{ProcessInfo, Replace, Replaced, Replacement, Selectors};
 

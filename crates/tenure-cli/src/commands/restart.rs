@@ -1,4 +1,4 @@
-use tenure::ops;
+use tenure_ops as ops;
 use tenure_proto::Result;
 
 use super::OneJob;

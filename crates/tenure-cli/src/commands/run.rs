@@ -1,6 +1,6 @@
 use std::ffi::OsString;
 
-use tenure::ops::front::{Foreground, NewJob, finish};
+use tenure_ops::front::{Foreground, NewJob, finish};
 use tenure_proto::{Result, Service, Spec, Text, WindowSize};
 
 #[derive(Default, clap::Args)]

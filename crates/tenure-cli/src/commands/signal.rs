@@ -1,5 +1,5 @@
 use serde::Serialize;
-use tenure::ops;
+use tenure_ops as ops;
 use tenure_proto::{JobId, Result, Signal};
 
 use super::OneJob;

@@ -1,6 +1,6 @@
 use serde::Serialize;
-use tenure::ops::front::NewJob;
-use tenure::ops::{short_life, start_here};
+use tenure_ops::front::NewJob;
+use tenure_ops::{short_life, start_here};
 use tenure_proto::answer::Started;
 use tenure_proto::{Code, Result, Service};
 

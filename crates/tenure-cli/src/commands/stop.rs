@@ -1,6 +1,6 @@
 use std::process::Stdio;
 
-use tenure::ops::{self, Target};
+use tenure_ops::{self as ops, Target};
 use tenure_os::me::with_many_descriptors;
 use tenure_os::portable::AsFd;
 use tenure_proto::record::Scope;

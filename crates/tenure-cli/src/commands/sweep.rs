@@ -1,4 +1,4 @@
-use tenure::ops;
+use tenure_ops as ops;
 use tenure_os::me::with_many_descriptors;
 use tenure_proto::{Outcome, Result, Span, Text};
 

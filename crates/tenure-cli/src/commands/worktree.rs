@@ -1,4 +1,4 @@
-use tenure::ops::{self, Occupants};
+use tenure_ops::{self as ops, Occupants};
 use tenure_os::me::with_many_descriptors;
 use tenure_proto::{Result, Span, Text};
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use tenure::ops::Record;
+use tenure_ops::Record;
 use tenure_os::now;
 use tenure_proto::record::State;
 use tenure_proto::{JobId, Moment, Result, Text};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tenure::ops::{Record, Registry, workspace};
+use tenure_ops::{Record, Registry, workspace};
 use tenure_os::{Changes, Poll, now};
 use tenure_proto::record::State;
 use tenure_proto::{JobId, Moment, Result, Text, Workspace};

@@ -1,6 +1,6 @@
 //! The end of the selected job's log.
 
-use tenure::ops::{Follower, Record};
+use tenure_ops::{Follower, Record};
 use tenure_proto::answer::Output;
 use tenure_proto::{JobId, Text};
 

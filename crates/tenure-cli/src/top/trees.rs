@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use tenure::ops::{self, Record};
+use tenure_ops::{self as ops, Record};
 use tenure_os::now;
 use tenure_os::procfs::{self, Family, Stat};
 use tenure_proto::answer::{JobInfo, Member};

@@ -5,7 +5,7 @@ use std::path::Path;
 use console::Alignment::{self, Left, Right};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
-use tenure::ops::Record;
+use tenure_ops::Record;
 use tenure_os::now;
 use tenure_proto::record::State;
 use tenure_proto::{Text, Workspace};

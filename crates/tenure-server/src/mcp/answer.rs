@@ -2,7 +2,7 @@
 
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};
-use tenure::ops::Record;
+use tenure_ops::Record;
 use tenure_proto::record::State;
 use tenure_proto::{Cause, Code, Error, Report, Text};
 

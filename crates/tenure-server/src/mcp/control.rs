@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use serde::Deserialize;
-use tenure::ops::{self, Record};
+use tenure_ops::{self as ops, Record};
 use tenure_os::now;
 use tenure_proto::{Check, Code, Error, IfRunning, Key, Owner, Port, Result, Span, Spec, Stdin, Text};
 use tenure_service::console::Client;

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tenure::ops::{self, Record, Registry};
 use tenure_keeper::role;
+use tenure_ops::{self as ops, Record, Registry};
 use tenure_proto::answer::{JobInfo, Member};
 use tenure_proto::record::State;
 use tenure_proto::{Result, Text, Workspace};

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use serde::Deserialize;
-use tenure::ops::{Record, Registry, workspace};
+use tenure_ops::{Record, Registry, workspace};
 use tenure_proto::{Code, Error, Result, Span, Text, Workspace};
 
 use super::Options;

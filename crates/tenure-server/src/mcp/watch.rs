@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::json;
-use tenure::ops::Follower;
+use tenure_ops::Follower;
 use tenure_proto::{Awaited, Check, Code, Error, Pattern, Result, Size, Text};
 use tenure_service::log;
 

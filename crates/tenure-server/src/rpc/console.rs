@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use tenure::ops;
+use tenure_ops as ops;
 use tenure_proto::answer::Screen;
 use tenure_proto::{Code, Error, JobId, Result};
 use tokio::sync::Mutex;

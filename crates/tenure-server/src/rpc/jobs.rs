@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use tenure::ops::{self, Follower, Plain, Record};
+use tenure_ops::{self as ops, Follower, Plain, Record};
 use tenure_proto::answer::{JobInfo, Listing, Output};
 use tenure_proto::record::Request;
 use tenure_proto::{Result, Text};

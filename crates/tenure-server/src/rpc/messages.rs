@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use tenure::ops::Occupants;
+use tenure_ops::Occupants;
 use tenure_proto::answer::Stopped;
 use tenure_proto::{
     Awaited, Check, HttpStatus, JobId, Leader, Parent, Pattern, Pid, Report, Signal, Size, Span, Text, Token,

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenure::ops::{self, Record};
+use tenure_ops::{self as ops, Record};
 use tenure_os::fd;
 use tenure_proto::{Context, JobId, Report, Result};
 use tokio::sync::watch;

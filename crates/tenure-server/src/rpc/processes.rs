@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use tenure::ops;
+use tenure_ops as ops;
 use tenure_proto::process::{Found, Probe, Probed, ProcessStopped, Replace, Replaced, Selectors};
 use tenure_proto::{Error, Result};
 

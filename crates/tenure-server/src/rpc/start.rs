@@ -4,7 +4,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use tenure::ops::{Record, helper, workspace};
+use tenure_ops::{Record, helper, workspace};
 use tenure_os::portable::AsFd;
 use tenure_proto::record::State;
 use tenure_proto::{Awaited, Code, Error, IfRunning, Leader, Owner, Restart, Result, Spec, Text};

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use tenure::ops::{self, Record};
+use tenure_ops::{self as ops, Record};
 use tenure_proto::answer::Waited;
 use tenure_proto::{Awaited, Check, Code, Error, Moment, Result};
 use tenure_service::log::Search;

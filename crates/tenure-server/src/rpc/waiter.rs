@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tenure::ops::{self, Record};
+use tenure_ops::{self as ops, Record};
 use tenure_proto::answer::Waited;
 use tenure_proto::{Awaited, Code, Result};
 use tokio::time::{Instant, sleep_until, timeout};

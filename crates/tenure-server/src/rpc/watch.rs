@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use tenure::ops::{self, Record};
+use tenure_ops::{self as ops, Record};
 use tenure_os::Notices;
 use tenure_proto::{JobId, Result, Text};
 use tenure_store::Store;

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use tenure::ops::{self, Target};
+use tenure_ops::{self as ops, Target};
 use tenure_proto::answer::{Paused, Removed, Swept};
 use tenure_proto::{Code, Error, Result, Text};
 

@@ -6,9 +6,9 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use tenure::ops::{Registry, workspace};
 use tenure::tokio::{Command, Job, Workspace};
 use tenure::{Leftovers, Signal};
+use tenure_ops::{Registry, workspace};
 use tenure_os::pty::Pty;
 use tenure_os::{login, me};
 use tenure_proto::{Code, Context, Error, Result, Text};

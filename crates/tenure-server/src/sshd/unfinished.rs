@@ -1,6 +1,6 @@
 //! Jobs that have outlived their channel: they were kept, or were not proved to have ended.
 
-use tenure::ops::{self, Record};
+use tenure_ops::{self as ops, Record};
 use tenure_os::procfs::{self, Stat};
 use tenure_proto::record::State;
 use tenure_store::Store;

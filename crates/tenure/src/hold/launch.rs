@@ -4,6 +4,7 @@ use std::io::{self, PipeReader, PipeWriter};
 use std::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use std::time::Duration;
 
+use tenure_ops::helper::{self, Name, Reply};
 use tenure_os::host::Handover;
 use tenure_os::portable::AsFd;
 use tenure_os::{fd, now};
@@ -13,7 +14,6 @@ use super::front::{Front, Helper};
 use super::wait_set::in_background;
 use super::{Fate, Hold, WaitSet, Watched, block};
 use crate::Stdio;
-use crate::ops::helper::{self, Name, Reply};
 use crate::plan::Plan;
 use crate::stdio::Kind;
 

@@ -17,14 +17,13 @@ use front::Front;
 #[cfg(feature = "tokio")]
 pub use launch::Pipes;
 pub use launch::{Spawning, Starting};
+use tenure_ops as ops;
 use tenure_os::portable::AsFd;
 use tenure_os::{host, me};
 use tenure_proto::record::State;
 use tenure_proto::{Code, Context, Error, Exit, JobId, Outcome, Pid, Report, Result};
 use tenure_store::{Line, Record, Store};
 pub use wait_set::{WaitSet, Watched, block, block_for};
-
-use crate::ops;
 
 /// How long a front may take to exit once its job is known to have ended.
 const FRONT_PATIENCE: Duration = Duration::from_secs(3);

@@ -19,7 +19,6 @@ const GIT_TIMEOUT: Span = Span::seconds(600);
 /// What to do about strays in the worktree.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Occupants {
     /// Fail, before anything has been stopped.
     #[default]

@@ -10,7 +10,7 @@ use tenure_os::{fd, me};
 use tenure_proto::{Contain, Report, Span, Spec};
 
 use super::bounded;
-use crate::ops::helper;
+use crate::helper;
 
 const WORKSPACE: &str = "tenure-doctor";
 

@@ -18,14 +18,14 @@ use tenure_proto::{Code, Context, Error, MAX_SPEC_BYTES, Owner, Result, Span, Sp
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The `argv[0]` by which a host knows that it was executed as its own helper. A variable would be inherited.
-pub(crate) const SUMMONS: &str = "tenure-helper";
+pub const SUMMONS: &str = "tenure-helper";
 
 /// A path that the host gave.
-pub(crate) static CHOSEN: RwLock<Option<PathBuf>> = RwLock::new(None);
+pub static CHOSEN: RwLock<Option<PathBuf>> = RwLock::new(None);
 /// Set if this program can be a helper.
-pub(crate) static OWN: OnceLock<Own> = OnceLock::new();
+pub static OWN: OnceLock<Own> = OnceLock::new();
 
-pub(crate) enum Own {
+pub enum Own {
     /// This is the `tenure` binary, or a host that is acting as it.
     Tenure,
     /// A host that called `helper_main`, and why that is of no use if it is not.
@@ -75,7 +75,7 @@ pub fn start(spec: &Spec, lease: Option<BorrowedFd<'_>>) -> Result<Started> {
 }
 
 /// [`start`] without the wait. The reply can be read when the child has exited.
-pub(crate) fn begin_start(spec: Spec, lease: Option<BorrowedFd<'_>>) -> Result<(Child, Reply)> {
+pub fn begin_start(spec: Spec, lease: Option<BorrowedFd<'_>>) -> Result<(Child, Reply)> {
     let (mut command, mut handover) = (command()?, Handover::default());
     give_spec(command.args(["start", "--json"]), &mut handover, spec, lease)?;
     let capture = || host::memory_file(b"").and_then(|file| Ok((file.try_clone()?, file))).system("cannot make a file");
@@ -88,7 +88,7 @@ pub(crate) fn begin_start(spec: Spec, lease: Option<BorrowedFd<'_>>) -> Result<(
 }
 
 /// What `tenure start` printed.
-pub(crate) struct Reply {
+pub struct Reply {
     name: Name,
     answer: File,
     complaint: File,
@@ -117,12 +117,12 @@ fn contents(mut file: File) -> Vec<u8> {
 }
 
 /// Lets the helper inherit `fd`. Gives its number there.
-pub(crate) fn hand_down(handover: &mut Handover, fd: impl AsFd) -> Result<i32> {
+pub fn hand_down(handover: &mut Handover, fd: impl AsFd) -> Result<i32> {
     handover.add(fd).system("cannot pass a descriptor to the helper")
 }
 
 /// Adds `--spec`, with the lease and this process among the owners if there is a lease.
-pub(crate) fn give_spec(
+pub fn give_spec(
     command: &mut Command,
     handover: &mut Handover,
     mut spec: Spec,
@@ -144,7 +144,7 @@ pub(crate) fn give_spec(
 }
 
 /// Which helper an error is about.
-pub(crate) struct Name(Text);
+pub struct Name(Text);
 
 impl fmt::Display for Name {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
