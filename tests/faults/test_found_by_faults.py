@@ -15,7 +15,7 @@ FOUND = {
     "a gate that never opened": ("start", "2 write pipe:* 4 ENOMEM"),
     "a front that was never released": ("start", "2 write pipe:* 6 ENOMEM"),
     "a service that was said to have died": ("service", "1 write pipe:* 1 ENOMEM"),
-    "a drain that cannot be forked": ("spare", "2 clone * 4 EAGAIN"),
+    "a drain that cannot be forked": ("spare", "2 clone * 3 EAGAIN"),
     "a request that was tried only once": ("stop", "0 openat fifo/* 1 ENFILE"),
     "a record that a dying guard left without its leader": ("takeover", "0 write /tmp/tenure-*/live/* 2 KILL"),
     "a state directory that passed for empty": ("stop", "0 open /tmp/tenure-* 2 ENFILE"),

@@ -40,6 +40,7 @@ impl Stat {
             rss_pages: number(24).unwrap_or(0),
             mark: Mark::try_from(number(25)?).ok(),
             dies_of_term: has_masks && (32..=34).all(lacks_term),
+            has_page_faults: number(10).is_some_and(|faults| faults > 0),
             arguments: number(48).unwrap_or(0) as usize..number(49).unwrap_or(0) as usize,
         })
     }
@@ -133,11 +134,18 @@ pub fn pids() -> io::Result<Vec<Pid>> {
     numbered("/proc")
 }
 
-/// Whether `/proc` is an imitation, as gVisor's and qemu-user's are: Linux tells a process where its arguments are.
+static IS_IMITATED: OnceLock<bool> = OnceLock::new();
+
+/// Whether `/proc` is an imitation, as gVisor's and qemu-user's are.
 pub(crate) fn is_imitated() -> bool {
-    static KNOWN: OnceLock<bool> = OnceLock::new();
-    let find_out = || stat(super::me::pid()).ok().map(|own| *KNOWN.get_or_init(|| own.arguments.is_empty()));
-    KNOWN.get().copied().or_else(find_out).unwrap_or(false)
+    IS_IMITATED.get().copied().or_else(|| own_stat().ok().and(IS_IMITATED.get().copied())).unwrap_or(false)
+}
+
+pub(crate) fn own_stat() -> io::Result<Stat> {
+    let own = stat(super::me::pid())?;
+    // Linux tells a process both. An imitation that learns one of them is still known by the other.
+    IS_IMITATED.get_or_init(|| own.arguments.is_empty() || !own.has_page_faults);
+    Ok(own)
 }
 
 /// The processes in a `children` file. gVisor lists their threads too.

@@ -72,7 +72,7 @@ pub fn become_subreaper() -> io::Result<()> {
 /// Sets the process name, and replaces the arguments with it so that a pattern aimed at the command misses.
 pub fn rename(name: &CStr) -> io::Result<Identity> {
     rustix::thread::set_name(name)?;
-    let stat = facts::stat(pid())?;
+    let stat = facts::own_stat()?;
     super::me::retitle(if stat.arguments.is_empty() { find_arguments() } else { stat.arguments.clone() }, name);
     Ok(stat.identity())
 }

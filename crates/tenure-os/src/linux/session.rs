@@ -3,6 +3,9 @@
 //! Its `setsid` deadlocks the whole sandbox if a child stays behind in the caller's process group and that group is
 //! orphaned. A keeper leaves its leader behind, so it moves to another group first. A group of its own would forbid
 //! `setsid`, and in the leader's a Ctrl-C could be lost, so the group is that of a child made for the purpose.
+//!
+//! Linux is spared that. If the keeper were killed between the two moves, and a process of the caller's group was stopped,
+//! the kernel would take that group for newly orphaned and hang up on all of it.
 
 use std::ffi::{c_int, c_void};
 use std::io;
@@ -12,11 +15,7 @@ use super::{check, children, facts};
 
 /// Moves this process to a group that none of its children is in. All signals must be blocked.
 pub fn part_from_children() -> io::Result<()> {
-    if !children::any() {
-        return Ok(());
-    }
-    // On Linux itself, having no process to spare is no reason to fail.
-    join_new_group().or_else(|error| if facts::is_imitated() { Err(error) } else { Ok(()) })
+    if facts::is_imitated() && children::any() { join_new_group() } else { Ok(()) }
 }
 
 fn join_new_group() -> io::Result<()> {

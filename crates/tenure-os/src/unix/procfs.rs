@@ -28,6 +28,8 @@ pub struct Stat {
     pub dies_of_term: bool,
     #[cfg(not(tracked))]
     pub(crate) arguments: std::ops::Range<usize>,
+    #[cfg(not(tracked))]
+    pub(crate) has_page_faults: bool,
 }
 
 impl Stat {
