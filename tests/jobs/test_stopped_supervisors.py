@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from support import Actor, Box, await_state, process_table, settle
-from support.services import end_of, service_above
+from support import Actor, Box, await_state, process_table, settle, until
+from support.services import activity, end_of, service_above
 
 layouts = pytest.mark.parametrize("words", ["run", "start"])
 
@@ -40,7 +40,7 @@ def test_a_stopped_front_keeps_the_idle_timeout(box: Box) -> None:
 
 def test_a_job_that_the_user_suspended_stays_so(box: Box) -> None:
     terminal = box.shell()
-    terminal.send("tenure run --idle-timeout 3s sh -c 'echo up$((1+1)); sleep 100'\n")
+    terminal.send("tenure run --idle-timeout 3s sh -c 'echo up$((1+1)); exec sleep 100'\n")
     terminal.expect("up2")
     terminal.send("\x1a")
     terminal.expect("Stopped")
@@ -73,7 +73,7 @@ def test_a_stopped_keeper_wakes_when_its_guard_dies(box: Box, words: str) -> Non
 
 @layouts
 @pytest.mark.parametrize("victim", ["guard", "keeper"])
-def test_the_last_holder_keeps_its_deadline_however_often_it_is_stopped(box: Box, words: str, victim: str) -> None:
+def test_the_last_holder_keeps_its_deadline_though_it_is_stopped_again(box: Box, words: str, victim: str) -> None:
     box.launch(f"{words} --grace 3s actor leader --deaf")
     leader = Actor("leader")
     holders = {"guard": leader.guard, "keeper": leader.keeper}
@@ -84,3 +84,16 @@ def test_the_last_holder_keeps_its_deadline_however_often_it_is_stopped(box: Box
     settle(0.6)
     os.kill(last, signal.SIGSTOP)
     box.await_empty()
+
+
+def test_orphans_that_come_and_go_do_not_continue_a_suspended_front(box: Box) -> None:
+    terminal = box.shell()
+    terminal.send("tenure run sh -c 'actor hopper --detach --hop; exec actor leader'\n")
+    leader = Actor("leader")
+    keeper, front = leader.keeper, leader.guard
+    terminal.send("\x1a")
+    terminal.expect("Stopped")
+    # Enough wake-ups that a line for each would fill the pipe to the front.
+    enough = sum(activity(keeper)) + 4000
+    until(lambda: sum(activity(keeper)) > enough, "the keeper to reap thousands of orphans")
+    assert process_table()[front].state == "T"

@@ -145,3 +145,21 @@ def test_stop_does_not_succeed_if_it_gives_up_on_a_hook(box: Box) -> None:
     seize(keeper)
     result = stop.wait()
     assert (result.code, result.json["jobs"][0]["reason"]) == (1, "no_answer")
+
+
+@pytest.mark.parametrize("timeout", ["0", "10m"])
+def test_a_hook_that_stops_its_own_job_does_not_wait_for_itself(box: Box, timeout: str) -> None:
+    box.start(f"--name web --on-end 'tenure stop web; echo $? > hook' --on-end-timeout {timeout} actor leader")
+    assert box.json("stop web")["outcome"] == "empty"
+    assert box.await_file("hook") == "0\n"
+
+
+def test_a_hook_has_its_time_when_the_guard_hears_of_an_outer_deadline_first(box: Box) -> None:
+    job = box.start("--on-end 'exec actor hook' --on-end-timeout 10m actor leader")
+    leader = Actor("leader")
+    guard, keeper = leader.guard, leader.keeper
+    box.run("/bin/kill --queue 3000 -TERM", guard)
+    hook = Actor("hook")
+    box.run("/bin/kill --queue 3000 -TERM", keeper)
+    box.tenure("wait", job, code=143)
+    assert (hook.alive, hook.signals) == (False, []), "its timeout was cut to the deadline, with no grace"

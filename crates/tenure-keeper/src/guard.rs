@@ -3,7 +3,7 @@
 use serde_json::value::RawValue;
 use tenure_os::children::{self, Change, Reaped};
 use tenure_os::{Poll, Process, Signals, me};
-use tenure_proto::{Cause, Context, Pid, Signal};
+use tenure_proto::{Context, Pid, Signal};
 
 use crate::driver::{self, RunFront, Uplinks};
 use crate::ending::Ending;
@@ -11,7 +11,7 @@ use crate::job::Job;
 use crate::link::{Line, Link, Uplink};
 use crate::messages::{Command, Message};
 use crate::role;
-use crate::signals::take_early;
+use crate::signals::{stop_for_term, take_early};
 use crate::start::prepare::Start;
 
 /// A short job has fewer, so its guard never decodes one.
@@ -44,8 +44,10 @@ impl Standby {
     }
 
     fn replay(&mut self) {
-        let updates = self.unreplayed.drain(..).filter_map(|update| serde_json::from_str(update.get()).ok());
-        updates.for_each(|update| self.job.machine.replay(update));
+        for update in self.unreplayed.drain(..) {
+            let decoded = serde_json::from_str(update.get()).map(|update| self.job.machine.replay(update));
+            debug_assert!(decoded.is_ok(), "cannot replay {update}");
+        }
     }
 
     pub fn take_over(mut self, above: Uplinks, run_front: RunFront) -> Ending {
@@ -116,7 +118,7 @@ pub fn run(mut job: Job, mut start: Start, mut front: Uplink, run_front: RunFron
         for received in standby.signals().take() {
             if received.signal == Signal::TERM {
                 // Not as a signal, which could merge with an outer job's and hide its deadline.
-                link.send(&Command::Stop(Cause::Signal));
+                link.send(&stop_for_term(received.origin));
             }
         }
         // The keeper first, so that the lines include its last.

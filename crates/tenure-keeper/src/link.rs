@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use tenure_os::{Bell, Ear, Poll, Ready, now};
+use tenure_os::{Poll, Ready, WakeReceiver, Waker, now};
 
 use crate::channel::{Inbox, Outbox, channel};
 use crate::messages::{Command, Message, Shared};
@@ -30,7 +30,7 @@ pub enum Line {
 pub struct Uplink {
     pub commands: Inbox<Command>,
     lines: Outbox<Line>,
-    waker: Bell,
+    waker: Waker,
     /// How many lines have been sent since the reader was last woken.
     unread: u32,
     /// The reader let its pipe stay full for so long that it is no longer waited for.
@@ -41,7 +41,7 @@ pub struct Uplink {
 pub struct Downlink {
     commands: Outbox<Command>,
     pub lines: Inbox<Line>,
-    wakes: Ear,
+    wakes: WakeReceiver,
 }
 
 /// Both ends, until the fork after which each side keeps one.
@@ -55,7 +55,7 @@ impl Link {
     /// Must be made by the process that will have the [`Downlink`], which is the one that can be woken.
     pub fn new() -> io::Result<Self> {
         let ((commands_out, commands_in), (lines_out, lines_in)) = (channel()?, channel()?);
-        let up = Uplink { commands: commands_in, lines: lines_out, waker: Bell::new()?, unread: 0, is_stalled: false };
+        let up = Uplink { commands: commands_in, lines: lines_out, waker: Waker::new()?, unread: 0, is_stalled: false };
         Ok(Self { up, commands: commands_out, lines: lines_in })
     }
 
@@ -64,12 +64,12 @@ impl Link {
     }
 
     pub fn down(self) -> Downlink {
-        Downlink { commands: self.commands, lines: self.lines, wakes: self.up.waker.into_ear() }
+        Downlink { commands: self.commands, lines: self.lines, wakes: self.up.waker.into_receiver() }
     }
 
     /// For two threads of one process.
     pub fn both(self) -> io::Result<(Uplink, Downlink)> {
-        let wakes = tenure_os::portable::ear(&self.up.waker)?;
+        let wakes = tenure_os::portable::wake_receiver(&self.up.waker)?;
         Ok((self.up, Downlink { commands: self.commands, lines: self.lines, wakes }))
     }
 }
@@ -121,13 +121,13 @@ impl Uplink {
     /// Wakes the reader from its poll. One that is stopped stays so.
     pub fn wake_reader(&mut self) {
         self.unread = 0;
-        self.waker.knock();
+        self.waker.wake();
     }
 
     /// Wakes the reader even if it is stopped. Send first: see `Signals::suspend`.
     pub fn continue_reader(&mut self) {
         self.unread = 0;
-        self.waker.ring();
+        self.waker.wake_even_if_stopped();
     }
 
     /// For a guard, whose keeper may have died in the middle of a line.

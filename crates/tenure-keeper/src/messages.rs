@@ -14,6 +14,8 @@ pub enum Command {
     /// The guard has left the caller's process group, so the command may run.
     Guarded,
     Stop(Cause),
+    /// An outer job is ending, and gives this one so long.
+    OuterStop(Duration),
     /// `--idle-timeout` has run out.
     Idle,
     /// `to_group` means that the front's whole process group got it.

@@ -90,8 +90,7 @@ pub fn round<K: Kernel>(
     ladder.check_leaders_session(|pid| kernel.is_in_use(pid));
     let is_wide = roots.len() > WIDE;
     // Newest first: that is where a process that keeps forking and exiting is.
-    let mut stack: Vec<(Who, Option<Rc<Parent<K::Member>>>)> =
-        roots.into_iter().map(|pid| (Who::anyone(pid), None)).collect();
+    let mut stack: Vec<_> = roots.into_iter().map(|pid| (Who::anyone(pid), None::<Rc<Parent<K::Member>>>)).collect();
     while let Some((listed @ Who { pid, .. }, parent)) = stack.pop() {
         let Some((who, member)) = kernel.claim(pid, parent.as_ref().map(|parent| &parent.member)) else { continue };
         let stat = K::stat(&member);

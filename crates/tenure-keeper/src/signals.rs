@@ -6,6 +6,11 @@ use tenure_proto::{Cause, Pid, Signal};
 
 use crate::messages::Command;
 
+/// An outer job tells service process, guard and keeper of its deadline, and any of them may hear first.
+pub fn stop_for_term(origin: Origin) -> Command {
+    if let Origin::Deadline(left) = origin { Command::OuterStop(left) } else { Command::Stop(Cause::Signal) }
+}
+
 pub fn interpret(
     Received { signal, origin }: Received,
     leader: Option<Pid>,
@@ -18,7 +23,7 @@ pub fn interpret(
     // The leader does not know our pid, so what it sends us it has sent to its group.
     let to_group = origin == Origin::Terminal || leader.is_some_and(|leader| origin == Origin::Process(leader));
     match signal {
-        Signal::TERM => vec![Command::Stop(Cause::Signal)],
+        Signal::TERM => vec![stop_for_term(origin)],
         // The kernel tells only a session's leader of a hang-up. A shell then tells its jobs.
         Signal::HUP if origin == Origin::Terminal || terminal.is_some_and(Terminal::is_hung_up) => {
             vec![forward(me::session() != me::pid()), Command::Stop(Cause::Signal)]

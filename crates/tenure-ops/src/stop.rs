@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
-use tenure_keeper::{limits, recovery};
-use tenure_os::now;
+use tenure_keeper::{limits, lineage, recovery};
+use tenure_os::{me, now};
 use tenure_proto::answer::{JobInfo, Stopped};
 use tenure_proto::record::{Request, Scope, State};
 use tenure_proto::{Code, Error, JobId, Moment, Outcome, Reason, Report, Result, Text};
@@ -273,6 +273,8 @@ struct Waiting {
     deadline: Moment,
     /// The request, until it has been sent. One that never is shows as a keeper that does not answer.
     unsent: Option<Request>,
+    /// The caller is the job's own hook, whose end it cannot wait for.
+    is_from_hook: bool,
 }
 
 impl Waiting {
@@ -282,7 +284,7 @@ impl Waiting {
         let header = &record.header;
         let hook = header.on_end_timeout.map_or(Duration::ZERO, |timeout| timeout.0 + SLACK);
         let deadline = now() + grace.unwrap_or(header.policy.grace.0) + header.policy.kill_wait.0 + hook + SLACK;
-        let mut waiting = Self { record, deadline, unsent };
+        let mut waiting = Self { record, deadline, unsent, is_from_hook: false };
         waiting.send();
         waiting
     }
@@ -297,20 +299,31 @@ impl Waiting {
             self.record = fresh;
         }
         super::request::nudge(&self.record);
+        let Some(timeout) = self.record.header.on_end_timeout.filter(|_| self.record.status.report.is_some()) else {
+            return;
+        };
+        let record = std::slice::from_ref(&self.record);
+        self.is_from_hook = me::machine().is_ok_and(|here| !lineage::enclosing(record, &here).is_empty());
+        // `--on-end-timeout 0` lets the hook take as long as it likes.
+        if timeout.0.is_zero() && now() + SLACK > self.deadline && self.has_live_hook() {
+            self.deadline = now() + SLACK * 2;
+        }
+    }
+
+    fn has_live_hook(&self) -> bool {
+        let is_hook =
+            |other: &Record| other.header.cleanup && other.header.parent_job.as_ref() == Some(self.record.job());
+        self.record.store.unfinished().unwrap_or_default().iter().flatten().any(|other| is_hook(other) && other.held)
     }
 
     fn is_hopeless(&self) -> bool {
-        // `--on-end-timeout 0` lets the hook take as long as it likes.
-        let has_unlimited_hook = self.record.header.on_end_timeout.is_some_and(|timeout| timeout.0.is_zero());
-        let is_in_hook = has_unlimited_hook && self.record.held && self.record.status.report.is_some();
-        now() >= self.deadline && self.record.state() != State::Crashed && !is_in_hook
+        (self.is_from_hook || now() >= self.deadline) && self.record.state() != State::Crashed
     }
 
     /// A job whose hook is still running has its report, but has not ended.
     fn last_word(&self) -> Report {
-        let is_final = |report: &Report| {
-            !report.is_stopped() || self.record.header.on_end_timeout.is_none() || self.record.state() == State::Ended
-        };
+        let is_in_hook = self.record.header.on_end_timeout.is_some() && self.record.state() != State::Ended;
+        let is_final = |report: &Report| !report.is_stopped() || !is_in_hook || self.is_from_hook;
         self.record.status.report.clone().filter(is_final).unwrap_or_else(|| {
             let mut report = recovery::unverified(&self.record, Reason::NoAnswer);
             report.cause = tenure_proto::Cause::Stop;

@@ -19,7 +19,7 @@
 //! | [`children`] | Never blocks. Each change of a child is followed by a SIGCHLD, and a SIGCHLD may come with no change. |
 //! | [`Signals`], [`SignalState`], [`Received`], [`Origin`], [`Caught`] | Signals are input: they wake a poll and interrupt nothing. A signal has Linux's number everywhere. |
 //! | [`Poll`], [`Ready`], [`now`] | The one way to sleep. The clock never goes back. |
-//! | [`Bell`], [`Ear`] | Wakes another tenure process, even a stopped one, without using its pid. |
+//! | [`Waker`], [`WakeReceiver`] | Wakes another tenure process, even a stopped one, without using its pid. |
 //! | [`self_continue`] | The kernel continues this process, if it can, when no other would. |
 //! | [`Sink`], [`fd`] | A write to a sink never blocks, and leaves the flags of the caller's descriptor alone. |
 //! | [`Dir`], [`Open`], [`Endpoint`] | Files and sockets that only this user can reach. |
@@ -80,6 +80,6 @@ pub use linux_only::{Cgroup, Notices, ProcEntry, fence, namespaces, self_continu
 pub use os::has_unique_ids;
 #[cfg(windows)]
 pub use os::rights_of_others;
-pub use os::{Bell, Changes, Ear, Process, Program, SignalState, Signals, hides_processes, mark, ports};
+pub use os::{Changes, Process, Program, SignalState, Signals, WakeReceiver, Waker, hides_processes, mark, ports};
 #[cfg(not(tracked))]
 pub use unsupported::has_unique_ids;

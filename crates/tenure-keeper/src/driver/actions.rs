@@ -1,8 +1,10 @@
 //! Carrying out what the machine says.
 
+use std::time::Duration;
+
 use tenure_os::capabilities::{PROVES_EMPTY, SIGNALS_REACH_ANY_LEADER};
 use tenure_os::{Process, children, mark, me, now, random, self_continue};
-use tenure_proto::{Cause, Code, Context, Event as Line, Outcome, Pid, Reason, Report, Result, Signal, Usage};
+use tenure_proto::{Cause, Code, Context, Moment, Outcome, Pid, Reason, Report, Result, Signal, Usage};
 
 use super::hook::{self, RunFront};
 use super::leader::Launcher;
@@ -21,6 +23,9 @@ use crate::owners::OwnerWatch;
 use crate::role;
 use crate::round::{Census, round};
 use crate::tree::Tree;
+
+/// Short jobs are over before it is worth giving memory back.
+const TRIM_AFTER: Duration = Duration::from_millis(50);
 
 /// The keeper's hold on the world. What it knows of the job's life is all in `job.machine`.
 pub struct Driver {
@@ -42,6 +47,8 @@ pub struct Driver {
     pub has_exited: bool,
     /// The caller's process group.
     pub group: Pid,
+    pub trim_at: Option<Moment>,
+    pub continue_timer: self_continue::Timer,
     freezer: Freezer,
     /// Who was there in the last round.
     census: Census,
@@ -64,6 +71,8 @@ impl Driver {
             ending: None,
             has_exited: false,
             group: me::group(),
+            trim_at: None,
+            continue_timer: self_continue::Timer::default(),
             freezer: Freezer::default(),
             census: Census::default(),
             run_front,
@@ -178,6 +187,7 @@ impl Driver {
 
     fn open_gate(&mut self) -> Option<Event> {
         self.job.relay.idle.start();
+        self.trim_at = Some(now() + TRIM_AFTER);
         let Some(mut early) = self.early.take() else {
             self.launcher.open_gate();
             return None;
@@ -219,11 +229,12 @@ impl Driver {
     }
 
     fn emit(&mut self, milestone: Milestone) {
+        use tenure_proto::Event as Public;
         let job = self.job.header.job.clone();
         self.job.reports.emit(match milestone {
-            Milestone::Started(pid) => Line::Started { job, pid },
-            Milestone::Failed(error) => Line::Failed { error },
-            Milestone::Exited(leader) => Line::Exited { job, leader },
+            Milestone::Started(pid) => Public::Started { job, pid },
+            Milestone::Failed(error) => Public::Failed { error },
+            Milestone::Exited(leader) => Public::Exited { job, leader },
         });
     }
 

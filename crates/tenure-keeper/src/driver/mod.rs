@@ -1,6 +1,6 @@
 //! The process that holds one job: a subreaper with one thread and one poll loop.
 //!
-//! The loop turns what happens into events for the [machine](crate::machine), and decides nothing. Each event goes to the
+//! The loop turns what happens into events for the [machine](crate::machine). Each event goes to the
 //! guard first, then to the machine, and only then are its actions carried out.
 
 mod actions;
@@ -33,10 +33,9 @@ use crate::machine::{Action, Attention, Event, Fact, Update, Walk};
 use crate::messages::{Command, Shared};
 use crate::mode::Mode;
 use crate::role;
+use crate::signals::{interpret, stop_for_term};
 use crate::start::prepare::Start;
 
-/// Short jobs are over before it is worth giving memory back.
-const TRIM_AFTER: Duration = Duration::from_millis(50);
 /// Members can die as fast as they are reaped, and there are deadlines to keep.
 const MOST_REAPED: usize = 4096;
 /// How long past a deadline a keeper with no guard stays stopped.
@@ -74,11 +73,14 @@ pub fn take_over(job: Job, above: Uplinks, run_front: RunFront) -> Ending {
     driver.run(Some(Event::TookOver { has_leader, has_hook, is_awaited }))
 }
 
+/// After a failed start. The other children of a PID 1 end with it.
+fn has_no_leader_at_gate() -> bool {
+    !children::any() || me::pid() == 1
+}
+
 impl Driver {
     fn run(mut self, first: Option<Event>) -> Ending {
         let is_own_process = self.above.front.is_some() && KEEPER_IS_PROCESS;
-        let mut trim_at = Some(now() + TRIM_AFTER);
-        let mut timer = self_continue::Timer::default();
         if let Some(event) = first {
             self.handle(event);
             self.mind_flush();
@@ -87,18 +89,19 @@ impl Driver {
             let deadline = self.job.machine.next_timer(now()).map(|(at, _)| at);
             // No parent would continue this process if somebody stopped it.
             if self.above.standby().is_none() && self.job.mode != Mode::Init {
-                timer.set(deadline.map(|at| at.max(now()) + STOPPED_PATIENCE));
+                self.continue_timer.set(deadline.map(|at| at.max(now()) + STOPPED_PATIENCE));
             }
             let mut poll = self.watch();
-            let ready = poll.until(deadline).until(trim_at).wait();
+            let ready = poll.until(deadline).until(self.trim_at).wait();
             self.hear(&ready);
             self.look_for_end();
             self.mind_timers();
             self.mind_flush();
-            if trim_at.take_if(|at| now() >= *at).is_some() && !self.has_exited {
+            if self.trim_at.take_if(|at| now() >= *at).is_some() && !self.has_exited {
                 self.job.trim();
             }
         }
+        self.continue_timer.set(None);
         match self.ending.take() {
             Some(ending) if !is_own_process => ending,
             // The front is waiting, and the kernel frees all this faster than we can.
@@ -115,6 +118,7 @@ impl Driver {
             let actions = self.job.machine.step(at, event);
             debug_assert!(actions.is_some(), "an event that cannot happen in {:?}", self.job.machine);
             for action in actions.into_iter().flatten() {
+                debug_assert!(next.is_none(), "an action follows one that has a result");
                 next = self.perform(action);
             }
             // They may have died while we were not being scheduled.
@@ -136,7 +140,7 @@ impl Driver {
         match self.job.machine.attention() {
             Attention::Everything => self.watch_everything(&mut poll),
             Attention::Guard => self.above.guard.iter_mut().for_each(|guard| guard.watch(&mut poll)),
-            Attention::Children => _ = poll.readable(&self.job.signals).until((!children::any()).then(now)),
+            Attention::Children => _ = poll.readable(&self.job.signals).until(has_no_leader_at_gate().then(now)),
             Attention::Output => {
                 self.job.relay.watch(poll.readable(&self.job.signals));
                 poll.until((!self.job.relay.has_writers()).then(now));
@@ -175,8 +179,7 @@ impl Driver {
             Attention::Children => {
                 self.job.signals.take();
                 while let Reaped::Child(..) = children::reap() {}
-                // The other children of a PID 1 end with it.
-                if !children::any() || me::pid() == 1 {
+                if has_no_leader_at_gate() {
                     self.handle(Event::Empty);
                 }
             }
@@ -216,7 +219,7 @@ impl Driver {
             recorder.requests().into_iter().for_each(|request| self.grant(request));
         }
         if has_tracked_news {
-            self.note(Fact::MembersChanged);
+            self.note_members_changed();
         }
         if ready.may_have(&self.job.signals) || has_tracked_news {
             self.job.signals.take().into_iter().for_each(|received| self.receive(received));
@@ -257,7 +260,8 @@ impl Driver {
     }
 
     /// With no guard left, running out of memory must not leave the members to themselves.
-    fn stand_alone(&self) {
+    fn stand_alone(&mut self) {
+        self.continue_timer.set(Some(now() + 2 * STOPPED_PATIENCE));
         if !self.job.machine.ladder().may_spare() {
             self.tree.kill_all_on_abort();
         }
@@ -267,6 +271,7 @@ impl Driver {
         match command {
             Command::Guarded => self.handle(Event::Guarded),
             Command::Stop(cause) => self.offer(Event::Stop { cause, grace: None }),
+            Command::OuterStop(left) => self.offer(Event::OuterStop { left }),
             Command::Idle => self.offer(Event::Idle),
             Command::Forward { signal, to_group } => self.offer(Event::Forward { signal, to_group }),
             Command::Recycle(cause) => self.offer(Event::Recycle(cause)),
@@ -303,13 +308,10 @@ impl Driver {
     }
 
     fn receive(&mut self, received: Received) {
-        match (received.signal, received.origin) {
-            (Signal::TERM, Origin::Deadline(left)) => self.offer(Event::OuterStop { left }),
-            _ if self.job.mode == Mode::Init => {
-                crate::signals::interpret(received, None, None).into_iter().for_each(|command| self.obey(command));
-            }
-            (Signal::TERM, _) => self.offer(Event::Stop { cause: Cause::Signal, grace: None }),
-            _ => {}
+        if self.job.mode == Mode::Init && !matches!(received.origin, Origin::Deadline(_)) {
+            interpret(received, None, None).into_iter().for_each(|command| self.obey(command));
+        } else if received.signal == Signal::TERM {
+            self.obey(stop_for_term(received.origin));
         }
     }
 
@@ -338,6 +340,13 @@ impl Driver {
             }
         }
         if has_lost_member {
+            self.note_members_changed();
+        }
+    }
+
+    /// Only if that is news. A front that Ctrl-Z has stopped would otherwise have its pipe filled, and be continued.
+    fn note_members_changed(&mut self) {
+        if !self.job.machine.is_hurried() {
             self.note(Fact::MembersChanged);
         }
     }

@@ -1,17 +1,19 @@
 //! All that a row of the table can read and change besides the state, and the small moves that many rows share.
 
+use std::time::Duration;
+
 use tenure_proto::{Cause, Code, Error, Generation, Moment, Report, Result};
 
 use super::event::Action;
 use super::pace::Pace;
-use super::state::{Current, FrontRole, Job, Pause, Settings};
+use super::state::{Current, FrontRole, JobFacts, Pause, Settings};
 use crate::ladder::Ladder;
 use crate::messages::Message;
 
 #[derive(Debug, Clone)]
 pub struct Context {
     pub settings: Settings,
-    pub job: Job,
+    pub job: JobFacts,
     pub current: Current,
     pub ladder: Ladder,
     pub pace: Pace,
@@ -48,6 +50,16 @@ impl Context {
     pub fn continue_front(&mut self) {
         self.job.front_continued_at = self.now;
         self.act(Action::ContinueFront);
+    }
+
+    /// Returns whether it is earlier than any that was known.
+    pub fn note_outer_deadline(&mut self, left: Duration) -> bool {
+        let deadline = self.now + left;
+        let is_news = self.job.outer_deadline.is_none_or(|known| deadline < known);
+        if is_news {
+            self.job.outer_deadline = Some(deadline);
+        }
+        is_news
     }
 
     pub fn is_paused(&self) -> bool {

@@ -94,7 +94,9 @@ impl Context {
 
     /// The hook's timeout allows only for the outer deadline that was known when it started.
     pub fn hurry_hook(&mut self, end: End, mut hook: Hook, left: Duration) -> State {
-        hook.stop_at = Some(Moment((self.now + left).0.saturating_sub(HOOK_GRACE)));
+        if self.note_outer_deadline(left) {
+            hook.stop_at = Some(Moment((self.now + left).0.saturating_sub(HOOK_GRACE)));
+        }
         State::Hook { end, hook }
     }
 

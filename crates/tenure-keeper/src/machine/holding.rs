@@ -58,7 +58,7 @@ impl Context {
             return self.abandon(error);
         }
         self.job.failure = Some(error);
-        self.stop(Cause::Crash, None)
+        self.end_job(Cause::Crash, None)
     }
 
     pub fn executed(&mut self, result: Result<()>) {
@@ -123,7 +123,7 @@ impl Context {
     pub fn go_on_lingering(&mut self, until: Option<Moment>) -> State {
         match self.settings.leftovers {
             _ if until.is_none_or(|until| self.now < until) => State::Lingering { until },
-            Leftovers::End | Leftovers::Wait => self.climb(Cause::Exit, None),
+            Leftovers::End | Leftovers::Wait => self.end_generation(Cause::Exit, None),
             Leftovers::Keep if self.job.is_front_released || self.has_service() => self.keep(),
             Leftovers::Keep => {
                 self.act(Action::Flush);
@@ -154,20 +154,20 @@ impl Context {
     }
 
     /// Makes the job's end final, whatever state it is in.
-    pub fn note_stop(&mut self, cause: Cause, grace: Option<Duration>) {
+    pub fn make_end_final(&mut self, cause: Cause, grace: Option<Duration>) {
         let deadline = self.now + grace.unwrap_or(self.settings.grace);
         let stop = self.job.final_stop.get_or_insert(FinalStop { cause, deadline });
         stop.deadline = stop.deadline.min(deadline);
         self.thaw(None);
     }
 
-    pub fn stop(&mut self, cause: Cause, grace: Option<Duration>) -> State {
-        self.note_stop(cause, grace);
-        self.climb(cause, grace)
+    pub fn end_job(&mut self, cause: Cause, grace: Option<Duration>) -> State {
+        self.make_end_final(cause, grace);
+        self.end_generation(cause, grace)
     }
 
     /// Ends this generation. A second call can only shorten the deadline.
-    pub fn climb(&mut self, cause: Cause, grace: Option<Duration>) -> State {
+    pub fn end_generation(&mut self, cause: Cause, grace: Option<Duration>) -> State {
         self.current.cause.get_or_insert(cause);
         // A leader may need the others in order to stop cleanly, and the spared must not be left frozen.
         self.thaw(None);
@@ -184,14 +184,20 @@ impl Context {
         }
         // Nothing holds a polled job back, so it would go on growing for the length of its grace.
         let grace = is_polled.then_some(Duration::ZERO);
-        if self.settings.role.can_restart() { self.climb(Cause::Limit, grace) } else { self.stop(Cause::Limit, grace) }
+        if self.settings.role.can_restart() {
+            self.end_generation(Cause::Limit, grace)
+        } else {
+            self.end_job(Cause::Limit, grace)
+        }
     }
 
     /// What is in the cgroup and is no descendant is in no round, so a grace would only be waited out.
     pub fn end_outsiders(&mut self, state: State, in_cgroup: bool) -> State {
         match self.ladder.rung(self.now) {
-            Rung::Idle | Rung::Leader | Rung::Everyone if in_cgroup => self.climb(Cause::Exit, Some(Duration::ZERO)),
-            Rung::Idle => self.climb(Cause::Exit, None),
+            Rung::Idle | Rung::Leader | Rung::Everyone if in_cgroup => {
+                self.end_generation(Cause::Exit, Some(Duration::ZERO))
+            }
+            Rung::Idle => self.end_generation(Cause::Exit, None),
             Rung::Leader | Rung::Everyone | Rung::Kill | Rung::Overdue => state,
         }
     }

@@ -19,7 +19,7 @@ mod timers;
 use context::Context;
 pub use event::{Action, Event, Fact, Found, Milestone, NewHook, NewLeader, Update, Walk};
 pub use finishing::HOOK_GRACE;
-use state::{Current, Job, Pause, State};
+use state::{Current, JobFacts, Pause, State};
 pub use state::{FrontRole, Settings};
 use table::{Impossible, busy, holding, listening, reported, resting};
 use tenure_proto::record::{self, Status};
@@ -48,7 +48,7 @@ pub enum Attention {
 impl Machine {
     /// It begins as if it had asked for [`Action::Spawn`]. `is_awaited` is for a keeper with no front.
     pub fn new(settings: Settings, ladder: Ladder, timeout_at: Option<Moment>, is_awaited: bool) -> Self {
-        let job = Job { timeout_at, is_awaited, ..Job::default() };
+        let job = JobFacts { timeout_at, is_awaited, ..JobFacts::default() };
         let (current, pace, now, actions) = (Current::default(), Default::default(), Moment::default(), Vec::new());
         Self { state: State::Spawning, cx: Context { settings, job, current, ladder, pace, now, actions } }
     }
@@ -109,6 +109,11 @@ impl Machine {
     /// Whether [`Action::Flush`] is still to be answered.
     pub fn awaits_flush(&self) -> bool {
         matches!(self.state, State::Keeping | State::Flushing { .. })
+    }
+
+    /// Whether [`Fact::MembersChanged`] would change nothing.
+    pub fn is_hurried(&self) -> bool {
+        self.cx.pace.is_hurried()
     }
 
     pub fn is_paused(&self) -> bool {

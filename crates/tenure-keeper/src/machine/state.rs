@@ -48,7 +48,7 @@ pub enum State {
     Hook { end: End, hook: Hook },
     /// Everyone who waited has the bad news, and the killing goes on.
     Survivors { end: End },
-    /// Nothing is left to hold, and the record is being closed.
+    /// Nothing is left to hold, and the record is being closed. The keeper exits in this state.
     Closing { end: End },
     /// Spared processes still write to the job's pipes, and would get SIGPIPE if nobody read them.
     Draining { end: End },
@@ -111,7 +111,7 @@ impl FrontRole {
 
 /// What lasts across generations.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Job {
+pub struct JobFacts {
     /// `None` once it has run out or lapsed.
     pub timeout_at: Option<Moment>,
     pub final_stop: Option<FinalStop>,

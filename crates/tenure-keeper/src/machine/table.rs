@@ -59,7 +59,7 @@ pub fn next(cx: &mut Context, state: State, event: Event) -> Result<State, Impos
     use Event::*;
     use State::*;
     Ok(match (event, state) {
-        // Starting.
+        // Starting: Spawning, perhaps Gated, then Running. A first start that fails goes to Abandoning.
         (Spawned(Ok(leader)), Spawning)                 => cx.lead(leader),
         (Spawned(Err(error)), Spawning)                 => cx.spawn_failed(error),
         (Guarded, Gated { .. })                         => cx.open_gate(),
@@ -69,51 +69,52 @@ pub fn next(cx: &mut Context, state: State, event: Event) -> Result<State, Impos
         (Executed(result), same @ (Running | Stopping)) => { cx.executed(result); same }
         (Ready, same @ listening!())                    => { cx.ready(); same }
 
-        // The leader.
+        // The leader. Its exit takes Running to Lingering.
         (LeaderExited(exit), Running)                                       => cx.linger(exit),
         (LeaderExited(exit), same @ (Stopping | Flushing { .. } | reported!())) => { cx.note_leaders_exit(exit); same }
         (LeaderStopped(signal), same @ (Running | Stopping))                => { cx.leader_stopped(signal); same }
         (LeaderContinued, same @ (Running | Stopping))                      => { cx.leader_continued(); same }
         (Executed(_) | LeaderStopped(_) | LeaderContinued, same @ (Flushing { .. } | reported!())) => same,
 
-        // What the leader leaves behind.
+        // What the leader leaves behind: `end_generation` leads to Stopping, and `keep` through Keeping to Kept.
+        // `generation_is_over` leads to Deciding for a service, to Backoff after `restart`, and else to Measuring.
         (Due, Lingering { until })          => cx.linger_is_due(until),
         (Due, Kept)                         => { cx.act(Action::LookForSpared); Kept }
-        (Walked(walk), Lingering { until }) => if cx.are_all_spared(walk) { cx.climb(Cause::Exit, None) } else { cx.go_on_lingering(until) },
-        (Walked(walk), Kept)                => if cx.are_all_spared(walk) { cx.climb(Cause::Exit, None) } else { Kept },
+        (Walked(walk), Lingering { until }) => if cx.are_all_spared(walk) { cx.end_generation(Cause::Exit, None) } else { cx.go_on_lingering(until) },
+        (Walked(walk), Kept)                => if cx.are_all_spared(walk) { cx.end_generation(Cause::Exit, None) } else { Kept },
         (Flushed { .. }, Keeping)           => { cx.act(Action::Deliver); Keeping }
         (Delivered { complaints }, Keeping) => cx.let_front_return(complaints),
         (Empty, Lingering { .. } | Keeping | Kept | Stopping) => cx.generation_is_over(Outcome::Empty),
         (OnlyOutsiders { in_cgroup }, state @ (Lingering { .. } | Keeping | Kept | Stopping)) => cx.end_outsiders(state, in_cgroup),
 
-        // Reasons to end the job for good. `final_stop` is below.
-        (Stop { cause, grace }, state @ listening!()) => final_stop(cx, state, cause, grace),
-        (GuardGone, state @ listening!())             => final_stop(cx, state, Cause::Crash, None),
+        // Reasons to end the job for good. `stop` is below.
+        (Stop { cause, grace }, state @ listening!()) => stop(cx, state, cause, grace),
+        (GuardGone, state @ listening!())             => stop(cx, state, Cause::Crash, None),
         (FrontGone, state @ listening!())             => front_is_gone(cx, state),
         (OuterStop { left }, Hook { end, hook })      => cx.hurry_hook(end, hook, left),
         (OuterStop { left }, state @ (holding!() | Stopping | resting!() | Flushing { .. } | Survivors { .. })) => outer_stop(cx, state, left),
         (Idle, Kept)                                  => Kept,
         (Idle, state @ (Running | Lingering { .. } | Keeping | Stopping | resting!() | Flushing { .. } | reported!())) => {
-            final_stop(cx, state, Cause::Idle, None)
+            stop(cx, state, Cause::Idle, None)
         }
         (TimedOut, state @ (holding!() | Stopping | resting!() | Flushing { .. })) => time_out(cx, state),
         (Forward { signal, to_group }, state @ listening!()) => forward(cx, state, signal, to_group),
 
-        // Reasons to end this generation.
-        (Recycle(cause), holding!() | Stopping)             => cx.climb(cause, None),
+        // Reasons to end this generation, which lead to Stopping.
+        (Recycle(cause), holding!() | Stopping)             => cx.end_generation(cause, None),
         (Limit { limit, is_polled }, holding!() | Stopping) => cx.limit_reached(limit, is_polled),
         (Recycle(_) | Limit { .. }, same @ (resting!() | Flushing { .. } | reported!())) => same,
 
-        // The ladder.
+        // The ladder. A round that finds only the spared, or comes after the last deadline, ends the generation.
         (Due, same @ (Stopping | Survivors { .. })) => { cx.round(); same }
         (Walked(walk), Stopping)                    => cx.walked(walk),
 
-        // Running again.
+        // Running again: Deciding, Backoff, then Spawning. Without a restart, Deciding leads to Measuring.
         (Decided(delay), Deciding { outcome, .. })          => cx.decided(outcome, delay),
         (Due, Deciding { outcome, .. })                     => cx.undecided(outcome),
         (Due, Backoff { .. })                               => cx.spawn_again(),
         (Decided(_), same @ (holding!() | Stopping | Backoff { .. } | Flushing { .. } | reported!())) => same,
-        (Restart { ticket }, state @ (holding!() | Stopping)) => if cx.grant_restart(ticket) { cx.climb(Cause::Stop, None) } else { state },
+        (Restart { ticket }, state @ (holding!() | Stopping)) => if cx.grant_restart(ticket) { cx.end_generation(Cause::Stop, None) } else { state },
         (Restart { ticket }, same @ Deciding { .. })        => { cx.grant_restart(ticket); same }
         (Restart { ticket }, Backoff { outcome, .. })       => { cx.grant_restart(ticket); Backoff { outcome, until: cx.now } }
 
@@ -131,7 +132,7 @@ pub fn next(cx: &mut Context, state: State, event: Event) -> Result<State, Impos
         }
         (FrontDue, same @ (holding!() | resting!() | Flushing { .. })) => { cx.continue_front(); same }
 
-        // The report and the hook.
+        // The report and the hook: Measuring, Flushing, Reporting, StartingHook, Hook, then Closing or Survivors.
         (Measured(report), Measuring)                       => cx.flush(report),
         (Flushed { truncated }, Flushing { report, .. })    => cx.deliver(report, truncated),
         (Due, Flushing { report, .. })                      => cx.cut_flush(report),
@@ -140,7 +141,7 @@ pub fn next(cx: &mut Context, state: State, event: Event) -> Result<State, Impos
         (HookExited(exit), Hook { end, hook })              => cx.hook_exited(end, &hook, exit),
         (Due, Hook { end, hook })                           => cx.hook_is_due(end, hook),
 
-        // What may remain.
+        // What may remain: Survivors leads to Closing, and Closing to Draining if the spared hold the pipes.
         (Walked(walk), Survivors { end })                   => cx.walked_survivors(end, walk),
         (Empty, Survivors { end })                          => cx.outlasted(end, Outcome::Empty),
         (OnlyOutsiders { .. }, same @ Survivors { .. })     => same,
@@ -153,8 +154,8 @@ pub fn next(cx: &mut Context, state: State, event: Event) -> Result<State, Impos
             cx.take_over(has_leader, is_awaited);
             match state {
                 Abandoning { error, .. }        => cx.abandon(error),
-                Spawning | Gated { .. } | holding!() | Stopping | resting!() | Measuring => cx.stop(Cause::Crash, None),
-                Flushing { report, .. }         => { cx.note_stop(Cause::Crash, None); cx.flush(report) }
+                Spawning | Gated { .. } | holding!() | Stopping | resting!() | Measuring => cx.end_job(Cause::Crash, None),
+                Flushing { report, .. }         => { cx.make_end_final(Cause::Crash, None); cx.flush(report) }
                 Reporting { report }            => cx.deliver(report, false),
                 Hook { end, hook } if has_hook  => cx.inherit_hook(end, hook),
                 StartingHook { end, .. } | Hook { end, .. } | Survivors { end } | Closing { end } | Draining { end } => {
@@ -184,10 +185,10 @@ pub fn next(cx: &mut Context, state: State, event: Event) -> Result<State, Impos
 
 /// The rows of a stop that ends the job for good.
 #[rustfmt::skip]
-fn final_stop(cx: &mut Context, state: State, cause: Cause, grace: Option<Duration>) -> State {
-    cx.note_stop(cause, grace);
+fn stop(cx: &mut Context, state: State, cause: Cause, grace: Option<Duration>) -> State {
+    cx.make_end_final(cause, grace);
     match state {
-        holding!() | State::Stopping        => cx.climb(cause, grace),
+        holding!() | State::Stopping        => cx.end_generation(cause, grace),
         State::Deciding { outcome, until }  => cx.await_decision(outcome, until),
         State::Backoff { outcome, .. }      => cx.measure(outcome),
         // The deadline of a flush is the stop's.
@@ -196,28 +197,28 @@ fn final_stop(cx: &mut Context, state: State, cause: Cause, grace: Option<Durati
 }
 
 fn outer_stop(cx: &mut Context, state: State, left: Duration) -> State {
-    cx.job.outer_deadline = Some(cx.now + left);
-    final_stop(cx, state, Cause::Signal, Some(left.min(cx.settings.grace)))
+    cx.note_outer_deadline(left);
+    stop(cx, state, Cause::Signal, Some(left.min(cx.settings.grace)))
 }
 
 fn front_is_gone(cx: &mut Context, state: State) -> State {
     if std::mem::replace(&mut cx.job.is_front_released, true) {
         return state;
     }
-    final_stop(cx, state, if cx.settings.role == FrontRole::Service { Cause::Crash } else { Cause::Owner }, None)
+    stop(cx, state, if cx.settings.role == FrontRole::Service { Cause::Crash } else { Cause::Owner }, None)
 }
 
 /// If it was the pause that ran out, the stop ends that.
 fn time_out(cx: &mut Context, state: State) -> State {
     cx.job.timeout_at.take_if(|at| cx.now >= *at);
-    final_stop(cx, state, Cause::Timeout, None)
+    stop(cx, state, Cause::Timeout, None)
 }
 
 /// With no leader to take it, Ctrl-C must still end the wait for leftovers or for a slow reader.
 fn forward(cx: &mut Context, state: State, signal: tenure_proto::Signal, to_group: bool) -> State {
     use tenure_proto::Signal;
     if cx.current.live_leader().is_none() && matches!(signal, Signal::INT | Signal::QUIT | Signal::HUP) {
-        return final_stop(cx, state, Cause::Signal, None);
+        return stop(cx, state, Cause::Signal, None);
     }
     cx.forward(signal, to_group);
     state

@@ -1,6 +1,5 @@
 //! What only Linux has, or does in its own way.
 
-mod bell;
 mod cgroup;
 mod changes;
 pub(crate) mod child_list;
@@ -21,8 +20,8 @@ mod signals;
 pub(crate) mod sleep;
 mod sock_diag;
 mod spawn;
+mod waker;
 
-pub use bell::{Bell, Ear};
 pub use cgroup::Cgroup;
 pub use changes::Changes;
 pub use entry::{ProcEntry, hides_processes};
@@ -30,5 +29,6 @@ pub use notices::Notices;
 pub use process::Process;
 pub use signals::{SignalState, Signals};
 pub use spawn::Program;
+pub use waker::{WakeReceiver, Waker};
 
 use crate::unix::{Poll, check, children, fd, me, procfs};

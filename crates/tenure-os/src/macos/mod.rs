@@ -3,7 +3,6 @@
 //! The calls that only XNU has are in `kernel`. For tests, a Linux build can put an imitation there, and then runs all
 //! the rest as a Mac would.
 
-mod bell;
 mod changes;
 pub(crate) mod facts;
 pub(crate) mod files;
@@ -20,17 +19,18 @@ pub(crate) mod sleep;
 mod spawn;
 pub(crate) mod spec;
 pub(crate) mod stopped;
+mod waker;
 
 use std::os::fd::RawFd;
 use std::time::Duration;
 
-pub use bell::{Bell, Ear};
 pub use changes::Changes;
 pub use facts::{has_unique_ids, hides_processes};
 pub use process::Process;
 pub use signals::{SignalState, Signals};
 pub use spawn::Program;
 use tenure_proto::{Pid, Text};
+pub use waker::{WakeReceiver, Waker};
 
 /// What the kernel calls a process, and its parent. Ids rise with each fork, and are never used again.
 #[derive(Debug, Clone, Copy)]

@@ -24,7 +24,7 @@ static PIPE: [AtomicI32; 2] = [const { AtomicI32::new(-1) }; 2];
 static PENDING: AtomicU32 = AtomicU32::new(0);
 static WERE_IGNORED: AtomicU32 = AtomicU32::new(0);
 static SENDERS: [AtomicI32; 32] = [const { AtomicI32::new(0) }; 32];
-/// The next CONT ended a stop, so it is the caller's and not a bell's.
+/// The next CONT ended a stop, so it is the caller's and not a waker's.
 static WAS_SUSPENDED: AtomicBool = AtomicBool::new(false);
 
 extern "C" fn note(number: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {

@@ -30,8 +30,8 @@ pub fn thread(_may_break_away: bool, _work: impl FnOnce() + 'static) -> io::Resu
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// The other half of a bell, for another [`thread`].
-pub fn ear(_bell: &crate::Bell) -> io::Result<crate::Ear> {
+/// The other half of a waker, for another [`thread`].
+pub fn wake_receiver(_waker: &crate::Waker) -> io::Result<crate::WakeReceiver> {
     Err(io::ErrorKind::Unsupported.into())
 }
 

@@ -14,7 +14,7 @@ pub enum Origin {
     Deadline(Duration),
     /// A timer that was set before `exec`, or a limit.
     Timer,
-    /// A child's change of state, a [`Bell`](crate::Bell), or this process's own failed write.
+    /// A child's change of state, a [`Waker`](crate::Waker), or this process's own failed write.
     Internal,
 }
 

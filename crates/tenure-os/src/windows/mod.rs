@@ -43,7 +43,7 @@ pub use acl::rights_of_others;
 pub use dir::{Dir, Open};
 pub use poll::{Poll, Ready};
 pub use process::Process;
-pub use signals::{Bell, Caught, Ear, Origin, Received, SignalState, Signals};
+pub use signals::{Caught, Origin, Received, SignalState, Signals, WakeReceiver, Waker};
 pub use sink::Sink;
 pub use spawn::{Failure, Gate, Launched, Program, Stdio};
 use tenure_proto::Moment;

@@ -16,7 +16,7 @@ pub use super::elsewhere::start_elsewhere;
 pub use super::handle::AsFd;
 use super::handle::check;
 use super::task::{self, OWN};
-use super::{Bell, Ear, acl, fd, me, sink};
+use super::{WakeReceiver, Waker, acl, fd, me, sink};
 pub use crate::unsupported::unix_only::{UnixListener, UnixStream};
 
 /// `std` cannot set a command's first word, so the name comes in the second.
@@ -60,9 +60,9 @@ pub fn thread(may_break_away: bool, work: impl FnOnce() + Send + 'static) -> io:
     })
 }
 
-/// The other half of a bell, for another [`thread`].
-pub fn ear(bell: &Bell) -> io::Result<Ear> {
-    Ok(bell.ear())
+/// The other half of a waker, for another [`thread`].
+pub fn wake_receiver(waker: &Waker) -> io::Result<WakeReceiver> {
+    Ok(waker.receiver())
 }
 
 /// Writes to the file that [`fork_apart`](crate::me::fork_apart) gave this work.

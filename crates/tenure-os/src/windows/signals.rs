@@ -175,40 +175,40 @@ impl Caught {
     }
 }
 
-/// Wakes the thread that has its ear.
-pub struct Bell(Arc<Event>);
+/// Wakes the thread that has its receiver.
+pub struct Waker(Arc<Event>);
 
-pub struct Ear(Arc<Event>);
+pub struct WakeReceiver(Arc<Event>);
 
-impl Bell {
+impl Waker {
     pub fn new() -> io::Result<Self> {
         Ok(Self(Arc::new(Event::new()?)))
     }
 
-    pub(crate) fn ear(&self) -> Ear {
-        Ear(self.0.clone())
+    pub(crate) fn receiver(&self) -> WakeReceiver {
+        WakeReceiver(self.0.clone())
     }
 
-    pub fn into_ear(self) -> Ear {
-        Ear(self.0)
+    pub fn into_receiver(self) -> WakeReceiver {
+        WakeReceiver(self.0)
     }
 
-    pub fn knock(&self) {
+    pub fn wake(&self) {
         self.0.set();
     }
 
-    pub fn ring(&self) {
-        self.knock();
+    pub fn wake_even_if_stopped(&self) {
+        self.wake();
     }
 }
 
-impl Ear {
+impl WakeReceiver {
     pub fn clear(&self) {
         self.0.clear();
     }
 }
 
-impl AsFd for Ear {
+impl AsFd for WakeReceiver {
     fn as_fd(&self) -> BorrowedHandle<'_> {
         self.0.as_fd()
     }

@@ -76,7 +76,7 @@ impl Sink {
     }
 
     /// For a pipe between two threads, which holds far more than they ever say. What was written must be there before the
-    /// bell rings.
+    /// waker is used.
     pub fn own(file: File) -> Self {
         let mut sink = Self::new(file);
         sink.is_direct = true;
