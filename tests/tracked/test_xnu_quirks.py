@@ -39,19 +39,39 @@ def test_the_front_goes_on_when_only_its_leader_is_continued(box: Box) -> None:
     await_state(front, "RS")
 
 
+def await_full_terminal() -> None:
+    until(lambda: named("yes"), "the leader")
+    settle()
+    # It sleeps only when the terminal is full.
+    await_state(named("yes")[0], "S")
+
+
 def test_a_stalled_reader_of_a_terminal_leaves_no_survivor(box: Box) -> None:
     """A session leader cannot finish exiting while its terminal's output is unread."""
     stalled = Channel.of("pipe")
     stalled.fill()
     front = box.launch("run --pty --grace 300ms --report report yes", stdout=stalled)
-    until(lambda: named("yes"), "the leader")
-    settle()
-    # It sleeps only when the terminal is full.
-    await_state(named("yes")[0], "S")
+    await_full_terminal()
     front.terminate()
     report = box.report()
     assert (report["survivors"], report["reason"], report["truncated"]) == ([], "tracked", True)
     assert report["leader"]["signal"] == "HUP"
+    box.await_empty()
+
+
+def test_an_unread_terminal_that_the_caller_made_leaves_no_survivor(box: Box) -> None:
+    """That is how `sshd` runs a command, and it stops reading when its client does."""
+    caller = """
+        import os, subprocess
+        _, device = os.openpty()
+        words = "tenure run --new-session --take-terminal --grace 300ms --report report yes".split()
+        subprocess.run(words, stdin=device, stdout=device)
+    """
+    box.spawn("python3 -c", textwrap.dedent(caller))
+    await_full_terminal()
+    os.kill(*named("tenure"), signal.SIGTERM)
+    report = box.report()
+    assert (report["survivors"], report["reason"], report["leader"]["signal"]) == ([], "tracked", "TERM")
     box.await_empty()
 
 
