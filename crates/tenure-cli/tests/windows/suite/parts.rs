@@ -170,7 +170,11 @@ fn serve() {
 fn git(question: &[&str]) {
     let [main, tree] = ["main", "tree"].map(|name| file(name).to_str().unwrap().replace('\\', "/"));
     match *question {
-        ["worktree", "list", ..] => print!("worktree {main}\0\0worktree {tree}\0\0"),
+        ["worktree", "list", ..] => {
+            for path in [main, tree] {
+                println!("worktree {path}\nHEAD {}\ndetached\n", "0".repeat(40));
+            }
+        }
         ["worktree", "remove", .., path] => std::fs::remove_dir_all(path).unwrap(),
         _ => panic!("git was asked {question:?}"),
     }
