@@ -1,4 +1,4 @@
-"""Plants one bug at a time in a scratch copy of the source, and expects the chaos test or the simulation to catch it."""
+"""Plants one bug at a time in a copy of the source, and expects the chaos test or the simulation to catch it."""
 
 import argparse
 import os
@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 from .campaign import HERE, campaign
 

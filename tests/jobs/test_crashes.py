@@ -214,7 +214,9 @@ def test_a_guard_that_takes_over_at_the_very_end_never_leaves_the_record_without
 
 def test_a_keeper_killed_as_it_leaves_the_session_does_not_get_the_caller_hung_up_on(box: Box) -> None:
     script = "actor stopped --background; actor caller --background; actor go; "
-    box.spawn("sh -c", script + "sabotage --log calls --process 1 --call setsid --error 0 tenure run true; echo $? > code")
+    box.spawn(
+        "sh -c", script + "sabotage --log calls --process 1 --call setsid --error 0 tenure run true; echo $? > code"
+    )
     go = Actor("go")
     stop(Actor("stopped").pid)
     go.quit()
