@@ -110,3 +110,13 @@ def test_a_restart_names_the_survivor_that_prevented_it(box: Box) -> None:
     Actor("web")
     said = box.tenure("restart", job, code=1).err
     assert f"survivors, such as stubborn ({Actor('stubborn').pid}, permission_denied)" in said
+
+
+@pytest.mark.parametrize("options", ["", "--restart always --restart-delay 10m"])
+def test_a_restart_says_that_the_program_has_gone(box: Box, options: str) -> None:
+    for attempt in range(8):  # an answer that did not wait for `exec` would be right about half the time
+        program = box.write("server", f"#!/bin/sh\necho old; exec actor web{attempt}\n", 0o755)
+        job = box.start(f"{options} ./server")
+        Actor(f"web{attempt}")
+        program.unlink()
+        assert "cannot run ./server: No such file" in box.tenure("restart", job, code=1).complaint

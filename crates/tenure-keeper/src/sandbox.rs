@@ -61,7 +61,7 @@ impl Sandbox {
                  `tenure mcp --allow-start`, and turn on network_access so that commands can reach it"
             }
             Self::Other => {
-                "this PID namespace ends with the command that it was made for, and kills a job then; for one that \
+                "this PID namespace ends with the command that it was made for, and the job ends with it; for one that \
                  lasts, start it outside, or keep the namespace open with `tenure wait`"
             }
         }

@@ -136,13 +136,15 @@ fn not_ready_after(record: &Record, failed: Option<Generation>) -> Error {
     let limit = failed.map_or_else(|| status.report.as_ref()?.limit, |failed| failed.limit);
     let why = match (&status.report, cause, limit) {
         (Some(report), ..) if !report.is_stopped() && failed.is_none() => left_behind(report),
+        _ if let Some(failure) = &status.failure => failure.message.clone(),
         (_, _, Some(limit)) => format!("it reached its --max-{limit}, and {ended}"),
         (_, Some(Cause::NotReady), _) => "its --ready check did not pass, so it was stopped".to_owned(),
         (_, Some(Cause::Exit) | None, _) => format!("it {ended}"),
         (_, Some(cause), _) => format!("it was stopped (cause: {cause}) and {ended}"),
     };
     let mut error = Error::new(Code::NotReady, format!("job {} is not ready: {why}", record.job()));
-    error.output = log::tail(&record.store, record.job());
+    // A command that never ran wrote nothing, so the log is an earlier generation's.
+    error.output = log::tail(&record.store, record.job()).filter(|_| status.failure.is_none());
     error
 }
 

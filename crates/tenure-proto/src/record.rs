@@ -95,6 +95,9 @@ pub struct Status {
     /// The last few generations that are over, once there has been a restart or one is due.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub generations: Vec<Generation>,
+    /// Why the command could not be run, this time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Error>,
     pub report: Option<Report>,
     /// The answers to the last few requests that asked for one.
     pub answers: Vec<Answer>,

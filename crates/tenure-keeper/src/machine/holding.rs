@@ -69,6 +69,7 @@ impl Context {
             }
             (Ok(()), None) => {}
             (Ok(()), Some(leader)) => {
+                self.current.was_executed = true;
                 self.act(Action::Emit(Milestone::Started(leader.pid)));
                 self.tell_service(Message::Started);
                 if self.settings.role == FrontRole::Starter {

@@ -167,7 +167,8 @@ impl Machine {
         let state = match self.state {
             State::Spawning | State::Gated { .. } | State::Abandoning { .. } => record::State::Starting,
             holding!() | resting!() if self.is_paused() => record::State::Paused,
-            holding!() if !current.is_ready => record::State::Starting,
+            // `restart` reads from this whether the command could be executed. `start` is told directly.
+            holding!() if !current.is_ready || (current.number > 1 && !current.was_executed) => record::State::Starting,
             State::Running | State::Lingering { .. } => record::State::Running,
             State::Keeping | State::Kept => record::State::Kept,
             State::Backoff { .. } => record::State::Backoff,
@@ -185,6 +186,7 @@ impl Machine {
             generation: current.number,
             previous: self.cx.job.earlier.last().and_then(|last| last.leader),
             generations: self.cx.generations(report.is_some() || matches!(self.state, resting!())),
+            failure: self.cx.job.failure.clone(),
             report,
             roots: self.cx.job.roots.clone(),
             ..Status::default()

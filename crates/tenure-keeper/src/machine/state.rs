@@ -163,6 +163,7 @@ pub struct Current {
     /// The first reason for it to end.
     pub cause: Option<Cause>,
     pub limit: Option<Limit>,
+    pub was_executed: bool,
     pub is_ready: bool,
     /// Whether another generation is due after it. A final stop cancels that, and is then the job's cause.
     pub is_to_be_followed: bool,
