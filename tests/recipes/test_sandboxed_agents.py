@@ -55,6 +55,18 @@ def test_the_prefix_runs_claude_codes_commands(box: Box, model: Model, options: 
     box.await_empty()
 
 
+@pytest.mark.parametrize(("has_sockets", "how"), [(False, "held"), (True, "bare")])
+def test_the_prefix_runs_in_claude_codes_weaker_sandbox(box: Box, model: Model, has_sockets: bool, how: str) -> None:
+    network = {"allowAllUnixSockets": has_sockets}
+    add_shell_prefix(box, sandbox={"enabled": True, "enableWeakerNestedSandbox": True, "network": network})
+    claude = start(box, model, "claude")
+    assert "Read-only file system" in shell(model, "claude", "touch /tmp/outside"), "the sandbox is on"
+    command = "echo once >> ran; printenv TENURE_JOB >/dev/null && echo held || echo bare; exit 7"
+    assert shell(model, "claude", command) == f"Exit code 7\n{how}"
+    assert Path("ran").read_text() == "once\n"
+    end(model, claude)
+
+
 @either_sandbox
 def test_a_start_in_claude_codes_sandbox_names_what_works(box: Box, model: Model, options: dict[str, Any]) -> None:
     add_shell_prefix(box, sandbox={"enabled": True, **options})

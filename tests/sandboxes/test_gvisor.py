@@ -10,6 +10,7 @@ import pytest
 from sandboxes.inside_gvisor import only_there
 from support import Actor, Box, Channel, Container, Terminal, await_state, named, node, python_sdk, until
 from support.mcp_client import Raw
+from support.records import edit_header, live_record
 from support.rpc import Served
 from support.services import await_start, screen, start_bash, type_line
 from support.ssh import Sshd
@@ -272,3 +273,17 @@ def test_doctor_names_what_is_missing(box: Box) -> None:
     answer = box.json("doctor")
     assert answer["containment"] == "subreaper"
     assert [check["name"] for check in answer["checks"] if not check["ok"]] == ["pidfd", "cgroup", "limits", "fence"]
+
+
+def test_another_boot_id_is_no_proof_that_a_crashed_job_has_ended(box: Box) -> None:
+    job = box.start("-w w actor leader")
+    leader = Actor("leader")
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in (*named("tenure-guard"), *named("tenure-keeper")):
+            os.kill(pid, number)
+    box.await_job_state(job, "crashed")
+    edit_header(live_record(box, job), lambda header: header["machine"].update(boot="another"))
+    assert f"gc --forget {job}" in box.tenure("stop -w w", code=1).err
+    assert leader.alive
+    box.tenure("gc --forget", job)
+    box.tenure("stop -w w")

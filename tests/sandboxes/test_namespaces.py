@@ -128,7 +128,9 @@ def test_giving_up_signals_nothing_and_spares_a_live_namesake(box: Box) -> None:
     box.start("--name web actor old")
     box.crash(Actor("old"))
     new = box.start("--name web actor new")
-    assert verdicts(box.json("gc --forget web")) == [("unverified", "unproved")]
+    answer = box.json("gc --forget web")
+    assert verdicts(answer) == [("unverified", "unproved")]
+    assert f"such as old ({Actor('old').pid})" in answer["warnings"][0]
     settle()
     assert (Actor("old").untouched, list(box.jobs())) == (True, [new])
 
@@ -277,6 +279,9 @@ def test_without_the_flag_nothing_changes(box: Box) -> None:
 def test_best_effort_gives_way_on_nothing_else(box: Box) -> None:
     box.start("-w w --name web sleep 600")
     assert "is taken" in box.tenure("run --best-effort -w w --name web touch ran", code=125).complaint
+    named_again = f"{READ_ONLY_CALL} tenure run --best-effort -w w --name web touch ran"
+    assert "is taken" in box.run(named_again, code=125).complaint
+    assert "out of sight" in box.tenure("start --best-effort --owner pid:4242 touch ran", code=1).complaint
     assert "--owner fd:9" in box.tenure("run --best-effort --owner fd:9 touch ran", code=125).complaint
     complaint = box.run(f"{READ_ONLY_CALL} tenure start --best-effort touch ran", code=1).complaint
     assert "state directory" in complaint and "start it outside" in complaint
@@ -309,3 +314,29 @@ def test_with_no_record_leftovers_still_last_as_long_as_an_owner_in_sight(box: B
 def test_leftovers_with_no_record_and_no_owner_are_not_kept(box: Box) -> None:
     box.tenure("run --best-effort --leftovers keep actor daemon --detach", env={"TENURE_HOME": "/proc/none"})
     assert (Actor("daemon").alive, Actor("daemon").signals) == (False, ["TERM"])
+
+
+WITH_OUTER_PROC = "bwrap --dev-bind / / --unshare-pid --die-with-parent"
+
+
+@needs_bwrap
+@pytest.mark.usefixtures("prefix")
+def test_with_the_proc_of_another_namespace_the_prefix_runs_the_command_bare(box: Box) -> None:
+    result = box.run(f"{WITH_OUTER_PROC} claude-shell", "echo ran $TENURE_JOB; exit 7", code=7)
+    assert (result.out, result.err) == ("ran\n", "")
+    run = f"{WITH_OUTER_PROC} tenure run --best-effort"
+    assert box.run(f"{run} -C /usr -e A=b=c -c 'echo $PWD $A'").out == "/usr b=c\n"
+    assert "cannot run absent" in box.run(f"{run} absent", code=127).complaint
+    assert "without /proc" in box.run(f"{run} --timeout 1m touch ran", code=125).complaint
+    box.launch("stop -w w --then 'actor remover'")
+    Actor("remover")
+    assert "being stopped" in box.run(f"{run} -w w touch ran", code=125).complaint
+    assert not Path("ran").exists()
+
+
+def test_a_clock_offset_that_is_only_for_children_proves_no_namespace_dead(box: Box) -> None:
+    job = box.start("-w w actor leader")
+    box.crash(Actor("leader"))
+    # What a host records that has unshared its time namespace, and stayed in the old one.
+    edit_header(live_record(box, job), lambda header: header["machine"].update(clock_offset_ns=10**12))
+    assert verdicts(box.json("stop -w w", code=1)) == [("unverified", "unmarked")]

@@ -16,6 +16,7 @@ use crate::messages::{Command, Message};
 use crate::mode::Mode;
 use crate::output::relay::Relay;
 use crate::signals::interpret;
+use crate::start::bare;
 use crate::start::launch::{self, Launched};
 use crate::start::prepare::{Options, Prepared};
 
@@ -24,6 +25,9 @@ const REAP_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Runs a job until its front may return.
 pub fn run(spec: Spec, options: Options) -> Ending {
+    if bare::is_all_that_is_left(&spec, &options) {
+        return bare::execute(&spec, &options).into();
+    }
     match Prepared::new(spec, options) {
         Ok(prepared) => attend(prepared),
         Err(error) => error.into(),

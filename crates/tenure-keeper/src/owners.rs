@@ -5,7 +5,7 @@ use std::io;
 use std::time::Duration;
 
 use tenure_os::{PathWatch, Poll, Process, Ready, fd, me, namespaces, now, procfs};
-use tenure_proto::{Cause, Code, Context, Identity, Owner, Pid, Result, Spec};
+use tenure_proto::{Cause, Code, Context, Error, Identity, Owner, Pid, Result, Spec};
 
 use crate::sandbox::Sandbox;
 
@@ -110,10 +110,13 @@ fn has_lost_owners(spec: &Spec, watched: &[Watched]) -> bool {
 
 impl OwnerWatch {
     pub fn new(spec: &Spec, to_caller: bool) -> Result<Self> {
+        // Only a parent that knows tenure hands it a lease, so its own pid is from this namespace.
+        let has_lease = spec.owner.iter().any(|owner| matches!(owner, Owner::Fd(_)));
+        let is_host = |pid| has_lease && me::parent() == Some(pid);
         let watched = |owner| match owner {
             // Pinned first, so that the process that passes is the one that is watched.
             Owner::Pid(pid) if spec.best_effort => {
-                Ok(Watched::new(owner).ok().flatten().filter(|_| is_meant_for_here(pid)))
+                Ok(Watched::new(owner).ok().flatten().filter(|_| is_host(pid) || is_meant_for_here(pid)))
             }
             Owner::Parent if spec.best_effort => Ok(Watched::new(owner).ok().flatten()),
             _ => Watched::new(owner),
@@ -126,6 +129,15 @@ impl OwnerWatch {
             PathWatch::new(path.as_path()).context(Code::BadPath, || format!("cannot use --while-exists {path}"))
         };
         Ok(Self { owners, caller, path: spec.while_exists.as_ref().map(watch).transpose()? })
+    }
+
+    /// A background job has no default owner to fall back on, and would run for ever.
+    pub fn check_for_background(&self, spec: &Spec) -> Result<()> {
+        if has_lost_owners(spec, &self.owners) {
+            let why = "cannot use --owner: it is dead or out of sight, and nothing else would end a background job";
+            return Err(Error::new(Code::BadOwner, why));
+        }
+        Ok(())
     }
 
     /// Whether kept leftovers would stay for too long: the owner that was to end them is out of sight, or there is

@@ -17,16 +17,15 @@ pub struct Registry {
 
 /// Its pids and its mark mean nothing now.
 fn from_other_boot(record: &Record, here: &Machine) -> Option<Damage> {
-    // gVisor has a boot id for each mount of /proc. A keeper that listens on the FIFO is on this kernel, whatever it says.
+    // A keeper that listens on the FIFO is on this kernel, whatever its record says.
     let listens = || record.held && matches!(record.call(), Ok(Some(_)));
-    (record.header.machine.place(here) == Place::OtherBoot && record.state() != State::Ended && !listens()).then(|| {
-        Damage {
-            job: Some(record.job().clone()),
-            path: record.store.path().join("live").join(record.job().as_str()).into(),
-            why: "is from another boot; `tenure gc` clears it away".to_owned(),
-            header: Some(Box::new(record.header.clone())),
-            held: record.held,
-        }
+    let is_over = record.header.machine.place(here) == Place::OtherBoot && tenure_os::namespaces::share_boot_id();
+    (is_over && record.state() != State::Ended && !listens()).then(|| Damage {
+        job: Some(record.job().clone()),
+        path: record.store.path().join("live").join(record.job().as_str()).into(),
+        why: "is from another boot; `tenure gc` clears it away".to_owned(),
+        header: Some(Box::new(record.header.clone())),
+        held: record.held,
     })
 }
 

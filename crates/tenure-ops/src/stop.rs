@@ -191,7 +191,14 @@ pub fn forget(job: &Text) -> Result<Stopped> {
     for record in records {
         let job = record.job();
         match record.state() {
-            State::Crashed => stopped.jobs.push(recovery::give_up(&record, &registry.here)),
+            State::Crashed => {
+                let seen = super::describe(std::slice::from_ref(&record))?.remove(0).processes;
+                if let Some(one) = seen.first() {
+                    let (count, name, pid) = (seen.len(), &one.name, one.pid);
+                    stopped.warnings.push(format!("{count} of job {job}'s processes run on, such as {name} ({pid})"));
+                }
+                stopped.jobs.push(recovery::give_up(&record, &registry.here));
+            }
             State::Ended => continue,
             _ => {
                 let why = format!("job {job} was not forgotten: its keeper is alive; `tenure stop {job}` ends it");

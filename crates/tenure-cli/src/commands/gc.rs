@@ -32,6 +32,7 @@ impl Args {
     pub fn run(self) -> Result<u8> {
         if let Some(job) = &self.forget {
             let stopped = ops::forget(job)?;
+            output::warn(&stopped.warnings);
             self.out.show(&Collected { stopped: &stopped, pruned: 0 }, |_| {
                 format!("gave up {}, and signalled nothing\n", show::count(stopped.jobs.len(), "crashed job"))
             });

@@ -28,7 +28,7 @@ impl Namespaces {
         }
         // Ours has its number, with another PID 1. No two namespaces have one number at once.
         if there.pid_namespace == here.pid_namespace {
-            return true;
+            return there.init_ticks != here.init_ticks;
         }
         // Only a namespace below ours is in sight. One beside or above it may well be alive.
         if !namespaces::is_outermost() && !is_inside_job_from(record, here) {

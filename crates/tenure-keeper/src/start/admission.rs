@@ -17,7 +17,7 @@ pub fn admit(store: &Store, header: &mut Header) -> Result<Recorder> {
         store.record(header)?
     };
     // Only now, with the record there for a stop to find.
-    match pass_barriers(store, header) {
+    match store.barriers().and_then(|barriers| pass_barriers(store, barriers, header)) {
         Ok(()) => Ok(recorder),
         Err(error) => {
             recorder.withdraw();
@@ -26,13 +26,15 @@ pub fn admit(store: &Store, header: &mut Header) -> Result<Recorder> {
     }
 }
 
-/// For a job that goes on with no record. A directory that cannot be written may still show a barrier.
+/// For a job that goes on with no record. A directory that cannot be written may still show a namesake or a barrier.
 pub fn admit_unrecorded(header: &Header) -> Result<()> {
-    let stores = Store::for_reading().unwrap_or_default();
-    stores.iter().try_for_each(|store| match pass_barriers(store, header) {
-        Err(Error { code: Code::StateUnusable, .. }) => Ok(()),
-        passed => passed,
-    })
+    for store in Store::for_reading().unwrap_or_default() {
+        if header.name.is_some() {
+            check_name(&unfinished(&store).unwrap_or_default(), header)?;
+        }
+        pass_barriers(&store, store.barriers().unwrap_or_default(), header)?;
+    }
+    Ok(())
 }
 
 fn unfinished(store: &Store) -> Result<Vec<Record>> {
@@ -54,8 +56,12 @@ fn parent_job(store: &Store, header: &Header) -> Option<JobId> {
 /// No other start can take a name while the returned file is open.
 fn claim_name(store: &Store, header: &Header) -> Result<std::fs::File> {
     let turn = store.turn("naming", Duration::from_secs(10))?;
+    check_name(&unfinished(store)?, header).map(|()| turn)
+}
+
+fn check_name(records: &[Record], header: &Header) -> Result<()> {
     let same = |record: &Record| record.header.name == header.name && record.header.workspace == header.workspace;
-    match (unfinished(store)?.iter().find(|record| record.is_live() && same(record)), &header.name) {
+    match (records.iter().find(|record| record.is_live() && same(record)), &header.name) {
         (Some(holder), Some(name)) => Err(Error::new(
             Code::NameTaken,
             format!(
@@ -64,12 +70,11 @@ fn claim_name(store: &Store, header: &Header) -> Result<std::fs::File> {
                 holder.job()
             ),
         )),
-        _ => Ok(turn),
+        _ => Ok(()),
     }
 }
 
-fn pass_barriers(store: &Store, header: &Header) -> Result<()> {
-    let mut barriers = store.barriers()?;
+fn pass_barriers(store: &Store, mut barriers: Vec<Scope>, header: &Header) -> Result<()> {
     barriers.retain(|scope| scope.covers(header) && !header.cleanup);
     if barriers.is_empty() {
         return Ok(());

@@ -116,6 +116,9 @@ impl Prepared {
             me::check_proc().context(Code::Unsupported, || "cannot hold a job without /proc".to_owned())?;
         check_signal(spec.policy().stop_signal)?;
         let owners = OwnerWatch::new(&spec, matches!(mode, Mode::Foreground | Mode::Hook | Mode::Check))?;
+        if mode.is_background() {
+            owners.check_for_background(&spec)?;
+        }
         let new_session = spec.new_session || mode.is_detached() || options.stdio.is_terminal;
         let mut header = header(&spec, &options, new_session)?;
         let limits = Limits::plan(&spec, &mut header)?;
@@ -185,7 +188,7 @@ fn starting_directory(spec: &Spec) -> Result<PathBuf> {
     found.context(Code::BadPath, || format!("cannot start in the directory {chosen}"))
 }
 
-fn header(spec: &Spec, options: &Options, new_session: bool) -> Result<Header> {
+pub(super) fn header(spec: &Spec, options: &Options, new_session: bool) -> Result<Header> {
     let directory = starting_directory(spec)?;
     let mut room = SHOWN_BYTES;
     let shown = |argument: Text| {

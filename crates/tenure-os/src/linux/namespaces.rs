@@ -20,6 +20,11 @@ pub fn is_outermost() -> bool {
     own().is_ok_and(|number| number == FIRST)
 }
 
+/// Whether another boot id means another boot. gVisor has one for each mount of `/proc`.
+pub fn share_boot_id() -> bool {
+    !facts::is_imitated()
+}
+
 /// The start time of every live PID 1 of a namespace below this one. Fails rather than leave one out.
 pub fn inner_inits() -> io::Result<Vec<u64>> {
     // Root too, which may lack the right to see past it.

@@ -62,7 +62,10 @@ fn clock_offset_ns() -> Option<i64> {
     };
     let mut words = facts::field(&offsets, "boottime")?.split_ascii_whitespace().map(str::parse::<i64>);
     let (seconds, nanoseconds) = (words.next()?.ok()?, words.next()?.ok()?);
-    seconds.checked_mul(1_000_000_000)?.checked_add(nanoseconds)
+    let offset = seconds.checked_mul(1_000_000_000)?.checked_add(nanoseconds)?;
+    // The file speaks of the namespace that children get, which after `unshare` is not this process's own.
+    let namespace = |name| std::fs::read_link(format!("/proc/self/ns/{name}")).ok();
+    (offset == 0 || namespace("time") == namespace("time_for_children")).then_some(offset)
 }
 
 pub fn become_subreaper() -> io::Result<()> {

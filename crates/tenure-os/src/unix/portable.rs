@@ -50,6 +50,11 @@ pub fn call_by(command: &mut Command, name: &str) {
     command.arg0(name);
 }
 
+/// Replaces this process with the command. Returns only on failure.
+pub fn become_command(command: &mut Command) -> io::Error {
+    command.exec()
+}
+
 pub fn arguments() -> impl Iterator<Item = OsString> {
     std::env::args_os()
 }

@@ -10,6 +10,10 @@ use crate::procfs::Stat;
 use crate::{Gate, Poll, Process, Program, Stdio};
 
 pub mod namespaces {
+    pub fn share_boot_id() -> bool {
+        true
+    }
+
     pub fn is_outermost() -> bool {
         true
     }

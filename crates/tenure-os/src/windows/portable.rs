@@ -149,3 +149,8 @@ pub fn without_blocking(pipe: &File) -> impl Read {
 pub fn read_waiting(file: &File, buffer: &mut [u8]) -> io::Result<usize> {
     sink::while_busy(file, |mut file| file.read(buffer))
 }
+
+/// A process cannot be replaced here.
+pub fn become_command(_: &mut Command) -> io::Error {
+    io::ErrorKind::Unsupported.into()
+}
