@@ -87,7 +87,7 @@ fn attend(prepared: Prepared) -> Ending {
 
 enum Duty {
     /// The front is the guard.
-    Guard(Box<Standby>),
+    Guard(Standby),
     FrontOnly(Signals),
 }
 
@@ -125,7 +125,7 @@ impl Front {
                 child,
                 link,
                 relay,
-                Some(if is_guard { Duty::Guard(Box::new(Standby::new(job))) } else { Duty::FrontOnly(job.signals) }),
+                Some(if is_guard { Duty::Guard(Standby::new(job)) } else { Duty::FrontOnly(job.signals) }),
             )
         } else {
             let (keeper, link, relay, signals) = launch::thread(prepared, run)?;

@@ -19,12 +19,12 @@ const MOST_UNREPLAYED: usize = 64;
 
 /// A guard's copy of the job.
 pub struct Standby {
-    job: Job,
+    job: Box<Job>,
     unreplayed: Vec<Box<RawValue>>,
 }
 
 impl Standby {
-    pub fn new(job: Job) -> Self {
+    pub fn new(job: Box<Job>) -> Self {
         Self { job, unreplayed: Vec::new() }
     }
 
@@ -78,7 +78,7 @@ pub fn check_on(child: Pid) -> Fate {
 }
 
 /// A guard that is a process of its own. It keeps the keeper's link to the front, to use if it takes over.
-pub fn run(mut job: Job, mut start: Start, mut front: Uplink, run_front: RunFront) -> ! {
+pub fn run(mut job: Box<Job>, mut start: Start, mut front: Uplink, run_front: RunFront) -> ! {
     let mut fork = || {
         me::rename(role::GUARD).system("cannot start the guard")?;
         driver::become_subreaper()?;

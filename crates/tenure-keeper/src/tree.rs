@@ -18,6 +18,11 @@ impl Tree {
         Self(Native::new(Setup { whole_namespace, mark, recorded_roots, keeper_name: role::KEEPER }))
     }
 
+    /// See [`Members::reserve`].
+    pub fn reserve(&mut self) {
+        self.0.reserve();
+    }
+
     pub fn watch(&self, poll: &mut Poll) {
         self.0.watch(poll);
     }

@@ -29,7 +29,7 @@ const TRIM_AFTER: Duration = Duration::from_millis(50);
 
 /// The keeper's hold on the world. What it knows of the job's life is all in `job.machine`.
 pub struct Driver {
-    pub job: Job,
+    pub job: Box<Job>,
     pub above: Uplinks,
     pub tree: Tree,
     pub owners: OwnerWatch,
@@ -56,7 +56,7 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub fn new(job: Job, above: Uplinks, run_front: RunFront) -> Self {
+    pub fn new(job: Box<Job>, above: Uplinks, run_front: RunFront) -> Self {
         Self {
             tree: Tree::new(job.mode == Mode::Init, job.header.mark, job.machine.roots()),
             job,
@@ -203,6 +203,8 @@ impl Driver {
         }
         self.launcher.open_gate();
 
+        // From here on, the command is starting meanwhile.
+        self.tree.reserve();
         if !self.job.mode.is_background() {
             self.launcher.forget_command();
         }

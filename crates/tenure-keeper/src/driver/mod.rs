@@ -42,7 +42,7 @@ const MOST_REAPED: usize = 4096;
 const STOPPED_PATIENCE: Duration = Duration::from_millis(250);
 
 /// Starts the job and sees it to its end. Returns only where this process is not the keeper's alone.
-pub fn begin(job: Job, start: Start, above: Uplinks, run_front: RunFront) -> Ending {
+pub fn begin(job: Box<Job>, start: Start, above: Uplinks, run_front: RunFront) -> Ending {
     let mut driver = Driver::new(job, above, run_front);
     driver.launcher = Launcher::new(start.program, start.stdio);
     driver.owners = start.owners;
@@ -53,9 +53,10 @@ pub fn begin(job: Job, start: Start, above: Uplinks, run_front: RunFront) -> End
 }
 
 /// For a guard whose keeper was killed. The keeper's children are its own by now.
-pub fn take_over(job: Job, above: Uplinks, run_front: RunFront) -> Ending {
+pub fn take_over(job: Box<Job>, above: Uplinks, run_front: RunFront) -> Ending {
     let mut driver = Driver::new(job, above, run_front);
     driver.tree.track();
+    driver.tree.reserve();
     driver.record.keeper = me::rename(role::KEEPER).ok();
     driver.record.resume(&mut driver.job);
     if !driver.job.relay.is_on_standby() {
@@ -79,7 +80,7 @@ fn has_no_leader_at_gate() -> bool {
 }
 
 impl Driver {
-    fn run(mut self, first: Option<Event>) -> Ending {
+    fn run(&mut self, first: Option<Event>) -> Ending {
         let is_own_process = self.above.front.is_some() && KEEPER_IS_PROCESS;
         if let Some(event) = first {
             self.handle(event);

@@ -20,7 +20,7 @@ pub struct Launched {
     pub child: Pid,
     pub link: Downlink,
     pub relay: Relay,
-    pub job: Job,
+    pub job: Box<Job>,
     pub is_guard: bool,
 }
 

@@ -46,7 +46,8 @@ pub(crate) struct Start {
 
 /// A job that has its record, and no process yet. All signals are blocked from here on.
 pub struct Prepared {
-    pub(crate) job: Job,
+    /// Boxed, because each copy of it on the way to the keeper would cost a launch a page of stack.
+    pub(crate) job: Box<Job>,
     pub(crate) start: Start,
     /// The front's relay.
     pub(crate) relay: Relay,
@@ -149,7 +150,7 @@ impl Prepared {
         let program = program.system("cannot prepare the command")?;
 
         let began = now();
-        let job = Job {
+        let job = Box::new(Job {
             machine: crate::job::machine(&spec, mode, &header, began),
             // Nothing can fail after this.
             limits: limits.make(&header.job)?,
@@ -162,7 +163,7 @@ impl Prepared {
             recorder: None,
             reports: ReportWriters::default(),
             relay: keepers_relay,
-        };
+        });
         Ok(Self {
             job,
             start: Start { program, stdio, owners, group: me::group(), early: Vec::new() },

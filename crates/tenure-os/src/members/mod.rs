@@ -74,6 +74,9 @@ pub trait Members {
 
     fn new(setup: Setup<'_>) -> Self;
 
+    /// Opens what a round needs now, so that one still works when no descriptor is left.
+    fn reserve(&mut self) {}
+
     /// Where a walk over the members starts. What cannot be read now is left to the next walk.
     fn roots(&mut self) -> Vec<Pid>;
 

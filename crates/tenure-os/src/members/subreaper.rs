@@ -9,7 +9,7 @@ use crate::{Process, hides_processes, me};
 
 pub struct Subreaper {
     me: Pid,
-    /// `None` on kernels that have no such list.
+    /// `None` until it is reserved, and on kernels that have no such list.
     list: Option<List>,
     family: Family,
     whole_namespace: bool,
@@ -37,13 +37,17 @@ impl Members for Subreaper {
     const CONTAINMENT: Containment = Containment::Subreaper;
 
     fn new(setup: Setup<'_>) -> Self {
-        Self { me: me::pid(), list: List::open().ok(), family: Family::Live, whole_namespace: setup.whole_namespace }
+        Self { me: me::pid(), list: None, family: Family::Live, whole_namespace: setup.whole_namespace }
     }
 
-    fn roots(&mut self) -> Vec<Pid> {
+    fn reserve(&mut self) {
         if self.list.is_none() {
             self.list = List::open().ok();
         }
+    }
+
+    fn roots(&mut self) -> Vec<Pid> {
+        self.reserve();
         let mut roots = if let Some(list) = &self.list {
             self.family = Family::Live;
             list.read().unwrap_or_default()
