@@ -271,13 +271,7 @@ impl Driver {
             }
             self.tree.kill_all();
         }
-        let found = if !self.census.alive.is_empty() {
-            Found::Members
-        } else if rung > Rung::Leader && self.has_only_spared() {
-            Found::OnlySpared
-        } else {
-            Found::Nobody
-        };
+        let found = Found::after_round(rung, !self.census.alive.is_empty(), || self.has_only_spared());
         Walk { rung, began, found }
     }
 

@@ -137,6 +137,19 @@ pub enum Found {
     Nobody,
 }
 
+impl Found {
+    /// After a round at `rung`. The proof is not tried while only the leader is being asked.
+    pub fn after_round(rung: Rung, has_members: bool, has_only_spared: impl FnOnce() -> bool) -> Self {
+        if has_members {
+            Self::Members
+        } else if rung > Rung::Leader && has_only_spared() {
+            Self::OnlySpared
+        } else {
+            Self::Nobody
+        }
+    }
+}
+
 /// Something that the guard must know too, and that decides nothing by itself.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Fact {

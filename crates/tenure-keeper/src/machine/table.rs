@@ -70,31 +70,38 @@ pub fn next(cx: &mut Context, state: State, event: Event) -> Result<State, Impos
         (Ready, same @ listening!())                    => { cx.ready(); same }
 
         // The leader. Its exit takes Running to Lingering.
-        (LeaderExited(exit), Running)                                       => cx.linger(exit),
+        (LeaderExited(exit), Running)                                           => cx.linger(exit),
         (LeaderExited(exit), same @ (Stopping | Flushing { .. } | reported!())) => { cx.note_leaders_exit(exit); same }
-        (LeaderStopped(signal), same @ (Running | Stopping))                => { cx.leader_stopped(signal); same }
-        (LeaderContinued, same @ (Running | Stopping))                      => { cx.leader_continued(); same }
+        (LeaderStopped(signal), same @ (Running | Stopping))                    => { cx.leader_stopped(signal); same }
+        (LeaderContinued, same @ (Running | Stopping))                          => { cx.leader_continued(); same }
         (Executed(_) | LeaderStopped(_) | LeaderContinued, same @ (Flushing { .. } | reported!())) => same,
 
         // What the leader leaves behind: `end_generation` leads to Stopping, and `keep` through Keeping to Kept.
         // `generation_is_over` leads to Deciding for a service, to Backoff after `restart`, and else to Measuring.
-        (Due, Lingering { until })          => cx.linger_is_due(until),
-        (Due, Kept)                         => { cx.act(Action::LookForSpared); Kept }
-        (Walked(walk), Lingering { until }) => if cx.are_all_spared(walk) { cx.end_generation(Cause::Exit, None) } else { cx.go_on_lingering(until) },
-        (Walked(walk), Kept)                => if cx.are_all_spared(walk) { cx.end_generation(Cause::Exit, None) } else { Kept },
-        (Flushed { .. }, Keeping)           => { cx.act(Action::Deliver); Keeping }
-        (Delivered { complaints }, Keeping) => cx.let_front_return(complaints),
+        (Due, Lingering { until })                            => cx.linger_is_due(until),
+        (Due, Kept)                                           => { cx.act(Action::LookForSpared); Kept }
+        (Walked(walk), Lingering { until }) => {
+            if cx.are_all_spared(walk) { cx.end_generation(Cause::Exit, None) } else { cx.go_on_lingering(until) }
+        }
+        (Walked(walk), Kept) => if cx.are_all_spared(walk) { cx.end_generation(Cause::Exit, None) } else { Kept },
+        (Flushed { .. }, Keeping)                             => { cx.act(Action::Deliver); Keeping }
+        (Delivered { complaints }, Keeping)                   => cx.let_front_return(complaints),
         (Empty, Lingering { .. } | Keeping | Kept | Stopping) => cx.generation_is_over(Outcome::Empty),
-        (OnlyOutsiders { in_cgroup }, state @ (Lingering { .. } | Keeping | Kept | Stopping)) => cx.end_outsiders(state, in_cgroup),
+        (OnlyOutsiders { in_cgroup }, state @ (Lingering { .. } | Keeping | Kept | Stopping)) => {
+            cx.end_outsiders(state, in_cgroup)
+        }
 
         // Reasons to end the job for good. `stop` is below.
-        (Stop { cause, grace }, state @ listening!()) => stop(cx, state, cause, grace),
-        (GuardGone, state @ listening!())             => stop(cx, state, Cause::Crash, None),
-        (FrontGone, state @ listening!())             => front_is_gone(cx, state),
-        (OuterStop { left }, Hook { end, hook })      => cx.hurry_hook(end, hook, left),
-        (OuterStop { left }, state @ (holding!() | Stopping | resting!() | Flushing { .. } | Survivors { .. })) => outer_stop(cx, state, left),
-        (Idle, Kept)                                  => Kept,
-        (Idle, state @ (Running | Lingering { .. } | Keeping | Stopping | resting!() | Flushing { .. } | reported!())) => {
+        (Stop { cause, grace }, state @ listening!())        => stop(cx, state, cause, grace),
+        (GuardGone, state @ listening!())                    => stop(cx, state, Cause::Crash, None),
+        (FrontGone, state @ listening!())                    => front_is_gone(cx, state),
+        (OuterStop { left }, Hook { end, hook })             => cx.hurry_hook(end, hook, left),
+        (OuterStop { left }, state @ (holding!() | Stopping | resting!() | Flushing { .. } | Survivors { .. })) => {
+            outer_stop(cx, state, left)
+        }
+        (Idle, Kept)                                         => Kept,
+        (Idle, state @ (Running | Lingering { .. } | Keeping | Stopping | resting!() | Flushing { .. }
+            | reported!())) => {
             stop(cx, state, Cause::Idle, None)
         }
         (TimedOut, state @ (holding!() | Stopping | resting!() | Flushing { .. })) => time_out(cx, state),
@@ -110,13 +117,18 @@ pub fn next(cx: &mut Context, state: State, event: Event) -> Result<State, Impos
         (Walked(walk), Stopping)                    => cx.walked(walk),
 
         // Running again: Deciding, Backoff, then Spawning. Without a restart, Deciding leads to Measuring.
-        (Decided(delay), Deciding { outcome, .. })          => cx.decided(outcome, delay),
-        (Due, Deciding { outcome, .. })                     => cx.undecided(outcome),
-        (Due, Backoff { .. })                               => cx.spawn_again(),
+        (Decided(delay), Deciding { outcome, .. })   => cx.decided(outcome, delay),
+        (Due, Deciding { outcome, .. })              => cx.undecided(outcome),
+        (Due, Backoff { .. })                        => cx.spawn_again(),
         (Decided(_), same @ (holding!() | Stopping | Backoff { .. } | Flushing { .. } | reported!())) => same,
-        (Restart { ticket }, state @ (holding!() | Stopping)) => if cx.grant_restart(ticket) { cx.end_generation(Cause::Stop, None) } else { state },
-        (Restart { ticket }, same @ Deciding { .. })        => { cx.grant_restart(ticket); same }
-        (Restart { ticket }, Backoff { outcome, .. })       => { cx.grant_restart(ticket); Backoff { outcome, until: cx.now } }
+        (Restart { ticket }, state @ (holding!() | Stopping)) => {
+            if cx.grant_restart(ticket) { cx.end_generation(Cause::Stop, None) } else { state }
+        }
+        (Restart { ticket }, same @ Deciding { .. }) => { cx.grant_restart(ticket); same }
+        (Restart { ticket }, Backoff { outcome, .. }) => {
+            cx.grant_restart(ticket);
+            Backoff { outcome, until: cx.now }
+        }
 
         // Requests that end nothing.
         (Pause { ticket, end_after }, same @ (holding!() | Backoff { .. })) => { cx.pause(ticket, end_after); same }
@@ -130,31 +142,35 @@ pub fn next(cx: &mut Context, state: State, event: Event) -> Result<State, Impos
             cx.refuse(ticket, Code::NotRunning, "the job has ended");
             same
         }
-        (FrontDue, same @ (holding!() | resting!() | Flushing { .. })) => { cx.continue_front(); same }
+        (FrontDue, same @ (holding!() | resting!() | Flushing { .. }))      => { cx.continue_front(); same }
 
         // The report and the hook: Measuring, Flushing, Reporting, StartingHook, Hook, then Closing or Survivors.
-        (Measured(report), Measuring)                       => cx.flush(report),
-        (Flushed { truncated }, Flushing { report, .. })    => cx.deliver(report, truncated),
-        (Due, Flushing { report, .. })                      => cx.cut_flush(report),
-        (Delivered { complaints }, Reporting { report })    => cx.delivered(End { report, complaints }),
-        (HookStarted(hook), StartingHook { end, timeout })  => cx.hook_started(end, timeout, hook),
-        (HookExited(exit), Hook { end, hook })              => cx.hook_exited(end, &hook, exit),
-        (Due, Hook { end, hook })                           => cx.hook_is_due(end, hook),
+        (Measured(report), Measuring)                      => cx.flush(report),
+        (Flushed { truncated }, Flushing { report, .. })   => cx.deliver(report, truncated),
+        (Due, Flushing { report, .. })                     => cx.cut_flush(report),
+        (Delivered { complaints }, Reporting { report })   => cx.delivered(End { report, complaints }),
+        (HookStarted(hook), StartingHook { end, timeout }) => cx.hook_started(end, timeout, hook),
+        (HookExited(exit), Hook { end, hook })             => cx.hook_exited(end, &hook, exit),
+        (Due, Hook { end, hook })                          => cx.hook_is_due(end, hook),
 
         // What may remain: Survivors leads to Closing, and Closing to Draining if the spared hold the pipes.
-        (Walked(walk), Survivors { end })                   => cx.walked_survivors(end, walk),
-        (Empty, Survivors { end })                          => cx.outlasted(end, Outcome::Empty),
-        (OnlyOutsiders { .. }, same @ Survivors { .. })     => same,
-        (Measured(report), Survivors { end })               => cx.correct_report(end, report),
-        (Writers { are_left: true }, Closing { end })       => cx.drain(end),
-        (Writers { are_left: false }, Closing { end } | Draining { end }) | (Stop { .. }, Draining { end }) => cx.exit(end),
+        (Walked(walk), Survivors { end })               => cx.walked_survivors(end, walk),
+        (Empty, Survivors { end })                      => cx.outlasted(end, Outcome::Empty),
+        (OnlyOutsiders { .. }, same @ Survivors { .. }) => same,
+        (Measured(report), Survivors { end })           => cx.correct_report(end, report),
+        (Writers { are_left: true }, Closing { end })   => cx.drain(end),
+        (Writers { are_left: false }, Closing { end } | Draining { end }) | (Stop { .. }, Draining { end }) => {
+            cx.exit(end)
+        }
 
         // A takeover repeats whatever may be done twice. The hook may not.
         (TookOver { has_leader, has_hook, is_awaited }, state) => {
             cx.take_over(has_leader, is_awaited);
             match state {
                 Abandoning { error, .. }        => cx.abandon(error),
-                Spawning | Gated { .. } | holding!() | Stopping | resting!() | Measuring => cx.end_job(Cause::Crash, None),
+                Spawning | Gated { .. } | holding!() | Stopping | resting!() | Measuring => {
+                    cx.end_job(Cause::Crash, None)
+                }
                 Flushing { report, .. }         => { cx.make_end_final(Cause::Crash, None); cx.flush(report) }
                 Reporting { report }            => cx.deliver(report, false),
                 Hook { end, hook } if has_hook  => cx.inherit_hook(end, hook),
@@ -175,7 +191,8 @@ pub fn next(cx: &mut Context, state: State, event: Event) -> Result<State, Impos
         // There is a leader, or nobody is looking for members.
         | (Empty | OnlyOutsiders { .. }, state @ (Running | resting!() | Flushing { .. } | Hook { .. }))
         // No such timer runs.
-        | (Due, state @ (Running | Keeping)) | (TimedOut, state @ reported!()) | (FrontDue, state @ (Stopping | reported!()))
+        | (Due, state @ (Running | Keeping)) | (TimedOut, state @ reported!())
+        | (FrontDue, state @ (Stopping | reported!()))
         // Only the state that asked gets the answer.
         | (Flushed { .. } | HookExited(_), state @ listening!())
         | (Guarded | Spawned(_) | Walked(_) | Measured(_) | Delivered { .. } | HookStarted(_) | Writers { .. },

@@ -49,10 +49,10 @@ impl SignalState {
 }
 
 /// How many forks lie between this process and the one that was executed.
-static FORKS: AtomicU32 = AtomicU32::new(0);
+static FORK_DEPTH: AtomicU32 = AtomicU32::new(0);
 
 pub fn after_fork() {
-    FORKS.fetch_add(1, Ordering::Relaxed);
+    FORK_DEPTH.fetch_add(1, Ordering::Relaxed);
 }
 
 fn open_signalfd() -> io::Result<File> {
@@ -67,7 +67,7 @@ fn open_signalfd() -> io::Result<File> {
 /// Every signal sent to this process. After a fork, each side reads its own.
 pub struct Signals {
     fd: File,
-    /// What [`FORKS`] was in the process that opened it.
+    /// What [`FORK_DEPTH`] was in the process that opened it.
     opened_at: AtomicU32,
     entry: SignalState,
 }
@@ -81,13 +81,13 @@ impl Signals {
             // The kernel would reap children unseen, and their pids could be reused under us.
             dispose(Signal::CHLD, libc::SIG_DFL);
         }
-        Ok(Self { fd, opened_at: FORKS.load(Ordering::Relaxed).into(), entry })
+        Ok(Self { fd, opened_at: FORK_DEPTH.load(Ordering::Relaxed).into(), entry })
     }
 
     /// Under gVisor a `signalfd` gives the signals of the process that opened it, so a forked one opens its own, under
     /// the same number. If it cannot, it tries again next time.
     fn own_fd(&self) -> &File {
-        let forks = FORKS.load(Ordering::Relaxed);
+        let forks = FORK_DEPTH.load(Ordering::Relaxed);
         // SAFETY: both descriptors are ours, and both stay open.
         let replace = |new: File| check(unsafe { libc::dup3(new.as_raw_fd(), self.fd.as_raw_fd(), libc::O_CLOEXEC) });
         if self.opened_at.load(Ordering::Relaxed) != forks && open_signalfd().and_then(replace).is_ok() {

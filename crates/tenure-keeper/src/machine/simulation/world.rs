@@ -300,13 +300,7 @@ impl<'a> World<'a> {
         if rung >= Rung::Kill && !self.fuse.has_blown {
             self.outsiders(true).into_iter().for_each(|id| self.model.kill(id));
         }
-        let found = if !self.census.alive.is_empty() {
-            Found::Members
-        } else if rung > Rung::Leader && self.has_only_spared() {
-            Found::OnlySpared
-        } else {
-            Found::Nobody
-        };
+        let found = Found::after_round(rung, !self.census.alive.is_empty(), || self.has_only_spared());
         Walk { rung, began, found }
     }
 }
