@@ -24,6 +24,7 @@ class Director:
     def __init__(self, stage: Stage, patience_ns: int) -> None:
         self.stage, self.facts, self.plan, self.patience = stage, stage.facts, stage.facts.plan, patience_ns
         self.staff: list[Staff] = []
+        self.group_kills: list[tuple[int, int, int]] = []  # the group, and the times before and after its KILL
 
     def play(self, disperse: Callable[[], object]) -> None:
         stage, facts = self.stage, self.facts
@@ -42,6 +43,7 @@ class Director:
         self.insist(self.dismiss, glance=2 * MS)
         stage.turn(0)
         stage.read_journal()
+        self.mark_killed_groups()
         for puppet in facts.puppets:
             puppet.exit, puppet.seen_dead = puppet.status(), min(puppet.seen_dead, now())
         for call in facts.calls:
@@ -180,14 +182,20 @@ class Director:
         self.stage.read_journal()
         facts.story.append((time, f"BLOW: kill group {caller.pid}"))
         facts.tally["blow: kill group"] += 1
-        for puppet in facts.puppets:
-            if puppet.session == caller.pid:
-                puppet.struck = min(puppet.struck, time)
+        self.group_kills.append((caller.pid, time, now()))
+        self.mark_killed_groups()
         for job in self.plan.jobs:
             if top in job.chain():
                 for role in ("owner", "front"):
                     blow = Blow(time, "kill", role, job, caller, had_started=had_started, is_certain=job is top)
                     facts.blows.append(blow)
+
+    def mark_killed_groups(self) -> None:
+        """Done again at the end: a puppet that is killed as it says hello can be heard of after the blow."""
+        for session, began, landed in self.group_kills:
+            for puppet in self.facts.puppets:
+                if puppet.session == session and puppet.born <= landed:
+                    puppet.struck = min(puppet.struck, began)
 
     def insist(self, debt: Callable[[], str | None], glance: int = GLANCE_NS) -> None:
         deadline = now() + self.patience
