@@ -79,6 +79,47 @@ async def test_closing_ends_what_it_owns_and_a_successor_finds_the_rest(box: Box
 
 
 @everywhere
+@pytest.mark.parametrize("name", ["named", None])
+@in_a_loop
+async def test_a_run_whose_start_is_unanswered_ends_with_the_rest(box: Box, place: str, name: str | None) -> None:
+    async with workspace(place, name) as ws:
+        await ws.start(["actor", "stubborn", "--deaf"], grace="10m")
+        stubborn = await actor("stubborn")
+        script = "trap 'echo last; exit 3' TERM; echo first; actor running & wait"
+        running = asyncio.create_task(ws.run(script, shell=True))
+        await asyncio.sleep(0)
+        # This holds up the loop, so the close begins before anything has been heard of the job.
+        member = Actor("running")
+        termed = asyncio.create_task(asyncio.to_thread(member.await_event, "TERM"))
+        termed.add_done_callback(lambda _: stubborn.quit())
+    await termed
+    result = await running
+    assert (result.code, result.stdout, result.truncated) == (3, b"first\nlast\n", False)
+
+
+@in_a_loop
+async def test_a_close_outlasts_a_job_that_was_not_ready_yet(box: Box) -> None:
+    # Like ssh, this shell dies of a TERM and leaves the server to itself.
+    async with tenure.Workspace.connect(["sh", "-c", "tenure serve --stdio; exit"], "named") as ws:
+        starting = asyncio.create_task(ws.start(["actor", "slow", "--slow", "700"], ready="log:never"))
+        slow = await actor("slow")
+    assert not slow.alive
+    with pytest.raises(tenure.TenureError, match="closing"):
+        await starting
+
+
+@in_a_loop
+async def test_a_start_is_not_sent_after_the_close(box: Box) -> None:
+    ws = workspace("remote", "named")
+    starting = asyncio.create_task(ws.start(["sleep", "600"], owner="none"))
+    await asyncio.sleep(0)
+    await ws.close()
+    with pytest.raises(tenure.StoppingError, match="closed"):
+        await starting
+    assert named("sleep") == []
+
+
+@everywhere
 @in_a_loop
 async def test_an_unnamed_workspace_ends_whole_and_alone(box: Box, place: str) -> None:
     async with workspace(place) as sibling:

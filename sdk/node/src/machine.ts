@@ -24,6 +24,6 @@ export interface Machine {
   start(spec: Spec, key: string | undefined, signal: AbortSignal | undefined): Promise<Launch>;
   /** Waits until the commands that `spawn` and `run` have been given so far can be found by a stop. */
   admitted(): Promise<void>;
-  /** Ends the jobs that this process owns. False if one may be left. */
-  close(): Promise<boolean>;
+  /** Ends the jobs that this process owns. False if one may be left. `isEmpty` says that all have been stopped. */
+  close(isEmpty?: boolean): Promise<boolean>;
 }

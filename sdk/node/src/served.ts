@@ -48,10 +48,10 @@ export class Served implements Machine {
     await (await this.#server?.catch(ignore))?.admitted();
   }
 
-  async close(): Promise<boolean> {
+  async close(isEmpty?: boolean): Promise<boolean> {
     const server = await this.#server?.catch(ignore);
     this.#isClosed = true;
-    return (await server?.close()) ?? true;
+    return (await server?.close(isEmpty)) ?? true;
   }
 
   #connect(): Promise<Remote> {

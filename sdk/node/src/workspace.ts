@@ -213,7 +213,7 @@ export class Workspace implements AsyncDisposable {
       // A connection that was lost has taken its jobs with it.
       if (!(this.#machine instanceof Remote && hasCode(error, "disconnected"))) throw error;
     } finally {
-      isClean = await this.#machine.close();
+      isClean = await this.#machine.close(this.#isUnique);
     }
     if (!isClean) throw new TenureError("not_stopped", `a job that was started in ${this.name} may be left`);
   }

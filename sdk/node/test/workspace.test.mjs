@@ -3,7 +3,9 @@ import { execFileSync, spawn } from "node:child_process";
 import { existsSync, mkdirSync, realpathSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 
-import { actor, failure, open } from "./support.mjs";
+import { Workspace } from "tenure";
+
+import { actor, failure, open, sh, until } from "./support.mjs";
 
 test("a stop ends its jobs and not those of a sibling", async () => {
   const [ws, sibling] = [await open(), await open()];
@@ -81,6 +83,34 @@ test("leaving an unnamed workspace ends all its jobs", async () => {
     await ws[leave]();
     assert.equal(free.alive(), false);
   }
+});
+
+test("a run that is open at the close gets its result, and ends beside the other jobs", async () => {
+  for (const [round, name] of ["named", undefined].entries()) {
+    const ws = await open(name);
+    await ws.start(["actor", `deaf${round}`, "--deaf"], { grace: "10m" });
+    const deaf = await actor(`deaf${round}`);
+    const running = ws.run(sh(`trap 'echo last; exit 3' TERM; echo first; actor member${round} & wait`));
+    // Here, the command is not started until the event loop has handed it over.
+    if (process.env.MACHINE === "local") await actor(`member${round}`);
+    // This holds up the event loop, so the close begins before anything has been heard of the job.
+    execFileSync("timeout", ["15", ...sh(`until grep -q member${round} /tmp/journal; do sleep 0.01; done`)]);
+    const closing = ws.close();
+    const { code, stdout, truncated } = await running;
+    assert.deepEqual([code, stdout, truncated], [3, "first\nlast\n", false]);
+    await until(() => deaf.signals().includes("TERM"), "the other job's TERM");
+    process.kill(deaf.pid, "SIGKILL");
+    await closing;
+  }
+});
+
+test("a run keeps nothing from beyond a gap in the log", async () => {
+  // A reader that has fallen behind is a matter of luck, so the real server's second read is made to say so.
+  const gap = `/"data":"two/s/"dropped_bytes":0/"dropped_bytes":9/`;
+  const ws = await Workspace.connect(sh(`tenure serve --stdio | sed -u -e '/"data":"one/w seen' -e '${gap}'`));
+  const result = await ws.run(sh("echo one; until [ -s seen ]; do sleep 0.01; done; echo two"));
+  assert.deepEqual([result.stdout, result.truncated], ["one\n", true]);
+  await ws.close();
 });
 
 test("leaving a workspace says so if a job may be left", async () => {

@@ -144,7 +144,7 @@ class Launch:
     def error(self, status: int | None, stderr: bytes | bytearray) -> TenureError:
         """Why there is no job, or no report."""
         if self.was_released and (not self.failure or self.failure["code"] == "bad_owner"):
-            return StoppingError("stopping", "the workspace was closed while the job was starting")
+            return closed_while_starting()
         if self.failure:
             return self._refusal(self.failure["code"], self.failure["message"], self.failure.get("output"))
         if self.job or (status is not None and status < 0):
@@ -159,6 +159,10 @@ class Launch:
         if code == "bad_path" and "cwd" in self.spec and not os.path.lexists(cwd := data_of(self.spec["cwd"])):
             return missing(code, message, os.fsdecode(cwd))
         return start_error(self.argv[0], self.spec, code, message, output)
+
+
+def closed_while_starting() -> TenureError:
+    return StoppingError("stopping", "the workspace was closed while the job was starting")
 
 
 def start_error(server: str, spec: Json, code: str, message: str, output: str | None = None) -> TenureError:

@@ -82,6 +82,12 @@ class Local:
     def foreground(self) -> set[str]:
         return {front.launch.job for front in self._fronts if front.launch.job and "owner" not in front.launch.spec}
 
+    def end_unheard(self) -> None:
+        """Owned jobs whose ids are not known yet. They should not have to wait until the others have ended."""
+        for front in list(self._fronts):
+            if not front.launch.job and "owner" not in front.launch.spec:
+                front.end()
+
     async def end_fronts(self) -> None:
         """Also those that have no record yet, which a stop would miss."""
         fronts = list(self._fronts)

@@ -10,7 +10,7 @@ from typing import Any
 from ._errors import TenureError, UsageError
 from ._front import Capture
 from ._job import Job
-from ._launch import start_error
+from ._launch import closed_while_starting, start_error
 from ._rpc import Link
 from ._tasks import outlast, overlook
 from ._types import Output, Result, left_nothing
@@ -23,22 +23,40 @@ class Remote:
     def __init__(self, link: Link, *, is_local: bool = False) -> None:
         self.is_local = is_local
         self.owned: set[str] = set()
-        self.runs: dict[str, asyncio.Future[Any]] = {}
-        """What is still being read of each `run`."""
-        self.under_way: set[asyncio.Future[Json]] = set()
-        """The answers to starts that a stop may not find yet."""
+        self.under_way: dict[asyncio.Future[Json], Json] = {}
+        """The answers to starts that a stop may not find yet, with their specs."""
+        self._runs: dict[asyncio.Future[None], Json] = {}
+        """The end of each `run` call, with its spec."""
         self._link = link
+        self._is_closing = False
+
+    def runs(self, *, only_owned: bool) -> list[asyncio.Future[None]]:
+        """A run takes many requests, so it needs the connection for a while after its job has ended."""
+        return [over for over, spec in self._runs.items() if not (only_owned and "owner" in spec)]
+
+    def begin_close(self) -> list[asyncio.Future[Json]]:
+        """Gives the answers to await before `owned` is whole. A start that waits for a check is left to the lease."""
+        self._is_closing = True
+        return [answer for answer, spec in self.under_way.items() if not _may_wait(spec)]
+
+    def _answered(self, answer: asyncio.Future[Json]) -> None:
+        # Not in `start`, which a close that awaits the same answer may overtake.
+        spec = self.under_way.pop(answer)
+        if not answer.exception() and _is_new(spec, answer.result()) and "owner" not in spec:
+            self.owned.add(answer.result()["job"])
 
     async def start(self, spec: Json) -> Json:
         if self.is_local:
             # The server's directory is the one that this program had when it was started.
             spec = spec | {"cwd": text(os.path.abspath(data_of(spec.get("cwd", "."))))}
         connection = await self._link.get()
+        if self._is_closing:
+            raise closed_while_starting()
         answer = connection.send("job/start", spec=spec)
-        self.under_way.add(answer)
-        answer.add_done_callback(self.under_way.remove)
+        self.under_way[answer] = spec
+        answer.add_done_callback(self._answered)
         try:
-            started = await asyncio.shield(answer)
+            return await asyncio.shield(answer)
         except TenureError as error:
             raise start_error(connection.program, spec, error.code, error.message, error.output) from None
         except asyncio.CancelledError:
@@ -47,11 +65,16 @@ class Remote:
                 if _is_new(spec, started := answer.result()):
                     await self._link.finish("job/stop", job=started["job"])
             raise
-        if _is_new(spec, started) and "owner" not in spec:
-            self.owned.add(started["job"])
-        return started
 
     async def run(self, spec: Json, input: bytes | None, max_output: int) -> Result:
+        self._runs[over := asyncio.get_running_loop().create_future()] = spec
+        try:
+            return await self._run(spec, input, max_output)
+        finally:
+            del self._runs[over]
+            over.set_result(None)
+
+    async def _run(self, spec: Json, input: bytes | None, max_output: int) -> Result:
         if spec.get("leftovers") == "keep":
             raise UsageError("usage", 'through a server, leftovers="keep" needs `start`, not `run`')
         streams = {"stdout": Capture(max_output), "stderr": Capture(max_output)}
@@ -60,8 +83,6 @@ class Remote:
         job = Job(self._link, (await self.start(spec))["job"], None, None)
         ending = asyncio.ensure_future(job.wait())
         tasks = [ending, collecting := asyncio.ensure_future(_collect(job, streams, ending))]
-        self.runs[job.id] = whole = asyncio.gather(*tasks, return_exceptions=True)
-        whole.add_done_callback(lambda _: self.runs.pop(job.id))
         feeding = asyncio.ensure_future(_feed(job, input))
         try:
             await asyncio.wait([*tasks, feeding], return_when=asyncio.FIRST_COMPLETED)
@@ -81,6 +102,11 @@ class Remote:
         stdout, stderr = streams.values()
         is_cut = has_gap or stdout.is_cut or stderr.is_cut or report.truncated
         return Result(stdout=stdout.data, stderr=stderr.data, truncated=is_cut, report=report)
+
+
+def _may_wait(spec: Json) -> bool:
+    """Whether the start's answer depends on a check, or on another job."""
+    return "ready" in spec or spec.get("if_running") in ("reuse", "replace")
 
 
 def _is_new(spec: Json, started: Json) -> bool:

@@ -34,6 +34,7 @@ class Connection(asyncio.SubprocessProtocol):
         self._ids = itertools.count(1)
         self.closer: AsyncGenerator[None, None] | None = None
         self._open: dict[int, tuple[asyncio.Future[Json], object]] = {}
+        self._starts: set[asyncio.Future[Json]] = set()
         self._shared: dict[str, asyncio.Future[Json]] = {}
         self._line = bytearray()
         self._stderr = b""
@@ -77,6 +78,9 @@ class Connection(asyncio.SubprocessProtocol):
         else:
             self._open[number] = answer, params.get("job")
             self._stdin.write(line)
+            if method == "job/start":
+                self._starts.add(answer)
+                answer.add_done_callback(self._starts.remove)
         return answer
 
     async def call(self, method: str, **params: Any) -> Json:
@@ -109,7 +113,10 @@ class Connection(asyncio.SubprocessProtocol):
             raise asyncio.CancelledError
 
     def _terminate(self) -> None:
-        if self._transport.get_returncode() is None:
+        # TERM would end a command such as ssh while the job of an open start is still ending behind it.
+        if self._starts:
+            next(iter(self._starts)).add_done_callback(lambda _: self._terminate())
+        elif not self._exited.done() and self._transport.get_returncode() is None:
             self._transport.terminate()
 
     def disinherit(self) -> None:

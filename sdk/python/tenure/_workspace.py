@@ -228,8 +228,14 @@ class Workspace:
             if isinstance(self._starter, Local):
                 steps.push_async_callback(self._stop_owned)
                 steps.push_async_callback(self._starter.end_fronts)
-            elif not self._link.connection or self._link.connection.lost:
-                return
+                if not self._is_unique:
+                    self._starter.end_unheard()
+            else:
+                answers = self._starter.begin_close()
+                if not self._link.connection or self._link.connection.lost:
+                    return
+                if answers and not self._is_unique:
+                    await asyncio.wait(answers, timeout=CLOSE_PATIENCE)
             if self._is_unique:
                 await self._hear_out({report.job for report in (await self.stop()).jobs})
             else:
@@ -237,9 +243,9 @@ class Workspace:
 
     async def _hear_out(self, ended: set[str]) -> None:
         """Lets calls about jobs that have ended get their answers, which closing the connection would cut off."""
-        calls = self._link.connection.open_about(ended) if self._link.connection else []
+        calls: list[asyncio.Future[Any]] = self._link.connection.open_about(ended) if self._link.connection else []
         if isinstance(self._starter, Remote):
-            calls += self._starter.runs.values()
+            calls += self._starter.runs(only_owned=not self._is_unique)
         if calls:
             await asyncio.wait(calls, timeout=CLOSE_PATIENCE)
 
