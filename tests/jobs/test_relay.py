@@ -109,3 +109,27 @@ def test_a_daemon_that_never_stops_writing_does_not_hold_the_front(box: Box, fla
     script = "setsid sh -c 'echo > up; exec timeout 60 yes' & until [ -e up ]; do sleep 0.01; done; echo done"
     box.spawn("sh -c", f'tenure run {flags} -c "$0" | grep -c done', script, stdout=out)
     assert out.read_to_end() == "1\n"
+
+
+TURNS = "for n in $(seq 500); do echo o$n; echo e$n >&2; done"
+IN_ORDER = "".join(f"o{n}\ne{n}\n" for n in range(1, 501))
+
+
+@pytest.mark.parametrize("flags", ["", "--leftovers keep", "--idle-timeout 10m"])
+def test_merged_output_is_all_on_stdout_and_in_order(box: Box, flags: str) -> None:
+    result = box.tenure(f"run --merge-output {flags} -c", TURNS)
+    assert (result.out, result.err) == (IN_ORDER, "")
+
+
+@pytest.mark.parametrize("flags", ["", "--stdin pipe"])
+def test_a_merged_log_is_one_stream(box: Box, flags: str) -> None:
+    job = box.start(f"--merge-output {flags} -c", TURNS)
+    box.tenure("wait", job)
+    assert box.json("logs", job)["chunks"] == [{"stream": "stdout", "data": IN_ORDER}]
+
+
+def test_merging_leaves_tenures_own_messages_on_stderr(box: Box) -> None:
+    absent = box.tenure("run --merge-output absent", code=127)
+    assert (absent.out, "cannot run absent" in absent.complaint) == ("", True)
+    assert "needs a stdout" in box.run("sh -c 'tenure run --merge-output touch ran >&-'", code=125).complaint
+    assert not (box.dir / "ran").exists()

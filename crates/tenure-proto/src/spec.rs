@@ -130,6 +130,9 @@ pub struct Spec {
     /// Write started, exited and ended here, as JSON lines
     #[arg(long, value_name = "PATH|fd:N", help_heading = OUTPUT)]
     pub events: Option<Text>,
+    /// Send stderr to stdout, so that the two stay in order
+    #[arg(long, help_heading = OUTPUT)]
+    pub merge_output: bool,
     /// Bound on the job's log [default: 4M]
     #[arg(long, value_name = "SIZE", help_heading = OUTPUT)]
     pub log_size: Option<Size>,

@@ -336,6 +336,12 @@ macro_rules! builder {
             self
         }
 
+        /// Whether stderr goes where stdout does, as with `2>&1`, so that the two stay in order.
+        pub fn merge_output(&mut self, merge: bool) -> &mut Self {
+            self.plan.spec.merge_output = merge;
+            self
+        }
+
         /// The bound on the job's log, whose oldest bytes go first. The default is 4 MiB.
         pub fn log_size(&mut self, bytes: u64) -> &mut Self {
             self.plan.spec.log_size = Some(tenure_proto::Size(bytes.min(1 << 50)));

@@ -62,6 +62,8 @@ export interface JobOptions {
   enforce?: "cgroup" | "poll";
   /** Lets the job's processes signal only each other. */
   fenceSignals?: boolean;
+  /** Sends stderr to stdout, so that the two stay in order. */
+  mergeOutput?: boolean;
   /** Bound on the job's log: bytes, or a string such as `"64M"`. Default: 4M. */
   logSize?: number | string;
   /** Gives the command a terminal. */
@@ -144,6 +146,7 @@ const JOB = {
   maxCpus: same,
   enforce: same,
   fenceSignals: same,
+  mergeOutput: same,
   logSize: same,
   pty: same,
   size: toSize,

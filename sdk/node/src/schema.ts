@@ -592,6 +592,8 @@ export type Spec = {
   max_memory?: string | number | null;
   /** End the job if it needs more processes and threads than this */
   max_pids?: number | null;
+  /** Send stderr to stdout, so that the two stay in order */
+  merge_output?: boolean;
   /** A name that is unique among the workspace's live jobs */
   name?: Text | null;
   /** Give the command its own session, away from the terminal */

@@ -45,6 +45,7 @@ class Options(TypedDict, total=False):
     max_cpus: float | None
     enforce: Literal["cgroup", "poll"] | None
     fence_signals: bool
+    merge_output: bool
     log_size: int | str | None
 
 

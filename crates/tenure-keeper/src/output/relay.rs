@@ -86,6 +86,18 @@ impl Flow {
     }
 }
 
+/// Under `--merge-output`, gives the leader its stdout as stderr too. Only one open file keeps the order of writes.
+fn merge(spec: &Spec, stdio: &mut Stdio) -> io::Result<()> {
+    if spec.merge_output {
+        stdio.files[2] = Some(match &stdio.files[1] {
+            Some(stdout) => stdout.try_clone()?,
+            None if fd::is_inherited(1) => fd::copy_inherited(1)?,
+            None => return Err(io::Error::other("--merge-output needs a stdout, and that is closed")),
+        });
+    }
+    Ok(())
+}
+
 impl Relay {
     fn new(flows: Vec<Flow>, spec: &Spec) -> Self {
         Self { flows, idle: IdleTimer::new(spec.idle_timeout()), ..Self::default() }
@@ -95,22 +107,24 @@ impl Relay {
     pub fn to_log(spec: &Spec, stdio: &mut Stdio) -> io::Result<Self> {
         let mut flows = Vec::new();
         for (stream, file) in [Stream::Stdout, Stream::Stderr].into_iter().zip(&mut stdio.files[1..]) {
-            if file.is_none() {
+            if file.is_none() && !(spec.merge_output && stream == Stream::Stderr) {
                 let (read, write) = fd::output_pipe()?;
                 *file = Some(write);
                 flows.push(Flow::new(stream, read, None));
             }
         }
+        merge(spec, stdio)?;
         Ok(if flows.is_empty() { Self::default() } else { Self::new(flows, spec) })
     }
 
     /// Puts a pipe before the caller's stdout and stderr where the spec needs one.
     pub fn to_caller(spec: &Spec, stdio: &mut Stdio) -> io::Result<Self> {
         if stdio.is_terminal || (spec.idle_timeout().is_none() && !spec.may_outlive_front()) {
-            return Ok(Self::default());
+            return merge(spec, stdio).map(|()| Self::default());
         }
         let mut flows = Vec::<Flow>::new();
-        for (stream, number) in [(Stream::Stdout, 1), (Stream::Stderr, 2)] {
+        let streams = [(Stream::Stdout, 1), (Stream::Stderr, 2)];
+        for (stream, number) in streams.into_iter().take(if spec.merge_output { 1 } else { 2 }) {
             let Some(target) = fd::is_inherited(number).then(|| fd::copy_inherited(number)).transpose()? else {
                 continue;
             };
@@ -127,6 +141,7 @@ impl Relay {
                 None
             };
         }
+        merge(spec, stdio)?;
         Ok(Self::new(flows, spec))
     }
 

@@ -98,6 +98,7 @@ impl Start {
             cwd: Some(self.cwd.map_or_else(|| base.into(), |cwd| base.join(cwd.as_path()).into())),
             env: env.iter().map(|(name, value)| format!("{name}={value}").into()).collect(),
             timeout: self.timeout_seconds,
+            merge_output: true,
             owner: scope.options.keeps_jobs.then_some(Owner::None).into_iter().collect(),
             ..Spec::default()
         };
