@@ -8,6 +8,9 @@ use tenure_proto::answer::{JobInfo, Member, Stopped, Swept};
 use tenure_proto::record::State;
 use tenure_proto::{JobId, Pid, Reason, Report, Text};
 
+/// Said of a job that was ready, and whose listener has gone.
+pub const NOT_LISTENING: &str = "not listening";
+
 /// Aligns rows, and cuts each to the terminal's width. The last column is the one that can be long.
 pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut aligned = tabwriter::TabWriter::new(Vec::new()).ansi(true).minwidth(0);
@@ -79,14 +82,21 @@ pub fn branches(members: &[Member]) -> Vec<String> {
     members.iter().map(branch).collect()
 }
 
+/// With the answer of a check that was the cause.
+pub fn cause(report: &Report) -> String {
+    let answer = report.last_check.as_deref().map(|answer| format!(", {}", Text::from(answer))).unwrap_or_default();
+    format!("{}{answer}", report.cause)
+}
+
 fn job_rows(job: &JobInfo) -> Vec<Vec<String>> {
     let state = match job.state {
-        State::Running | State::Kept => style(job.state).green(),
+        State::Running | State::Kept if job.lost_listener.is_none() => style(job.state).green(),
         State::Crashed => style(job.state).red(),
         State::Ended => style(job.state).dim(),
         _ => style(job.state).yellow(),
     };
     let state = if job.generation > 1 { format!("{state} #{}", job.generation) } else { state.to_string() };
+    let state = if job.lost_listener.is_some() { format!("{state}, {}", style(NOT_LISTENING).red()) } else { state };
     let mut about = vec![job.job.to_string(), job.name.as_ref().map(Text::to_string).unwrap_or_default(), state];
     // Its own port, until a member is seen to listen on it.
     let is_bound = |port: &u16| job.processes.iter().any(|member| member.ports.contains(port));
@@ -95,7 +105,7 @@ fn job_rows(job: &JobInfo) -> Vec<Vec<String>> {
         let ended = job
             .report
             .as_ref()
-            .map(|report| format!("  (cause: {}; {})", report.cause, report.exit()))
+            .map(|report| format!("  (cause: {}; {})", cause(report), report.exit()))
             .unwrap_or_default();
         about.extend(["", &duration(job.age_ms), "", "", &promised.unwrap_or_default()].map(str::to_owned));
         about.push(command(&job.argv, &"?".into()) + &ended);
@@ -154,6 +164,7 @@ pub fn report(report: &Report) -> String {
         (outcome, None) => style(outcome).red().to_string(),
     }];
     parts.extend(report.limit.map(|limit| format!("it reached its --max-{limit}")));
+    parts.extend(report.last_check.is_some().then(|| format!("it was {}", cause(report))));
     parts.extend(report.leader.map(|leader| format!("its leader ({}) went with {}", leader.pid, leader.exit)));
     if report.ended_total > 0 {
         let each = report.ended.iter().map(|ended| format!("{} ({}, {})", ended.name, ended.pid, ended.signal));

@@ -33,6 +33,10 @@ pub enum Command {
     RestartAfter(Option<Duration>),
     /// The readiness check has passed.
     Ready,
+    /// Where this generation listens as it becomes ready.
+    Listens(String),
+    /// What a check answered that will not be waited for any longer.
+    Checked(String),
     /// The answer to [`Message::Flush`].
     Flushed {
         serial: u32,

@@ -82,6 +82,7 @@ impl Inspector {
             None => Vec::new(),
         };
         let header = record.header.clone();
+        let processes: Vec<Member> = members.iter().map(|member| self.member(member)).collect();
         JobInfo {
             job: header.job,
             name: header.name,
@@ -91,10 +92,11 @@ impl Inspector {
             argv: header.argv,
             directory: header.directory,
             port: header.port,
+            lost_listener: super::service::lost_listener(record, &members, &processes),
             generation: record.status.generation.max(1),
             generations: record.status.generations.clone(),
             age_ms: tenure_os::wall_ms().saturating_sub(header.created_ms),
-            processes: members.iter().map(|member| self.member(member)).collect(),
+            processes,
             report: record.status.report.clone(),
         }
     }

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use tenure_keeper::Sandbox;
+use tenure_os::procfs::Stat;
 use tenure_os::{Poll, now};
-use tenure_proto::answer::{JobInfo, Started, Waited};
+use tenure_proto::answer::{JobInfo, Member, Started, Waited};
 use tenure_proto::process::{Health, Probe, Probed, Why};
 use tenure_proto::record::{Request, State};
 use tenure_proto::{
@@ -12,6 +13,7 @@ use tenure_proto::{
     Service, Span, Spec, Text,
 };
 use tenure_service::log::{self, Search};
+use tenure_service::net::{self, Verdict};
 use tenure_store::{Record, workspace};
 
 use super::{Target, request};
@@ -99,7 +101,7 @@ pub fn restart(record: &Record) -> Result<JobInfo> {
     request::ask(record, "restart", |ticket| Request::Restart { ticket })?;
     // One that another restart has ended leaves the answer to the next.
     let failed = |record: &Record| {
-        record.status.generations.iter().copied().find(|over| over.generation > before && over.cause != Cause::Stop)
+        record.status.generations.iter().find(|over| over.generation > before && over.cause != Cause::Stop).cloned()
     };
     // The keeper and the service process have the deadlines.
     let settled = watch(record, None, |now| {
@@ -126,7 +128,7 @@ fn not_ready(record: &Record) -> Error {
 
 /// `failed` is the generation that was waited for, if it is over. Otherwise it is the job that is.
 fn not_ready_after(record: &Record, failed: Option<Generation>) -> Error {
-    let status = &record.status;
+    let (status, failed) = (&record.status, failed.as_ref());
     let exit = match failed {
         Some(failed) => failed.leader.map(|leader| leader.exit),
         None => Some(status.exit).filter(|exit| exit.is_known()).or(status.previous.map(|leader| leader.exit)),
@@ -134,10 +136,14 @@ fn not_ready_after(record: &Record, failed: Option<Generation>) -> Error {
     let ended = exit.map_or_else(|| "ended".to_owned(), |exit| format!("ended with {exit}"));
     let cause = failed.map(|failed| failed.cause).or(status.report.as_ref().map(|report| report.cause));
     let limit = failed.map_or_else(|| status.report.as_ref()?.limit, |failed| failed.limit);
+    let last_check = failed.map_or(&status.last_check, |failed| &failed.last_check);
     let why = match (&status.report, cause, limit) {
         (Some(report), ..) if !report.is_stopped() && failed.is_none() => left_behind(report),
         _ if let Some(failure) = &status.failure => failure.message.clone(),
         (_, _, Some(limit)) => format!("it reached its --max-{limit}, and {ended}"),
+        (_, Some(cause @ (Cause::NotReady | Cause::Unhealthy)), _) if let Some(answer) = last_check => {
+            format!("it was stopped (cause: {cause}): {}", Text::from(answer.as_str()))
+        }
         (_, Some(Cause::NotReady), _) => "its --ready check did not pass, so it was stopped".to_owned(),
         (_, Some(Cause::Exit) | None, _) => format!("it {ended}"),
         (_, Some(cause), _) => format!("it was stopped (cause: {cause}) and {ended}"),
@@ -210,6 +216,20 @@ pub fn wait_for(record: &Record, awaited: &Awaited, timeout: Option<Duration>) -
         Awaited::Ready => await_ready(record, deadline).map(|fresh| waited(&fresh, leader(&fresh))),
         Awaited::Check(check) => await_check(record, check, None, deadline).map(|fresh| waited(&fresh, leader(&fresh))),
     }
+}
+
+/// Where a running job listened when it became ready, if it is known that no member listens there now.
+pub(super) fn lost_listener(record: &Record, members: &[Stat], described: &[Member]) -> Option<String> {
+    let is_up = matches!(record.state(), State::Running | State::Kept) && !members.is_empty();
+    let listener = record.status.listener.as_ref().filter(|_| is_up)?;
+    let check = listener.parse().ok().filter(Check::is_network)?;
+    // The usual case costs nothing more.
+    let mut ports = described.iter().flat_map(|member| &member.ports);
+    if matches!(check, Check::Port(wanted) if ports.any(|&port| wanted.is_none_or(|wanted| wanted == port))) {
+        return None;
+    }
+    let verdict = net::check(&check, None, &HttpStatus::default(), Duration::ZERO, || members.to_vec());
+    matches!(verdict, Verdict::NotListening | Verdict::WrongOwner { .. }).then(|| listener.clone())
 }
 
 /// Tries a check once.

@@ -32,6 +32,10 @@ pub struct JobInfo {
     pub directory: Text,
     /// The job's `$PORT`.
     pub port: Option<u16>,
+    /// Where the job listened when it became ready, if it is running and no member listens there now. It is written as a
+    /// check: `port:N`, `unix:PATH`, or `port` for any port.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lost_listener: Option<String>,
     /// 1, and one more for each restart.
     pub generation: u32,
     /// How each of the last 10 runs of the command ended. Absent until there has been a restart, or one is due.

@@ -104,6 +104,12 @@ pub struct Status {
     /// Where members are tracked: those whose parent is not a member. Some may have exited.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub roots: Vec<Identity>,
+    /// Where this generation listened when it became ready, written as a check: `port`, `port:N` or `unix:PATH`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub listener: Option<String>,
+    /// The check and its answer, once it has failed for good, or could not be made within `--ready-timeout`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_check: Option<String>,
     /// The inode of the job's cgroup.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cgroup_id: Option<u64>,

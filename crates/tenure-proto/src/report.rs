@@ -157,7 +157,7 @@ pub struct Leader {
 }
 
 /// How one run of a job's command ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Generation {
     /// Counted from 1.
@@ -168,6 +168,9 @@ pub struct Generation {
     /// Which limit was reached, if that is the cause.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit: Option<Limit>,
+    /// The check and its last answer, if the cause is `unhealthy` or `not_ready`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_check: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -232,6 +235,9 @@ pub struct Report {
     /// Which limit was reached, if that is the cause.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit: Option<Limit>,
+    /// The check and its last answer, if the cause is `unhealthy` or `not_ready`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_check: Option<String>,
     /// How the job's limits were kept, if it had any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub enforce: Option<Enforce>,
@@ -264,6 +270,7 @@ impl Report {
             survivors: Vec::new(),
             usage: Usage::default(),
             limit: None,
+            last_check: None,
             enforce: None,
             generations: Vec::new(),
         }

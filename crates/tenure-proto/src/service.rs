@@ -17,7 +17,7 @@ const INPUT: &str = "Input";
 #[serde(default)]
 #[group(skip)]
 pub struct Service {
-    /// Return when this passes: port[:N], http://..., log:REGEX or cmd:STRING
+    /// Return when this passes: port[:N], unix:PATH, http[s]://..., log:REGEX or cmd:STRING
     #[arg(long, value_name = "CHECK", help_heading = SERVICE)]
     pub ready: Option<Check>,
     /// Time for --ready [default: 60s]

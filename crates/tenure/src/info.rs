@@ -27,6 +27,8 @@ pub struct JobInfo {
     pub directory: PathBuf,
     /// Its `$PORT`.
     pub port: Option<u16>,
+    /// Where it listened when it became ready, if nothing of it listens there now: `port:N`, `unix:PATH` or `port`.
+    pub lost_listener: Option<String>,
     /// 1, and one more for each restart.
     pub generation: u32,
     /// How long ago it started.
@@ -77,6 +79,7 @@ impl JobInfo {
             argv: job.argv.iter().map(os_string).collect(),
             directory: job.directory.as_path().to_owned(),
             port: job.port,
+            lost_listener: job.lost_listener,
             generation: job.generation,
             age: Duration::from_millis(job.age_ms),
             processes: job.processes.into_iter().map(member).collect(),

@@ -50,6 +50,8 @@ pub struct Report {
     pub peak_memory_bytes: Option<u64>,
     /// Which limit was reached, if that is the cause.
     pub limit: Option<Limit>,
+    /// The check and its last answer, if the cause is [`Unhealthy`](Cause::Unhealthy) or [`NotReady`](Cause::NotReady).
+    pub last_check: Option<String>,
     /// How the job's limits were kept, if it had any.
     pub enforce: Option<Enforce>,
     /// How each of the last 10 runs of the command ended. Empty unless the job was restarted, or was about to be.
@@ -115,6 +117,7 @@ impl Report {
             max_rss_bytes: report.usage.max_rss_bytes,
             peak_memory_bytes: report.usage.peak_memory_bytes,
             limit: report.limit,
+            last_check: report.last_check.clone(),
             enforce: report.enforce,
             generations: report.generations.iter().map(generation).collect(),
         }

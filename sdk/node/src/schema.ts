@@ -161,6 +161,8 @@ export type Generation = {
   cause: Cause;
   /** Counted from 1. */
   generation: number;
+  /** The check and its last answer, if the cause is `unhealthy` or `not_ready`. */
+  last_check?: string | null;
   /** Absent unless it is known how the leader ended. */
   leader: Leader | null;
   /** Which limit was reached, if that is the cause. */
@@ -196,6 +198,8 @@ export type JobInfo = {
   /** How each of the last 10 runs of the command ended. Absent until there has been a restart, or one is due. */
   generations?: Array<Generation>;
   job: string;
+  /** Where the job listened when it became ready, if it is running and no member listens there now. It is written as a check: `port:N`, `unix:PATH`, or `port` for any port. */
+  lost_listener?: string | null;
   name: Text | null;
   parent_job: string | null;
   /** The job's `$PORT`. */
@@ -450,6 +454,8 @@ export type Report = {
   /** How each of the last 10 runs of the command ended. Absent unless the job was restarted, or was about to be. */
   generations?: Array<Generation>;
   job: string;
+  /** The check and its last answer, if the cause is `unhealthy` or `not_ready`. */
+  last_check?: string | null;
   /** Absent unless it is known how the leader ended. */
   leader: Leader | null;
   /** Which limit was reached, if that is the cause. */
@@ -608,7 +614,7 @@ export type Spec = {
   port?: string | number | null;
   /** Give the command a terminal of its own */
   pty?: boolean;
-  /** Return when this passes: port[:N], http://..., log:REGEX or cmd:STRING */
+  /** Return when this passes: port[:N], unix:PATH, http[s]://..., log:REGEX or cmd:STRING */
   ready?: string | null;
   /** Time for --ready [default: 60s] */
   ready_timeout?: string | number | null;

@@ -40,6 +40,7 @@ class Generation:
     cause: str
     leader: Leader | None = None
     limit: str | None = None
+    last_check: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +97,7 @@ class Report:
     survivors: list[Survivor]
     usage: Usage
     limit: str | None = None
+    last_check: str | None = None
     enforce: str | None = None
     generations: list[Generation] = field(default_factory=list)
 
@@ -170,6 +172,7 @@ class JobInfo:
     processes: list[Member]
     report: Report | None = None
     port: int | None = None
+    lost_listener: str | None = None
     generation: int = 1
     generations: list[Generation] = field(default_factory=list)
 

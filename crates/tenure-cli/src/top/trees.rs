@@ -41,6 +41,7 @@ pub struct Process {
 
 pub struct Tree {
     pub state: State,
+    pub lost_listener: Option<String>,
     pub total: Usage,
     /// The first few.
     pub processes: Vec<Process>,
@@ -151,6 +152,7 @@ impl Tree {
         let members = &info.processes;
         Self {
             state: info.state,
+            lost_listener: info.lost_listener.clone(),
             total: usage(members),
             processes: members.iter().zip(show::branches(members)).take(MAX_ROWS).map(process).collect(),
             count: members.len(),

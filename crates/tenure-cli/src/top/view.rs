@@ -69,7 +69,9 @@ fn job_row(record: &Record, tree: Option<&Tree>, is_selected: bool) -> Row {
     let (header, status) = (&record.header, &record.status);
     let state = tree.map_or(record.state(), |tree| tree.state);
     let word = if status.generation > 1 { format!("{state} #{}", status.generation) } else { state.to_string() };
+    let lost = tree.and_then(|tree| tree.lost_listener.as_deref());
     let word = match state {
+        _ if lost.is_some() => show::NOT_LISTENING.red(),
         State::Running | State::Kept => word.green(),
         State::Crashed => word.red(),
         State::Ended => word.dim(),
@@ -86,10 +88,11 @@ fn job_row(record: &Record, tree: Option<&Tree>, is_selected: bool) -> Row {
     let lived = status.report.as_ref().map(|report| report.usage.wall_ms);
     let age = age(lived.unwrap_or_else(|| tenure_os::wall_ms().saturating_sub(header.created_ms)));
     let cells = Box::new([header.job.to_string().into(), name.bold(), word, pid.into(), age, cpu, memory, ports]);
-    let ended = status.report.iter().map(|report| format!("({}; {}) ", report.cause, report.exit()).dim());
+    let ended = status.report.iter().map(|report| format!("({}; {}) ", show::cause(report), report.exit()).dim());
+    let lost = lost.map(|listener| format!("({} has gone) ", Text::from(listener)).red());
     Row::Cells {
         cells,
-        command: ended.chain([trees::command(&header.argv, &"?".into()).into()]).collect(),
+        command: ended.chain(lost).chain([trees::command(&header.argv, &"?".into()).into()]).collect(),
         is_selected,
     }
 }

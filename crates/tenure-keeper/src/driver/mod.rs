@@ -278,6 +278,8 @@ impl Driver {
             Command::Recycle(cause) => self.offer(Event::Recycle(cause)),
             Command::RestartAfter(delay) => self.offer(Event::Decided(delay)),
             Command::Ready => self.offer(Event::Ready),
+            Command::Listens(listener) => self.note(Fact::Listens(listener)),
+            Command::Checked(answer) => self.note(Fact::Checked(answer)),
             Command::Unrelay(stream) => self.close(Shared::Output(stream)),
             Command::Truncated => self.job.relay.truncated = true,
             Command::Flushed { serial, truncated } => {

@@ -81,7 +81,7 @@ impl Context {
     /// Empty for a job that was never to run more than once.
     pub fn generations(&self, current_is_over: bool) -> Vec<Generation> {
         let is_listed = current_is_over && (self.current.number > 1 || self.current.is_to_be_followed);
-        self.job.earlier.iter().copied().chain(is_listed.then(|| self.current.summary())).collect()
+        self.job.earlier.iter().cloned().chain(is_listed.then(|| self.current.summary())).collect()
     }
 
     /// Puts what the machine knows in a report.
@@ -89,6 +89,7 @@ impl Context {
         report.cause = self.cause();
         report.leader = self.current.ended_leader();
         report.limit = self.current.limit.filter(|_| report.cause == Cause::Limit);
+        report.last_check = self.current.summary().last_check.filter(|_| Some(report.cause) == self.current.cause);
         report.generations = self.generations(true);
     }
 }

@@ -159,6 +159,9 @@ pub enum Fact {
     MembersChanged,
     Thawed,
     Rooted(Vec<Identity>),
+    /// From the service process, for the record.
+    Listens(String),
+    Checked(String),
 }
 
 /// What keeps a guard's machine the same as its keeper's.

@@ -75,6 +75,8 @@ impl Machine {
             Fact::MembersChanged => self.cx.pace.hurry(),
             Fact::Thawed => self.cx.job.pause = Pause::None,
             Fact::Rooted(roots) => self.cx.job.roots = roots,
+            Fact::Listens(listener) => self.cx.current.listener = Some(listener),
+            Fact::Checked(answer) => self.cx.current.last_check = Some(answer),
         }
     }
 
@@ -189,6 +191,8 @@ impl Machine {
             failure: self.cx.job.failure.clone(),
             report,
             roots: self.cx.job.roots.clone(),
+            listener: current.listener.clone(),
+            last_check: current.last_check.clone(),
             ..Status::default()
         }
     }

@@ -165,6 +165,8 @@ pub struct Current {
     pub limit: Option<Limit>,
     pub was_executed: bool,
     pub is_ready: bool,
+    pub listener: Option<String>,
+    pub last_check: Option<String>,
     /// Whether another generation is due after it. A final stop cancels that, and is then the job's cause.
     pub is_to_be_followed: bool,
     pub job_control: JobControl,
@@ -182,6 +184,7 @@ impl Current {
 
     pub fn summary(&self) -> Generation {
         let cause = self.cause.unwrap_or(Cause::Exit);
-        Generation { generation: self.number, cause, leader: self.ended_leader(), limit: self.limit }
+        let last_check = self.last_check.clone().filter(|_| matches!(cause, Cause::Unhealthy | Cause::NotReady));
+        Generation { generation: self.number, cause, leader: self.ended_leader(), limit: self.limit, last_check }
     }
 }
