@@ -15,7 +15,7 @@ BAD_LINES = [
     ("\udcff\udcfe", None, -32700),
     ("[" * 100_000, None, -32700),
     ('[{"jsonrpc": "2.0", "id": 1, "method": "ping"}]', None, -32600),
-    ('{"jsonrpc": "2.0", "id": "a", "result": {}}', "a", -32600),
+    ('{"jsonrpc": "2.0", "id": "a"}', "a", -32600),
     ('{"jsonrpc": "1.0", "id": "b", "method": "ping"}', "b", -32600),
     ('{"jsonrpc": "2.0", "id": 1.5, "method": "ping"}', 1.5, -32600),
     (json.dumps({"jsonrpc": "2.0", "id": "c", "method": "ping", "params": {"x": "x" * 300_000}}), "c", -32000),
@@ -30,6 +30,7 @@ BAD_ARGUMENTS: list[tuple[str, dict[str, Any], str]] = [
     ("wait", {"job": "web", "until": "done"}, "until: expected exit, end, ready"),
     ("wait", {"job": "web", "until": "log:("}, "until: "),
     ("logs", {"job": "web", "max_bytes": 10**6}, "max_bytes must be from 1 to 64000"),
+    ("logs", {"job": "web", "lines": 1.5}, "lines: invalid type"),
     ("logs", {"job": "web", "after": 5}, "past the log's end, 0"),
     ("logs", {"job": "web", "after": 0, "lines": 1}, "not both"),
     ("logs", {"job": "web", "x" * 100_000: 1}, "bad arguments"),
@@ -69,6 +70,51 @@ def test_bad_arguments_are_named_and_change_nothing(box: Box) -> None:
         assert answer.is_error and answer.facts["error"] == "usage" and why in answer.facts["message"], answer
         assert answer.size < 1000
     assert web.untouched and list(box.jobs("--all")) == [job]
+
+
+def test_a_whole_number_may_have_a_point(box: Box) -> None:
+    box.tenure("wait", box.start("--name count -- seq 9"))
+    assert Raw(box).use("logs", job="count", lines=2.0, max_bytes=1e3).output == "8\n9\n"
+
+
+def test_a_response_is_not_answered(box: Box) -> None:
+    client = Raw(box)
+    for body in ('"id": 7, "result": {}', '"id": 8, "result": null', '"id": null, "error": {"code": 1, "message": ""}'):
+        client.requests.send(f'{{"jsonrpc": "2.0", {body}}}\n')
+    client.close()
+    assert client.answers.read_to_end() == ""
+
+
+def test_batches_under_the_version_that_has_them(box: Box) -> None:
+    box.start("--name web -- actor web")
+    client = Raw(box, greets=False)
+    client.call("initialize", protocolVersion="2025-03-26", capabilities={}, clientInfo={"name": "t", "version": "1"})
+
+    def message(method: str, id: int | None = None, **params: Any) -> dict[str, Any]:
+        return {"jsonrpc": "2.0", "method": method, "params": params} | ({} if id is None else {"id": id})
+
+    def send(*members: Any) -> None:
+        client.requests.send(json.dumps(members) + "\n")
+
+    def codes() -> list[tuple[int, int]]:
+        answers = json.loads(client.answers.expect("\n"))
+        return sorted((answer["id"] or 0, answer.get("error", {}).get("code", 0)) for answer in answers)
+
+    wait = {"name": "wait", "arguments": {"job": "web", "timeout_seconds": 600}}
+    send(message("notifications/initialized"))
+    send(message("ping", 11), message("tools/list", 12), message("ping", 11), 5, message("no/such", 13))
+    assert codes() == [(0, -32600), (0, -32600), (11, 0), (12, 0), (13, -32601)]
+    for members, code in (([], "bad_request"), ([message("ping", 20 + count) for count in range(257)], "too_large")):
+        send(*members)
+        assert client.receive()["error"]["data"]["code"] == code
+
+    send(message("tools/call", 14, **wait), message("ping", 15))
+    send(message("tools/call", 16, **wait), message("ping", 17))
+    client.call("ping")
+    client.notify("notifications/cancelled", requestId=14)
+    assert codes() == [(15, 0)]
+    Actor("web").quit()
+    assert codes() == [(16, 0), (17, 0)]
 
 
 def test_bad_flags(box: Box) -> None:

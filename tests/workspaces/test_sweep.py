@@ -136,3 +136,27 @@ def test_a_job_that_starts_once_the_records_were_read_is_no_stray(box: Box) -> N
     Actor("late")
     release(sweep.pid)
     assert sweep.wait().json["strays"] == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "tenure sweep . --kill | sort | cat",
+        "tenure sweep . --kill 2>&1 | (cd / && exec sort) | cat",
+        "sh -c 'tenure sweep . --kill >/dev/null; echo ended' | sort",
+        "yes | cat | tenure sweep . --kill",
+    ],
+)
+def test_the_callers_pipeline_is_spared_but_not_a_stray_that_shares_its_output(box: Box, line: str) -> None:
+    # As under an agent: no job control, so all are in one process group, and the output of all goes into one pipe.
+    script = f"actor stray --background; {line}; echo ${{PIPESTATUS[*]}}"
+    shown = box.run("bash -c", 'bash -c "$0" | (cd / && exec cat)', script, cwd=box.mkdir("tree")).out
+    assert str(128 + 15) not in shown.splitlines()[-1].split()
+    assert (Actor("stray").signals, Actor("stray").alive) == (["TERM"], False)
+    assert not {"sort", "cat", "yes"} & set(shown.split())
+
+
+def test_a_process_that_the_caller_feeds_is_a_stray(box: Box) -> None:
+    script = "exec 7> >(exec actor stray); until grep -q stray /tmp/journal; do sleep 0.01; done; tenure sweep . --kill"
+    box.run("bash -c", f"{script}; true", cwd=box.mkdir("tree"))
+    assert Actor("stray").signals == ["TERM"]

@@ -16,6 +16,7 @@ use tenure_proto::{Context, Error, Identity, JobId, Moment, Outcome, Pid, Policy
 use tenure_store::{Record, workspace};
 
 use super::Target;
+use super::pipeline::Pipeline;
 use super::registry::Registry;
 
 struct Sweeper {
@@ -26,6 +27,7 @@ struct Sweeper {
     doomed: BTreeSet<JobId>,
     /// The caller and its ancestors.
     exempt: BTreeSet<Pid>,
+    pipeline: RefCell<Pipeline>,
     began: Moment,
 }
 
@@ -35,13 +37,15 @@ impl Sweeper {
         target.scope()?;
         let registry = Registry::read()?;
         let doomed = target.select(&registry)?.0.iter().map(|record| record.job().clone()).collect();
-        let exempt = procfs::ancestors().iter().map(|ancestor| ancestor.pid).chain([me::pid()]).collect();
+        let callers: Vec<Stat> = procfs::stat(me::pid()).into_iter().chain(procfs::ancestors()).collect();
+        let exempt = callers.iter().map(|caller| caller.pid).chain([me::pid()]).collect();
         Ok(Self {
             top: workspace::canonical(directory.as_path())?,
             only_deleted,
             registry,
             doomed,
             exempt,
+            pipeline: Pipeline::new(&callers).into(),
             began: now(),
         })
     }
@@ -64,6 +68,9 @@ impl Sweeper {
         // What an inner job spares passes to the outer one, so one job that does not spare it is enough.
         let last_doomed = jobs.iter().rposition(|(record, _)| self.doomed.contains(record.job()));
         if last_doomed.is_some_and(|last| jobs[..=last].iter().any(|(_, is_spared)| !is_spared)) {
+            return Ok(None);
+        }
+        if self.pipeline.borrow_mut().has(stat, table) {
             return Ok(None);
         }
         Ok(Some(Stray {

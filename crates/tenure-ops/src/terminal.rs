@@ -1,5 +1,7 @@
 //! `send` and `screen`
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tenure_os::now;
@@ -10,9 +12,10 @@ use tenure_store::{LogReader, Record};
 
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 
-/// Returns when the job's stdin has taken the bytes, or the job has ended.
-pub fn send(record: &Record, bytes: &[u8], eof: bool) -> Result<()> {
+/// Returns when the job's stdin has taken the bytes, the job has ended, or nobody waits for that any more.
+pub fn send(record: &Record, bytes: &[u8], eof: bool, is_abandoned: &Arc<AtomicBool>) -> Result<()> {
     let mut client = Client::connect(record)?;
+    client.give_up_on(is_abandoned.clone());
     client.write(bytes, None)?;
     if eof { client.end_of_file(None) } else { Ok(()) }
 }
@@ -23,6 +26,17 @@ pub fn resize(record: &Record, size: WindowSize) -> Result<()> {
 
 /// The screen, once it matches `until` and has had no output for `settle`. A job that has ended has its last one.
 pub fn screen(
+    record: &Record,
+    until: Option<&Pattern>,
+    settle: Option<Duration>,
+    timeout: Option<Duration>,
+) -> Result<Screen> {
+    screen_unless(&AtomicBool::new(false), record, until, settle, timeout)
+}
+
+/// As [`screen`], whose time also runs out when nobody waits for it any more.
+pub fn screen_unless(
+    is_abandoned: &AtomicBool,
     record: &Record,
     until: Option<&Pattern>,
     settle: Option<Duration>,
@@ -53,7 +67,7 @@ pub fn screen(
             if matches(&screen) && changed_at.until(now()) >= settle.unwrap_or_default() {
                 return Ok(screen);
             }
-            if deadline.is_some_and(|deadline| now() >= deadline) {
+            if deadline.is_some_and(|deadline| now() >= deadline) || is_abandoned.load(Ordering::Relaxed) {
                 return Err(failure(Code::Timeout, "ran out of time", screen));
             }
             std::thread::sleep(LOOK_EVERY);

@@ -79,6 +79,9 @@ pub enum Code {
 
 crate::worded!(Code);
 
+/// A message may quote a value of any size.
+const MAX_MESSAGE_BYTES: usize = 2000;
+
 /// A failure: a stable code, and one line for people that is safe to print.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
@@ -93,7 +96,21 @@ pub struct Error {
 
 impl Error {
     pub fn new(code: Code, message: impl AsRef<str>) -> Self {
-        Self { code, message: Text::from(message.as_ref()).to_string(), output: None }
+        Self {
+            code,
+            message: Text::from(&*Self::abridge(message.as_ref(), MAX_MESSAGE_BYTES)).to_string(),
+            output: None,
+        }
+    }
+
+    /// About `bytes` of a message. Its end stays, since the cause often follows the value that is quoted.
+    pub fn abridge(message: &str, bytes: usize) -> std::borrow::Cow<'_, str> {
+        if message.len() <= bytes {
+            return message.into();
+        }
+        let (head, tail) =
+            (message.floor_char_boundary(bytes / 2), message.ceil_char_boundary(message.len() - bytes / 3));
+        format!("{}[…]{}", &message[..head], &message[tail..]).into()
     }
 
     pub fn usage(message: impl AsRef<str>) -> Self {

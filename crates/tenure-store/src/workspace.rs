@@ -16,6 +16,10 @@ pub fn current_directory() -> Result<PathBuf> {
 
 /// The one spelling of a path, which need not exist: what is missing is taken as it is written.
 pub fn canonical(path: &Path) -> Result<PathBuf> {
+    // Each part costs a system call on all that is before it. No system takes a path of this length.
+    if path.as_os_str().len() > 32 << 10 {
+        return Err(Error::new(Code::BadPath, format!("the path {} is longer than 32 KiB", Text::from(path))));
+    }
     let start = if path.is_absolute() { PathBuf::new() } else { current_directory()? };
     Ok(spelling(resolve(start, path, &mut 40)))
 }

@@ -215,6 +215,22 @@ pub fn sockets(process: &Stat) -> io::Result<Vec<u64>> {
     numbered(&directory)?.into_iter().filter_map(inode).collect()
 }
 
+/// Those that can be seen.
+pub fn pipe_ends(process: &Stat) -> Vec<crate::procfs::PipeEnd> {
+    let directory = format!("{}/fd", process.directory());
+    let end = |number| {
+        let link = format!("{directory}/{number}");
+        let pipe = std::fs::read_link(&link).ok()?.to_str()?.strip_prefix("pipe:[")?.strip_suffix(']')?.parse().ok()?;
+        // The link's own mode is that of the descriptor.
+        Some(crate::procfs::PipeEnd {
+            number,
+            pipe,
+            writes: std::fs::symlink_metadata(&link).ok()?.mode() & 0o200 != 0,
+        })
+    };
+    numbered(&directory).unwrap_or_default().into_iter().filter_map(end).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -145,6 +145,11 @@ pub fn sockets(process: &Stat) -> io::Result<Vec<u64>> {
     Ok(kernel::listeners(process.pid)?.iter().map(|listener| listener.inode).collect())
 }
 
+/// They are not looked for here.
+pub fn pipe_ends(_: &Stat) -> Vec<crate::procfs::PipeEnd> {
+    Vec::new()
+}
+
 /// Only root can read the details of other users' processes.
 pub fn hides_processes() -> bool {
     crate::me::uid() != 0

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use tenure_proto::{Identity, Mark, Pid, Text};
 
 use crate::os::facts;
-pub use crate::os::facts::{argv, cwd, cwd_text, newest_pid, next_tick, pids, sockets, stat, uid};
+pub use crate::os::facts::{argv, cwd, cwd_text, newest_pid, next_tick, pids, pipe_ends, sockets, stat, uid};
 
 /// A process at one moment. Reading it never waits for the process.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -145,4 +145,12 @@ pub struct Cwd {
     pub deleted: bool,
     /// The path leads to another directory here: the process has its own view of the file system.
     pub foreign: bool,
+}
+
+/// A descriptor of a process that is one end of a pipe.
+pub struct PipeEnd {
+    pub number: u32,
+    /// The same for both ends.
+    pub pipe: u64,
+    pub writes: bool,
 }

@@ -232,6 +232,16 @@ pub mod procfs {
         pub foreign: bool,
     }
 
+    pub struct PipeEnd {
+        pub number: u32,
+        pub pipe: u64,
+        pub writes: bool,
+    }
+
+    pub fn pipe_ends(_: &Stat) -> Vec<PipeEnd> {
+        Vec::new()
+    }
+
     pub fn cwd(_: &Stat) -> io::Result<Cwd> {
         unsupported()
     }

@@ -21,7 +21,9 @@ use windows_sys::Win32::System::Threading::*;
 use super::handle::{check, is_signalled, own, raw};
 use super::job::{SLOTS, View};
 pub use super::ports::sockets;
-pub use crate::unsupported::unix_only::procfs::{Cwd, cwd, cwd_text, lineage, newest_pid, next_tick, uid};
+pub use crate::unsupported::unix_only::procfs::{
+    Cwd, PipeEnd, cwd, cwd_text, lineage, newest_pid, next_tick, pipe_ends, uid,
+};
 
 /// Times are in tenths of a microsecond, since 1601.
 const TICKS_PER_MS: u64 = 10_000;

@@ -40,7 +40,7 @@ impl From<Error> for Answer {
             Code::Attached => "A person is typing into this job. Leave it to them, or ask.",
             _ => "Tell the user. `tenure doctor` may say more.",
         };
-        let facts = json!({"error": error.code, "message": clip(&error.message, 600), "next": next});
+        let facts = json!({"error": error.code, "message": Error::abridge(&error.message, 600), "next": next});
         Self { facts, output: error.output.map(|output| last_part(&output)), is_error: true }
     }
 }

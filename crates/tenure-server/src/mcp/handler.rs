@@ -46,7 +46,15 @@ fn tools() -> Vec<Tool> {
     tools
 }
 
-fn read<T: DeserializeOwned>(arguments: Value) -> Result<T> {
+fn read<T: DeserializeOwned>(mut arguments: Value) -> Result<T> {
+    // To JSON Schema 5.0 is an integer, and some clients have no other way to write one.
+    for value in
+        arguments.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()).filter(|value| value.is_f64())
+    {
+        if let Some(whole) = value.as_f64().filter(|&number| number as i64 as f64 == number) {
+            *value = (whole as i64).into();
+        }
+    }
     serde_path_to_error::deserialize(arguments).map_err(|error| Error::usage(format!("bad arguments: {error}")))
 }
 

@@ -3,6 +3,7 @@
 //! rmcp speaks the protocol. Under it is one connection of `rpc`, which owns the jobs, does the waiting, and closes.
 
 mod answer;
+mod batch;
 mod control;
 mod handler;
 mod list;

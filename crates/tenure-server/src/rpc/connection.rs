@@ -5,17 +5,20 @@ use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use tenure_ops::Barriers;
 use tenure_proto::{Code, Context, Error, JobId, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
-use tokio::task::{JoinSet, spawn_blocking};
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::console::Writers;
 use super::link::{self, Line, Outbox};
 use super::owned::Owned;
+pub use super::turns::Work;
+use super::turns::{Turns, permit};
 use super::wire::{self, Failure, Id, Request};
 use super::{Server, methods, workspaces};
 
@@ -38,25 +41,11 @@ pub enum Phase {
     Emptied,
 }
 
-/// The kinds of blocking work.
-#[derive(Clone, Copy)]
-pub enum Work {
-    /// Over in a moment. The result may be large.
-    Query,
-    /// Waits for a keeper's answer, and not for long.
-    Request,
-    /// Has deadlines of its own, and is better not left half done.
-    Stop,
-    /// Waits on a job, perhaps for ever.
-    Wait,
-    /// Waits for a job to read, perhaps for ever.
-    Write,
-}
-
 pub struct Connection {
     pub server: Rc<Server>,
     pub outbox: Outbox,
     pub owned: Owned,
+    pub turns: Turns,
     phase: watch::Sender<Phase>,
     pub barriers: RefCell<HashMap<u64, (Barriers, OwnedSemaphorePermit)>>,
     pub barrier_places: Arc<Semaphore>,
@@ -73,18 +62,10 @@ pub fn shutting_down() -> Error {
     Error::new(Code::ShuttingDown, "the connection is closing")
 }
 
-/// Runs `work` in the pool. The turn lasts as long as the thread, also when nobody waits for it any more.
-pub async fn in_pool<T: Send + 'static>(turn: OwnedSemaphorePermit, work: impl FnOnce() -> T + Send + 'static) -> T {
-    spawn_blocking(move || (work(), turn).0).await.expect("a panic aborts")
-}
-
-pub async fn turn(turns: &Arc<Semaphore>) -> OwnedSemaphorePermit {
-    turns.clone().acquire_owned().await.expect("no semaphore is ever closed")
-}
-
 impl Connection {
     pub fn open(server: Rc<Server>, output: Arc<File>, notifies: bool) -> Result<Rc<Self>> {
         Ok(Rc::new(Self {
+            turns: server.pool.turns(),
             server,
             outbox: Outbox::new(output).system("cannot start a thread")?,
             owned: Owned::new()?,
@@ -178,22 +159,25 @@ impl Connection {
         kind: Work,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.blocking_while_wanted(kind, |_| work()).await
+    }
+
+    /// For work that can give up. Its argument becomes true when nobody waits for it any more.
+    pub async fn blocking_while_wanted<T: Send + 'static>(
+        &self,
+        kind: Work,
+        work: impl FnOnce(&Arc<AtomicBool>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         self.unless_closed(kind, async {
-            let turns = match kind {
-                Work::Query => &self.server.queries,
-                Work::Request => &self.server.requests,
-                Work::Stop => &self.server.stops,
-                Work::Wait => &self.server.waits,
-                Work::Write => &self.server.writes,
-            };
-            let mut taken = turn(turns).await;
+            let mut turn = self.turns.take(kind).await;
             // Never while holding a turn, or a client that does not read would stall the others.
             while matches!(kind, Work::Query) && !self.outbox.has_room() {
-                drop(taken);
+                drop(turn);
                 self.room().await?;
-                taken = turn(turns).await;
+                turn = self.turns.take(kind).await;
             }
-            in_pool(taken, work).await
+            let _interest = turn.interest();
+            turn.run(work).await
         })
         .await
     }
@@ -213,7 +197,7 @@ impl Intake {
     /// `None` if the client has hung up without reading.
     async fn refuse(&self, connection: &Connection, id: &Id, failure: Failure) -> Option<()> {
         let place = loop {
-            match timeout(PATIENCE, turn(&self.refusals)).await {
+            match timeout(PATIENCE, permit(&self.refusals)).await {
                 Ok(place) => break place,
                 Err(_) if link::has_hung_up(&self.input) => return None,
                 Err(_) => {}
@@ -232,7 +216,7 @@ impl Intake {
             Ok(request) => request,
             Err((id, failure)) => return self.refuse(connection, &id, failure).await,
         };
-        let room = async { (turn(&self.requests).await, self.bytes.clone().acquire_many_owned(weight as u32).await) };
+        let room = async { (permit(&self.requests).await, self.bytes.clone().acquire_many_owned(weight as u32).await) };
         let room = tokio::select! {
             biased;
             room = tokio::task::coop::unconstrained(room) => Some(room),

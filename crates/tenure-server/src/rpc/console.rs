@@ -17,7 +17,7 @@ use super::jobs::find;
 use super::messages::{Empty, ResizeParams, ScreenParams, WriteParams};
 
 pub const MAX_WRITE_BYTES: usize = 1 << 20;
-/// A wait for a screen gives its thread back this often, so that one whose client has gone does not keep it.
+/// A wait for a screen gives its thread back this often, so that those in line get theirs.
 const SCREEN_SHIFT: Duration = Duration::from_secs(1);
 
 /// A queue for each job that is being written to. The mutex is fair, which keeps writes in order.
@@ -45,8 +45,9 @@ pub async fn write(connection: &Rc<Connection>, params: WriteParams) -> Result<E
     let queue = connection.writers.queue(record.job());
     let in_order = async {
         let place = queue.lock_owned().await;
-        let send = move || (ops::send(&record, data.as_bytes(), params.eof.unwrap_or_default()), place).0;
-        connection.blocking(Work::Write, send).await
+        let eof = params.eof.unwrap_or_default();
+        let send = move |is_abandoned: &_| (ops::send(&record, data.as_bytes(), eof, is_abandoned), place).0;
+        connection.blocking_while_wanted(Work::Write, send).await
     };
     connection.unless_closed(Work::Write, in_order).await.map(|()| Empty {})
 }
@@ -68,7 +69,10 @@ pub async fn screen(connection: &Rc<Connection>, params: ScreenParams) -> Result
             connection.room().await?;
             let (record, until) = (record.clone(), params.until.clone());
             let left = move || deadline.map_or(shift, |deadline| deadline.duration_since(Instant::now()).min(shift));
-            match connection.blocking(kind, move || ops::screen(&record, until.as_ref(), settle, Some(left()))).await {
+            let watch = move |is_abandoned: &Arc<_>| {
+                ops::screen_unless(is_abandoned, &record, until.as_ref(), settle, Some(left()))
+            };
+            match connection.blocking_while_wanted(kind, watch).await {
                 Err(error) if error.code == Code::Timeout && matches!(kind, Work::Wait) && !left().is_zero() => {}
                 screen => return screen,
             }

@@ -15,6 +15,7 @@ mod processes;
 #[cfg(feature = "schema")]
 mod schema;
 pub(crate) mod start;
+mod turns;
 pub(crate) mod wait;
 mod waiter;
 mod watch;
@@ -36,7 +37,7 @@ use tenure_os::portable::{OwnedFd, UnixStream};
 use tenure_os::{Caught, Endpoint, fd};
 use tenure_proto::{Code, Context, Error, Result, Signal, Text};
 use tenure_store::Store;
-use tokio::sync::{Semaphore, watch::Sender};
+use tokio::sync::watch::Sender;
 use tokio::task::{JoinSet, LocalSet};
 
 const MAX_CONNECTIONS: usize = 128;
@@ -46,14 +47,7 @@ pub(crate) struct Server {
     watcher: watch::Watcher,
     keys: keys::Keys,
     is_signalled: Sender<bool>,
-    /// Turns at the pool, by kind, so that work which may never end cannot keep out work that does. Together they stay
-    /// within the usual limit of 1,024 descriptors: commands would inherit a raised one.
-    starts: Arc<Semaphore>,
-    queries: Arc<Semaphore>,
-    requests: Arc<Semaphore>,
-    stops: Arc<Semaphore>,
-    waits: Arc<Semaphore>,
-    writes: Arc<Semaphore>,
+    pool: turns::Pool,
 }
 
 /// Serves one client on stdin and stdout. Gives whether every job that it owned was proved to have ended.
@@ -119,20 +113,15 @@ async fn serve_stream(server: Rc<Server>, stream: UnixStream) -> bool {
 }
 
 pub(crate) fn run(serve: impl AsyncFnOnce(Rc<Server>) -> Result<bool>) -> Result<bool> {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
     let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().system("cannot start the server")?;
+        builder.max_blocking_threads(turns::MAX_THREADS).enable_all().build().system("cannot start the server")?;
     let result = LocalSet::new().block_on(&runtime, async {
-        let turns = |count| Arc::new(Semaphore::new(count));
         let server = Rc::new(Server {
             watcher: watch::Watcher::start(),
             keys: keys::Keys::default(),
             is_signalled: Sender::new(false),
-            starts: turns(8),
-            queries: turns(4),
-            requests: turns(16),
-            stops: turns(32),
-            waits: turns(64),
-            writes: turns(128),
+            pool: turns::Pool::new(),
         });
         let caught = Caught::new(&[Signal::TERM, Signal::INT, Signal::HUP]).system("cannot receive signals")?;
         let is_signalled = server.is_signalled.clone();

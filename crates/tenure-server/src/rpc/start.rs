@@ -8,13 +8,13 @@ use tenure_ops::{Record, helper, workspace};
 use tenure_os::portable::AsFd;
 use tenure_proto::record::State;
 use tenure_proto::{Awaited, Code, Error, IfRunning, Leader, Owner, Restart, Result, Spec, Text};
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::spawn_local;
 use tokio::time::sleep;
 
-use super::connection::{Connection, Phase, Work, in_pool, shutting_down, turn};
+use super::connection::{Connection, Phase, Work, shutting_down};
 use super::keys::{Claim, Ticket};
 use super::messages::{JobEnded, JobExited, JobStarted, StartParams};
+use super::turns::Turn;
 use super::waiter::{JobWaiter, look};
 use super::watch::Topic;
 
@@ -51,7 +51,7 @@ fn will_reuse(connection: &Connection, spec: &Spec) -> bool {
 }
 
 enum Admission {
-    First(OwnedSemaphorePermit, Option<Ticket>),
+    First(Turn, Option<Ticket>),
     Repeat(JobStarted),
 }
 
@@ -59,8 +59,8 @@ async fn admit(connection: &Connection, spec: &Spec, key: Option<&str>) -> Resul
     let server = &connection.server;
     loop {
         // The turn first, so that starts in the queue hold no descriptor.
-        let (kind, turns) = if is_slow(spec) { (Work::Wait, &server.waits) } else { (Work::Request, &server.starts) };
-        let taken = connection.unless_closed(kind, async { Ok(turn(turns).await) }).await?;
+        let kind = if is_slow(spec) { Work::Wait } else { Work::Start };
+        let taken = connection.unless_closed(kind, async { Ok(connection.turns.take(kind).await) }).await?;
         match key.map(|key| server.keys.claim(key, spec)).transpose()? {
             None => return Ok(Admission::First(taken, None)),
             Some(Claim::First(ticket)) => return Ok(Admission::First(taken, Some(ticket))),
@@ -72,15 +72,10 @@ async fn admit(connection: &Connection, spec: &Spec, key: Option<&str>) -> Resul
     }
 }
 
-async fn launch(
-    connection: &Connection,
-    spec: Spec,
-    taken: OwnedSemaphorePermit,
-    is_awaited: bool,
-) -> Result<JobStarted> {
+async fn launch(connection: &Connection, spec: Spec, taken: Turn, is_awaited: bool) -> Result<JobStarted> {
     let lease = spec.owner.is_empty().then(|| connection.owned.lease(is_awaited)).transpose()?;
     let read_end = lease.as_ref().map(|lease| lease.read_end.clone());
-    let started = in_pool(taken, move || helper::start(&spec, read_end.as_deref().map(AsFd::as_fd))).await?;
+    let started = taken.run(move |_| helper::start(&spec, read_end.as_deref().map(AsFd::as_fd))).await?;
     let record = connection.server.watcher.find(&started.job.as_str().into(), None).ok();
     let pid = record.as_ref().and_then(|record| record.status.leader);
     if let Some(record) = record.filter(|_| lease.is_some() && !started.reused) {
@@ -102,7 +97,7 @@ pub async fn start_spec(connection: &Rc<Connection>, spec: Spec, key: Option<Str
             // An owned job ends with the lease, and so does its start.
             let is_owned = spec.owner.is_empty();
             let is_awaited = if is_owned { !will_reuse(connection, &spec) } else { !is_slow(&spec) };
-            let shared = connection.clone();
+            let (shared, _interest) = (connection.clone(), taken.interest());
             // A task of its own, so that the key gets its result also when the client is no longer there for it.
             let task = spawn_local(async move {
                 let result = launch(&shared, spec, taken, is_awaited).await;

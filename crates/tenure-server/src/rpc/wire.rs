@@ -7,8 +7,6 @@ use tenure_proto::{Code, Error, json_line};
 
 pub const MAX_LINE_BYTES: usize = 16 << 20;
 const MAX_ID_BYTES: usize = 256;
-/// A message may quote what the client sent.
-const MAX_MESSAGE_CHARACTERS: usize = 4096;
 
 const PARSE_ERROR: i32 = -32700;
 const INVALID_REQUEST: i32 = -32600;
@@ -62,8 +60,7 @@ impl From<Error> for Failure {
             Code::Usage | Code::BadSpec => INVALID_PARAMS,
             _ => SERVER_ERROR,
         };
-        let message = error.message.chars().take(MAX_MESSAGE_CHARACTERS).collect();
-        Self { code, message, data: FailureData { code: error.code, output: error.output } }
+        Self { code, message: error.message, data: FailureData { code: error.code, output: error.output } }
     }
 }
 
@@ -85,7 +82,7 @@ struct Envelope<'a> {
 }
 
 /// Tells `null` from a field that was left out.
-fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<&'de RawValue>, D::Error> {
+pub(crate) fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<&'de RawValue>, D::Error> {
     Deserialize::deserialize(deserializer).map(Some)
 }
 
@@ -127,10 +124,8 @@ impl Params {
         if !json.starts_with('{') {
             return Err(Error::usage("params must be an object"));
         }
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
-            let why: String = error.to_string().chars().take(300).collect();
-            Error::usage(format!("bad params: {why}"))
-        })
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))
+            .map_err(|error| Error::usage(format!("bad params: {}", Error::abridge(&error.to_string(), 300))))
     }
 }
 

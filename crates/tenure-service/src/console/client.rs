@@ -2,6 +2,8 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tenure_keeper::channel::{Inbox, Outbox};
@@ -19,6 +21,8 @@ use crate::foreground::window_size;
 
 /// For calls that do not wait for the job.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// How often a call that may be abandoned looks whether it was.
+const LOOK_EVERY: Duration = Duration::from_millis(50);
 const PIECE_BYTES: usize = 64 << 10;
 
 pub struct Client {
@@ -27,6 +31,7 @@ pub struct Client {
     replies: Inbox<Reply>,
     /// What came behind the last reply.
     unread: Vec<Reply>,
+    is_abandoned: Option<Arc<AtomicBool>>,
 }
 
 /// How an attachment came to an end.
@@ -49,7 +54,9 @@ impl Client {
         let (deadline, mut is_starting) = (now() + PATIENCE, record.state() == State::Starting);
         loop {
             match UnixStream::connect(record.store.socket_path(&job)).and_then(wire::split) {
-                Ok((calls, replies)) => return Ok(Self { job, calls, replies, unread: Vec::new() }),
+                Ok((calls, replies)) => {
+                    return Ok(Self { job, calls, replies, unread: Vec::new(), is_abandoned: None });
+                }
                 Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => {}
                 Err(error) => return Err(Error::io(Code::System, &format!("cannot reach job {job}"), &error)),
             }
@@ -62,13 +69,19 @@ impl Client {
         }
     }
 
+    /// Calls time out once this is true.
+    pub fn give_up_on(&mut self, is_abandoned: Arc<AtomicBool>) {
+        self.is_abandoned = Some(is_abandoned);
+    }
+
     fn call(&mut self, call: &Call, deadline: Option<Moment>) -> Result<Reply> {
         self.calls.post(call);
         loop {
             let mut poll = Poll::default();
             self.calls.watch(&mut poll);
             self.replies.watch(&mut poll);
-            poll.until(deadline).wait();
+            poll.until(deadline).until(self.is_abandoned.as_ref().map(|_| now() + LOOK_EVERY)).wait();
+            let is_abandoned = self.is_abandoned.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed));
             let mut replies = self.replies.take().into_iter();
             let reply = replies.next();
             self.unread.extend(replies);
@@ -77,7 +90,7 @@ impl Client {
                 Some(Reply::Ended(_)) => return Err(ended(&self.job)),
                 Some(reply) => return Ok(reply),
                 None if self.replies.is_closed() => return Err(ended(&self.job)),
-                None if deadline.is_some_and(|deadline| now() >= deadline) => {
+                None if is_abandoned || deadline.is_some_and(|deadline| now() >= deadline) => {
                     let is_input = matches!(call, Call::Write(_) | Call::Press(_) | Call::EndOfFile);
                     let what = if is_input { "take the input" } else { "answer" };
                     return Err(Error::new(Code::Timeout, format!("job {} did not {what} in time", self.job)));
