@@ -3,6 +3,7 @@
 use std::io;
 use std::rc::Rc;
 
+use tenure_os::habits::{self, Disposition};
 use tenure_os::procfs::{self, Stat};
 use tenure_os::{Process, now};
 use tenure_proto::{Mark, Moment, Pid, Signal};
@@ -10,6 +11,7 @@ use tenure_proto::{Mark, Moment, Pid, Signal};
 use crate::ladder::{Action, Birth, Sighting, Who};
 use crate::role;
 use crate::round::{Kernel, sighting};
+use crate::wrapper::Wrapper;
 
 /// A process that is pinned, and was proved to belong after it was pinned.
 #[derive(Clone)]
@@ -88,6 +90,17 @@ impl<G: Ground> Kernel for Live<'_, G> {
 
     fn children(&mut self, parent: &Member) -> Vec<Who> {
         self.ground.children(&parent.stat).into_iter().filter_map(holder_of).collect()
+    }
+
+    fn catches(&self, member: &Member, signal: Signal) -> bool {
+        habits::disposition(&member.stat, signal).is_none_or(|found| found == Disposition::Caught)
+    }
+
+    fn wraps(&self, member: &Member, signal: Signal, children: &[Who]) -> Option<Vec<Who>> {
+        let wrapper = Wrapper::of(&member.stat)?;
+        let stats: Vec<Stat> = children.iter().filter_map(|child| procfs::stat(child.pid).ok()).collect();
+        let unasked = wrapper.left_unasked(&member.stat, signal, &stats);
+        Some(children.iter().copied().filter(|child| unasked.iter().any(|stat| stat.pid == child.pid)).collect())
     }
 
     fn is_in_use(&self, pid: Pid) -> bool {

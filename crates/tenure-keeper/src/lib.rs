@@ -39,6 +39,7 @@ mod sandbox;
 mod signals;
 mod start;
 mod tree;
+pub mod wrapper;
 
 pub use ending::Ending;
 pub use front::init;

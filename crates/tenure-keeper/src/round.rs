@@ -4,9 +4,9 @@ use std::io;
 use std::rc::Rc;
 
 use tenure_os::procfs::Stat;
-use tenure_proto::{Moment, Named, Outcome, Pid, Reason, Report, Survivor};
+use tenure_proto::{Moment, Named, Outcome, Pid, Reason, Report, Signal, Survivor};
 
-use crate::ladder::{Action, Ladder, Sighting, Step, Who};
+use crate::ladder::{Action, Habits, Ladder, Sighting, Step, Who};
 use crate::role;
 
 /// Listing a member's children is half the cost of ending it. With more roots than this, one that TERM kills outright is
@@ -28,6 +28,12 @@ pub trait Kernel {
 
     fn children(&mut self, parent: &Self::Member) -> Vec<Who>;
 
+    /// Also if that cannot be found out.
+    fn catches(&self, member: &Self::Member, signal: Signal) -> bool;
+
+    /// For a wrapper that is about to get `signal`: those of its `children` that it will leave unasked.
+    fn wraps(&self, member: &Self::Member, signal: Signal, children: &[Who]) -> Option<Vec<Who>>;
+
     fn is_in_use(&self, pid: Pid) -> bool;
 
     fn is_keeper_now(&self, member: &Self::Member) -> bool;
@@ -38,7 +44,18 @@ pub trait Kernel {
 /// Without its children.
 pub fn sighting(who: Who, stat: &Stat, parent_is_spared: bool) -> Sighting<'_> {
     let name = (!stat.is_hidden()).then_some(&stat.name);
-    Sighting { who, name, session: stat.session, parent_is_spared, children: &[] }
+    let (session, dies_of_term) = (stat.session, stat.dies_of_term);
+    Sighting { who, name, session, parent_is_spared, children: &[], dies_of_term, habits: None }
+}
+
+fn habits<K: Kernel>(ladder: &Ladder, kernel: &mut K, member: &K::Member) -> Habits {
+    let pid = K::stat(member).pid;
+    let catches_stop_signal = kernel.catches(member, ladder.first_signal(pid, true));
+    let children = kernel.children(member);
+    Habits {
+        catches_stop_signal,
+        wraps: kernel.wraps(member, ladder.first_signal(pid, catches_stop_signal), &children),
+    }
 }
 
 /// Who was alive when a round came by.
@@ -102,10 +119,11 @@ pub fn round<K: Kernel>(
             continue;
         }
         let seen = sighting(who, stat, parent.is_some_and(|parent| parent.is_spared));
+        let habits = ladder.needs_habits(kernel.now(), &seen).then(|| habits(ladder, kernel, &member));
         // Read at the last moment: whoever is born after the signal passes for cleanup work.
         let is_defenceless = is_wide && stat.dies_of_term && ladder.owes_plain_term(kernel.now(), who);
         let children = if is_defenceless { Vec::new() } else { kernel.children(&member) };
-        let mut verdict = ladder.meet(kernel.now(), &Sighting { children: &children, ..seen });
+        let mut verdict = ladder.meet(kernel.now(), &Sighting { children: &children, habits: habits.as_ref(), ..seen });
         let mut failure = None;
         if let Some(step) = &mut verdict.step {
             step.is_defenceless = is_defenceless;

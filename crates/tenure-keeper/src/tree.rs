@@ -67,10 +67,10 @@ impl Tree {
         self.0.roots()
     }
 
-    /// Starts a round at one child.
-    pub fn only(&mut self, child: Pid) -> Vec<Pid> {
+    /// Starts a round at these children.
+    pub fn only(&mut self, children: &[Pid]) -> Vec<Pid> {
         self.0.prepare_walk();
-        vec![child]
+        children.to_vec()
     }
 
     /// See [`Members::entered`].

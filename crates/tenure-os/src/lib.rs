@@ -24,7 +24,7 @@
 //! | [`Sink`], [`fd`] | A write to a sink never blocks, and leaves the flags of the caller's descriptor alone. |
 //! | [`Dir`], [`Open`], [`Endpoint`] | Files and sockets that only this user can reach. |
 //! | [`Changes`], [`PathWatch`], [`Notices`] | Wake a poll when files may have changed. The caller then looks. |
-//! | [`procfs`], [`ports`], [`mark`], [`namespaces`], [`ProcEntry`], [`hides_processes`], [`has_unique_ids`] | Facts about other processes. What goes by pid is a hint until a [`Process`] confirms it. |
+//! | [`procfs`], [`habits`], [`ports`], [`mark`], [`namespaces`], [`ProcEntry`], [`hides_processes`], [`has_unique_ids`] | Facts about other processes. What goes by pid is a hint until a [`Process`] confirms it. |
 //! | [`Cgroup`], [`fence`] | Confinement that is added to [`members`], and replaces nothing. |
 //! | [`pty`], [`terminal`] | The terminals that tenure makes, and the caller's. |
 //! | [`me`], [`host`], [`portable`], [`random`], [`wall_ms`] | This process, the program that embeds the library, and calls that have no common name. |
@@ -75,7 +75,7 @@ pub use common::{
     Caught, Dir, Endpoint, Failure, Gate, Launched, Open, Origin, PathWatch, Poll, Ready, Received, Sink, Stdio,
     children, fd, host, me, now, portable, procfs, pty, random, terminal, wall_ms,
 };
-pub use linux_only::{Cgroup, Notices, ProcEntry, fence, namespaces, self_continue};
+pub use linux_only::{Cgroup, Notices, ProcEntry, fence, habits, namespaces, self_continue};
 #[cfg(tracked)]
 pub use os::has_unique_ids;
 #[cfg(windows)]

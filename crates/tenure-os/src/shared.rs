@@ -20,6 +20,15 @@ pub enum Reaped {
     Childless,
 }
 
+/// What a process has arranged for a signal.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Disposition {
+    Default,
+    Ignored,
+    /// It has a handler, or has blocked the signal in order to read it.
+    Caught,
+}
+
 #[derive(Debug, Clone, Copy)]
 pub enum Open {
     Read,

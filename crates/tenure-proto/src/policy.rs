@@ -102,6 +102,9 @@ pub struct Policy {
     pub leader_grace: Option<Span>,
     pub kill_wait: Span,
     pub stop_signal: Signal,
+    /// The user chose the stop signal, so it is also for a server below a wrapper.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub passes_stop_signal: bool,
     pub spare: Vec<Spare>,
 }
 
@@ -112,6 +115,7 @@ impl Default for Policy {
             leader_grace: None,
             kill_wait: Span::seconds(2),
             stop_signal: Signal::TERM,
+            passes_stop_signal: false,
             spare: Vec::new(),
         }
     }

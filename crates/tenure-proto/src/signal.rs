@@ -62,6 +62,12 @@ impl Signal {
     pub fn suspends(self) -> bool {
         matches!(self, Self::TSTP | Self::TTIN | Self::TTOU)
     }
+
+    /// Whether it ends a process that neither catches nor ignores it.
+    #[doc(hidden)]
+    pub fn is_fatal(self) -> bool {
+        !(self.suspends() || matches!(self, Self::STOP | Self::CONT | Self::CHLD | Self::URG | Self::WINCH))
+    }
 }
 
 impl FromStr for Signal {

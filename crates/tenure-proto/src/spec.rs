@@ -272,6 +272,7 @@ impl Spec {
             leader_grace: self.leader_grace,
             kill_wait: self.kill_wait.unwrap_or(default.kill_wait),
             stop_signal: self.stop_signal.unwrap_or(if self.service.pty { Signal::HUP } else { default.stop_signal }),
+            passes_stop_signal: self.stop_signal.is_some(),
             spare: self.spare.clone(),
         }
     }

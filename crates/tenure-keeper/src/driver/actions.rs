@@ -11,6 +11,7 @@ use super::leader::Launcher;
 use super::members::{self, Freezer};
 use super::record::Publisher;
 use super::sampler::Sampler;
+use super::server;
 use super::uplinks::Uplinks;
 use crate::ending::Ending;
 use crate::ground::{Live, who_has};
@@ -112,7 +113,8 @@ impl Driver {
                 self.answer(ticket, sent);
             }
             Action::Signal { ticket, signal, members: false } => {
-                self.answer(ticket, members::signal_leader(self.job.machine.live_leader(), signal));
+                let sent = server::signal(&mut self.tree, self.job.machine.ladder().leaders(), &self.job.spec, signal);
+                self.answer(ticket, sent);
             }
             Action::Freeze { ticket, is_first_pass } => {
                 let frozen = self.freezer.freeze(&mut self.tree, self.job.limits.cgroup.as_ref(), is_first_pass);
@@ -251,10 +253,8 @@ impl Driver {
 
     fn round(&mut self, rung: Rung) -> Walk {
         let began = now();
-        let roots = match self.job.machine.live_leader() {
-            Some(leader) if rung == Rung::Leader => self.tree.only(leader.pid),
-            _ => self.tree.roots(),
-        };
+        let leaders = self.job.machine.ladder().leaders();
+        let roots = if rung == Rung::Leader { self.tree.only(leaders) } else { self.tree.roots() };
         // Our own mark is the enclosing job's.
         let marks = self.job.header.mark.map(|ours| (ours, mark::own()));
         let (ladder, cgroup) = (self.job.machine.ladder_mut(), self.job.limits.cgroup.as_ref());

@@ -12,7 +12,7 @@ use crate::role;
 use crate::tree::Tree;
 
 /// A member that has gone meanwhile is no failure.
-fn send(member: &Member, signal: Signal) -> Result<()> {
+pub fn send(member: &Member, signal: Signal) -> Result<()> {
     match member.process.send(signal) {
         Err(error) if procfs::is_gone(&error) => Ok(()),
         sent => sent.context(Code::System, || format!("cannot signal {} ({})", member.stat.name, member.stat.pid)),

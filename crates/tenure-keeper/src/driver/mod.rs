@@ -9,6 +9,7 @@ mod leader;
 mod members;
 mod record;
 mod sampler;
+mod server;
 mod uplinks;
 
 use std::time::Duration;

@@ -7,7 +7,8 @@ use tenure_os::now;
 use tenure_proto::{Bounds, Limit, Moment};
 
 use crate::ground::who_has;
-use crate::ladder::{Ladder, Sighting, Who};
+use crate::ladder::{Ladder, Who};
+use crate::round::sighting;
 use crate::tree::Tree;
 
 const BETWEEN_SAMPLES: Duration = Duration::from_millis(100);
@@ -29,9 +30,7 @@ impl Sampler {
         let (mut bytes, mut threads) = (0, 0);
         for member in tree.members() {
             let who = if ladder.may_spare() { who_has(member.pid) } else { Who::anyone(member.pid) };
-            let (name, session) = (Some(&member.name), member.session);
-            let parent_is_spared = spared.contains(&member.parent);
-            if ladder.spares(&Sighting { who, name, session, parent_is_spared, children: &[] }) {
+            if ladder.spares(&sighting(who, &member, spared.contains(&member.parent))) {
                 spared.insert(member.pid);
             } else {
                 bytes += member.rss_bytes();

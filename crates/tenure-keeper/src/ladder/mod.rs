@@ -4,6 +4,7 @@
 //! the [`Verdict`] says. The ladder's state changes only through small facts ([`Schedule`], [`Step`]), so a
 //! guard that knows the same facts can go on exactly where its keeper died.
 
+mod head_start;
 mod spare;
 #[cfg(test)]
 mod tests;
@@ -12,19 +13,27 @@ mod who;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+pub use head_start::Habits;
+use head_start::HeadStart;
 use serde::{Deserialize, Serialize};
 pub use spare::SpareRules;
-use tenure_proto::{Ended, Moment, Pid, Policy, Signal, Text};
+use tenure_proto::{Ended, Exit, Moment, Pid, Policy, Signal, Text};
 pub use who::{Birth, Who};
 
 use crate::role;
+
+/// To wait for each link of a chain to die takes a round for each. Once so many members have been asked, one that has no
+/// handler is taken for dead. Not sooner, because a process in `sigwait` looks the same.
+const FEW: usize = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Rung {
     /// Nobody has asked for a stop.
     Idle,
-    /// Only the leader is asked to stop.
+    /// Only the leader is asked to stop, and those below it that it wraps.
     Leader,
+    /// The leader was a wrapper, and has gone. The topmost members are asked, and have the rest of its head start.
+    Topmost,
     /// Every member gets one TERM.
     Everyone,
     Kill,
@@ -47,6 +56,9 @@ pub struct Sighting<'a> {
     pub session: Pid,
     pub parent_is_spared: bool,
     pub children: &'a [Who],
+    pub dies_of_term: bool,
+    /// Filled in if the ladder [`needs_habits`](Ladder::needs_habits).
+    pub habits: Option<&'a Habits>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +87,9 @@ pub struct Step {
     pub prior_children: Vec<Who>,
     /// It had no handler, so it does no cleanup work, and its children were not listed.
     pub is_defenceless: bool,
+    /// See [`Habits::wraps`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wraps: Option<Vec<Who>>,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -104,8 +119,9 @@ pub struct Ladder {
     schedule: Option<Schedule>,
     /// When KILL was first tried. A keeper that was held up past its deadline still owes the members their kill wait.
     killing_since: Option<Moment>,
+    /// The command's own process, alive or not. Its session is not a detached one.
     leader: Option<Pid>,
-    leader_lives: bool,
+    head_start: HeadStart,
     ledger: BTreeMap<Who, Entry>,
     /// Members that are owed a TERM whoever their parent is.
     prior_children: BTreeSet<Who>,
@@ -126,7 +142,7 @@ impl Ladder {
             schedule: None,
             killing_since: None,
             leader: None,
-            leader_lives: false,
+            head_start: HeadStart::default(),
             ledger: BTreeMap::new(),
             prior_children: BTreeSet::new(),
             shielded: BTreeMap::new(),
@@ -136,17 +152,34 @@ impl Ladder {
     }
 
     pub fn leader_started(&mut self, leader: Pid) {
-        (self.leader, self.leader_lives) = (Some(leader), true);
+        self.leader = Some(leader);
+        self.lead_by(vec![leader]);
         self.spared_sessions.remove(&leader);
     }
 
-    pub fn leader_exited(&mut self) {
-        self.leader_lives = false;
+    /// These children take the place of a leader that has exited.
+    pub fn lead_by(&mut self, leaders: Vec<Pid>) {
+        self.head_start.leaders = leaders;
+        self.head_start.is_passed_down = false;
+    }
+
+    /// One of several successors has been reaped.
+    pub fn successor_exited(&mut self, pid: Pid) {
+        self.head_start.leaders.retain(|&leader| leader != pid);
+    }
+
+    pub fn leader_exited(&mut self, exit: Exit) {
+        self.head_start.leader_exited(exit);
+    }
+
+    /// The leader has exited, and the server may be among the topmost members.
+    pub fn pass_head_start(&mut self) {
+        self.head_start.is_passed_down = true;
     }
 
     /// A session with the dead leader's number is somebody else's once `is_taken` says that its pid is in use again.
     pub fn check_leaders_session(&mut self, is_taken: impl FnOnce(Pid) -> bool) {
-        if self.may_spare() && !self.leader_lives {
+        if self.may_spare() && self.live_leader().is_none() {
             self.leader.take_if(|leader| is_taken(*leader));
         }
     }
@@ -154,11 +187,18 @@ impl Ladder {
     /// Forgets the last stop, except whom it spared.
     pub fn rest(&mut self) {
         self.ledger.retain(|_, entry| matches!(entry.last, Action::Spare { .. }));
+        self.head_start.rest();
         (self.schedule, self.killing_since, self.prior_children, self.shielded) = Default::default();
     }
 
+    /// The command's own process.
     pub fn live_leader(&self) -> Option<Pid> {
-        self.leader.filter(|_| self.leader_lives)
+        self.leader.filter(|leader| self.leaders().contains(leader))
+    }
+
+    /// The live leader, or its live successors.
+    pub fn leaders(&self) -> &[Pid] {
+        &self.head_start.leaders
     }
 
     /// The schedule that a stop at `now` leads to. A second stop can only shorten it.
@@ -184,8 +224,10 @@ impl Ladder {
             None => Rung::Idle,
             Some(_) if self.overdue_at().is_some_and(|at| now >= at) => Rung::Overdue,
             Some(Schedule { kill_at, .. }) if now >= kill_at => Rung::Kill,
-            Some(Schedule { everyone_at, .. }) if now >= everyone_at || !self.leader_lives => Rung::Everyone,
-            Some(_) => Rung::Leader,
+            Some(Schedule { everyone_at, .. }) if now >= everyone_at => Rung::Everyone,
+            Some(_) if !self.leaders().is_empty() => Rung::Leader,
+            Some(_) if self.head_start.is_passed_down => Rung::Topmost,
+            Some(_) => Rung::Everyone,
         }
     }
 
@@ -203,7 +245,7 @@ impl Ladder {
     pub fn next_rung_at(&self, now: Moment) -> Option<Moment> {
         let schedule = self.schedule?;
         match self.rung(now) {
-            Rung::Leader => Some(schedule.everyone_at),
+            Rung::Leader | Rung::Topmost => Some(schedule.everyone_at),
             Rung::Everyone => Some(schedule.kill_at),
             Rung::Kill => self.overdue_at(),
             Rung::Idle | Rung::Overdue => None,
@@ -227,15 +269,29 @@ impl Ladder {
 
     /// Whether all that is due to this member now is its first TERM.
     pub fn owes_plain_term(&self, now: Moment, who: Who) -> bool {
-        self.rung(now) == Rung::Everyone
-            && !self.may_spare()
-            && self.leader != Some(who.pid)
-            && self.last(who).is_none()
+        let is_term = match self.rung(now) {
+            Rung::Topmost => self.first_signal(who.pid, true) == Signal::TERM,
+            rung => rung == Rung::Everyone,
+        };
+        is_term && !self.may_spare() && !self.leaders().contains(&who.pid) && self.last(who).is_none()
+    }
+
+    /// The first signal for a member that has the head start.
+    pub fn first_signal(&self, pid: Pid, catches_stop_signal: bool) -> Signal {
+        let is_for_it = self.leaders().contains(&pid) || (self.policy.passes_stop_signal && catches_stop_signal);
+        if is_for_it { self.policy.stop_signal } else { Signal::TERM }
+    }
+
+    /// Whether this member is about to be given the head start, and may do more than die.
+    pub fn needs_habits(&self, now: Moment, seen: &Sighting<'_>) -> bool {
+        matches!(self.rung(now), Rung::Leader | Rung::Topmost)
+            && !(seen.dies_of_term && self.first_signal(seen.who.pid, true) == Signal::TERM)
+            && self.last(seen.who).is_none()
     }
 
     pub fn meet(&mut self, now: Moment, seen: &Sighting<'_>) -> Verdict {
         let (rung, last) = (self.rung(now), self.last(seen.who));
-        let is_leader = self.live_leader() == Some(seen.who.pid);
+        let is_leader = self.leaders().contains(&seen.who.pid);
         let has_role = |role| !is_leader && seen.name.is_some_and(|name| role::is(name, role));
         let step = |action| {
             let first_signal = matches!(action, Action::Ask(_)) && last.is_none();
@@ -246,16 +302,14 @@ impl Ladder {
                 action,
                 prior_children,
                 is_defenceless: false,
+                wraps: seen.habits.filter(|_| first_signal).and_then(|habits| habits.wraps.clone()),
             }
         };
         let all = || seen.children.to_vec();
 
         match rung {
             Rung::Idle => Verdict::default(),
-            Rung::Leader => {
-                let step = (is_leader && last.is_none()).then(|| step(Action::Ask(self.policy.stop_signal)));
-                Verdict { step, ..Verdict::default() }
-            }
+            Rung::Leader if !is_leader && !self.head_start.is_heir(seen.who) => Verdict::default(),
             _ if self.spares(seen) => {
                 let spare = Action::Spare { leads_session: seen.session == seen.who.pid };
                 Verdict { step: (last != Some(spare)).then(|| step(spare)), visit: all(), is_spared: true }
@@ -274,7 +328,20 @@ impl Ladder {
                 Verdict { step: self.hand_over(now, last).map(step), visit: all(), is_spared: false }
             }
             Rung::Kill | Rung::Overdue => Verdict { step: Some(step(Action::Kill)), visit: all(), is_spared: false },
-            Rung::Everyone => {
+            // Not a nested job's front: its keeper must hear of our deadline at once.
+            Rung::Leader | Rung::Topmost if !has_role(role::FRONT) => {
+                let catches = seen.habits.is_some_and(|habits| habits.catches_stop_signal);
+                let signal = self.first_signal(seen.who.pid, catches);
+                let step = last.is_none().then(|| step(Action::Ask(signal)));
+                let is_dead = step.is_some() && signal == Signal::TERM && seen.dies_of_term && self.ledger.len() >= FEW;
+                let visit = match step.as_ref().and_then(|step| step.wraps.clone()) {
+                    _ if is_dead && rung == Rung::Topmost => all(),
+                    Some(heirs) => heirs,
+                    None => seen.children.iter().copied().filter(|&child| self.head_start.is_heir(child)).collect(),
+                };
+                Verdict { step, visit, is_spared: false }
+            }
+            Rung::Leader | Rung::Topmost | Rung::Everyone => {
                 let signal = match last {
                     None if is_leader => Some(self.policy.stop_signal),
                     Some(Action::Ask(Signal::TERM) | Action::HandOver { .. }) => None,
@@ -330,7 +397,8 @@ impl Ladder {
 
     pub fn record(&mut self, step: &Step) {
         self.prior_children.extend(&step.prior_children);
-        let is_leader = self.live_leader() == Some(step.who.pid);
+        let is_leader = self.leaders().contains(&step.who.pid);
+        self.head_start.asked(step);
         let fresh = || Entry {
             name: step.name.clone(),
             last: step.action,
@@ -344,6 +412,7 @@ impl Ladder {
         if let Action::Spare { leads_session } = step.action {
             entry.delivered = None;
             self.has_spared = true;
+            self.head_start.leaders.retain(|&successor| successor != step.who.pid);
             self.spared_sessions.extend(leads_session.then_some(step.who.pid));
         }
     }

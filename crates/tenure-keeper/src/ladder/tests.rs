@@ -24,6 +24,10 @@ fn span(millis: u64) -> Span {
     Span(Duration::from_millis(millis))
 }
 
+fn sighting(who: Who, name: Option<&Text>, session: Pid) -> Sighting<'_> {
+    Sighting { who, name, session, parent_is_spared: false, children: &[], dies_of_term: false, habits: None }
+}
+
 /// What a process does at its first signal.
 #[derive(Debug, Clone, Copy)]
 enum Nature {
@@ -141,8 +145,7 @@ impl World {
             let name = |pid| Who { pid, birth: Birth::Tick(1) };
             let (process, who) = (&self.processes[&pid], name(pid));
             let children: &Vec<_> = &self.children(pid).into_iter().map(name).collect();
-            let seen =
-                Sighting { who, name: Some(&process.name), session: process.session, parent_is_spared, children };
+            let seen = Sighting { parent_is_spared, children, ..sighting(who, Some(&process.name), process.session) };
             let verdict = self.ladder.meet(at(now), &seen);
             if let Some(step) = &verdict.step {
                 self.guard.record(step);
@@ -188,8 +191,8 @@ impl World {
         }
         if dying.contains(&LEADER) {
             self.leader_exit = Some(now);
-            self.ladder.leader_exited();
-            self.guard.leader_exited();
+            self.ladder.leader_exited(Exit::code(0));
+            self.guard.leader_exited(Exit::code(0));
         }
     }
 }
@@ -282,7 +285,7 @@ proptest! {
 fn meet(ladder: &mut Ladder, now: u64, name: Option<&str>, start_ticks: u64) -> Verdict {
     let (name, who) = (name.map(Text::from), Who { pid: 20, birth: born(start_ticks) });
     let children = &[Who { pid: 21, birth: born(1) }];
-    let seen = Sighting { who, name: name.as_ref(), session: HOME, parent_is_spared: false, children };
+    let seen = Sighting { children, ..sighting(who, name.as_ref(), HOME) };
     let verdict = ladder.meet(at(now), &seen);
     verdict.step.iter().for_each(|step| ladder.record(step));
     verdict
@@ -338,8 +341,7 @@ fn a_long_name_is_spared_as_linux_would_cut_it() {
 
 fn meet_in_session(ladder: &mut Ladder, (pid, start_ticks): (Pid, u64), name: &str, session: Pid) -> Option<Action> {
     let (name, who) = (Text::from(name), Who { pid, birth: born(start_ticks) });
-    let verdict =
-        ladder.meet(at(0), &Sighting { who, name: Some(&name), session, parent_is_spared: false, children: &[] });
+    let verdict = ladder.meet(at(0), &sighting(who, Some(&name), session));
     verdict.step.iter().for_each(|step| ladder.record(step));
     action(verdict)
 }
@@ -358,7 +360,7 @@ fn the_session_of_a_new_leader_with_the_number_of_a_spared_one_is_not_spared() {
     let mut ladder = stopping(Policy { spare: vec![Spare::Sessions], ..Policy::default() });
     assert_eq!(meet_in_session(&mut ladder, (20, 1), "daemon", 20), Some(Action::Spare { leads_session: true }));
     ladder.leader_started(20);
-    ladder.leader_exited();
+    ladder.leader_exited(Exit::code(0));
     assert_eq!(meet_in_session(&mut ladder, (21, 2), "worker", 20), Some(Action::Ask(Signal::TERM)));
 }
 

@@ -88,7 +88,7 @@ impl Context {
 
     pub fn note_leaders_exit(&mut self, exit: Exit) {
         self.current.exit = Some(exit);
-        self.ladder.leader_exited();
+        self.ladder.leader_exited(exit);
         self.pace.hurry();
         // A front that mirrors a stop must not outlast the leader that it mirrors.
         if std::mem::take(&mut self.current.job_control).front_mirrors_leader() {
@@ -195,11 +195,11 @@ impl Context {
     /// What is in the cgroup and is no descendant is in no round, so a grace would only be waited out.
     pub fn end_outsiders(&mut self, state: State, in_cgroup: bool) -> State {
         match self.ladder.rung(self.now) {
-            Rung::Idle | Rung::Leader | Rung::Everyone if in_cgroup => {
+            Rung::Idle | Rung::Leader | Rung::Topmost | Rung::Everyone if in_cgroup => {
                 self.end_generation(Cause::Exit, Some(Duration::ZERO))
             }
             Rung::Idle => self.end_generation(Cause::Exit, None),
-            Rung::Leader | Rung::Everyone | Rung::Kill | Rung::Overdue => state,
+            Rung::Leader | Rung::Topmost | Rung::Everyone | Rung::Kill | Rung::Overdue => state,
         }
     }
 

@@ -34,7 +34,7 @@ impl Pace {
 
     pub fn done(&mut self, rung: Rung, began: Moment, ended: Moment) {
         let longest = match rung {
-            Rung::Leader | Rung::Everyone | Rung::Kill => Duration::from_millis(20),
+            Rung::Leader | Rung::Topmost | Rung::Everyone | Rung::Kill => Duration::from_millis(20),
             Rung::Idle | Rung::Overdue => Duration::from_secs(1),
         };
         let interval = if self.rung == Some(rung) { self.interval * 2 } else { Duration::ZERO };

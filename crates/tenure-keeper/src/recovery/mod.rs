@@ -223,7 +223,7 @@ fn scan_for<'a>(
     let mut ladder = Ladder::new(&header.policy, header.session);
     record.status.leader.into_iter().for_each(|leader| ladder.leader_started(leader));
     if record.status.exit.is_known() {
-        ladder.leader_exited();
+        ladder.leader_exited(Default::default());
     }
     let enclosing = archive.above(record).next().and_then(|outer| outer.header.mark);
     let marks = archive.marks(record, here);

@@ -163,7 +163,7 @@ impl<'a> Scan<'a> {
         (self.targets.table, self.targets.family) = (Rc::clone(table), Rc::clone(family));
         let mut roots = self.targets.gather();
         match self.ladder.live_leader() {
-            Some(leader) if !self.targets.held.contains_key(&leader) => self.ladder.leader_exited(),
+            Some(leader) if !self.targets.held.contains_key(&leader) => self.ladder.leader_exited(Default::default()),
             Some(leader) if self.ladder.rung(now()) == Rung::Leader => roots = vec![leader],
             _ => {}
         }

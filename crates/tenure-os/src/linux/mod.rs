@@ -7,6 +7,7 @@ mod entry;
 pub(crate) mod facts;
 pub mod fence;
 pub(crate) mod files;
+pub mod habits;
 pub mod mark;
 pub mod namespaces;
 mod no_wait;

@@ -23,6 +23,26 @@ pub mod namespaces {
     }
 }
 
+/// Nothing is known, so a wrapper is told by its name alone.
+pub mod habits {
+    use tenure_proto::{Pid, Signal};
+
+    use crate::procfs::Stat;
+    pub use crate::shared::Disposition;
+
+    pub fn disposition(_: &Stat, _: Signal) -> Option<Disposition> {
+        None
+    }
+
+    pub fn program(_: &Stat) -> Option<std::path::PathBuf> {
+        None
+    }
+
+    pub fn is_in_foreground(_: Pid, _: Pid) -> bool {
+        false
+    }
+}
+
 pub mod fence {
     pub fn probe() -> std::io::Result<()> {
         super::unsupported()

@@ -6,7 +6,7 @@ use tenure_proto::record::{State, Status};
 use tenure_proto::{Cause, Leftovers, Moment, Outcome, Report, Signal, Spare};
 
 use super::kernel::{HOME_SESSION, Id, Kind, Model, Process, ms};
-use super::story::Story;
+use super::story::{Nature, Story};
 use crate::ladder::Action;
 
 pub const KILL_WAIT: Duration = Duration::from_millis(100);
@@ -166,10 +166,43 @@ impl<'a> Judge<'a> {
                 "exact: a signal for no reason"
             },
         );
+        if let Action::Ask(signal) = action {
+            self.head_start(model, id, signal);
+        }
         if action == Action::Ask(Signal::TERM) {
             self.require(process.terms == 0, "ladder: more than one TERM");
             let is_shielded = process.cleans_up_for.is_some_and(|parent| model.processes[parent].exit.is_none());
             self.require(!is_shielded, "ladder: cleanup work got TERM while its parent lived");
+        }
+    }
+
+    /// A server below wrappers has the head start that it would have had as the leader.
+    fn head_start(&mut self, model: &Model<'_>, id: Id, signal: Signal) {
+        let (process, job) = (&model.processes[id], &self.story.job);
+        let is_for_it = process.kind == Kind::Leader || process.nature.has_handlers();
+        self.require(
+            signal == Signal::TERM || is_for_it,
+            "ladder: the stop signal for a member that does not catch it",
+        );
+        self.require(signal == Signal::TERM || !process.was_asked, "ladder: the stop signal came twice");
+
+        let length =
+            |reason: &Reason| (reason.since.until(reason.kill_from) / 2).min(ms(job.leader_grace.unwrap_or(9999)));
+        let is_early = self.reasons.iter().all(|reason| model.now < reason.since + length(reason));
+        let still_counts = |leader: &Process| {
+            leader.exit.is_none_or(|exit| leader.was_asked && (!exit.success() || leader.nature == Nature::OnlyWaits))
+        };
+        let is_server = |parent: Id| {
+            matches!(model.processes[parent].nature, Nature::ExitsAfter(_) | Nature::Deaf | Nature::CleansUp(_))
+        };
+        if is_early
+            && !self.reasons.is_empty()
+            && self.leaders.last().is_some_and(|&it| still_counts(&model.processes[it]))
+        {
+            self.require(
+                !process.parent.is_some_and(is_server),
+                "ladder: a worker was asked in its server's head start",
+            );
         }
     }
 

@@ -257,8 +257,13 @@ impl<'a> Model<'a> {
         let process = &mut self.processes[id];
         process.exit = Some(exit);
         process.news = Some(Change::Exited(exit));
+        let parent = process.parent;
         if !process.is_keepers_child() {
             self.free(id);
+        }
+        let was_waiting = |&up: &Id| self.processes[up].nature == Nature::OnlyWaits && self.children(up).is_empty();
+        if let Some(shell) = parent.filter(was_waiting) {
+            self.plan_exit(shell, 0, Exit::code(exit.as_code()));
         }
     }
 
@@ -323,7 +328,7 @@ impl<'a> Model<'a> {
                 self.fork(id, Nature::Respawns(left - 1));
                 self.plan_exit(id, 0, Exit::code(0));
             }
-            Nature::Deaf | Nature::Stuck(_) | Nature::NestedKeeper => {}
+            Nature::Deaf | Nature::Stuck(_) | Nature::NestedKeeper | Nature::OnlyWaits => {}
         }
     }
 

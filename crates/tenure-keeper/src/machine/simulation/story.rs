@@ -63,6 +63,14 @@ pub enum Nature {
     /// It is in the kernel, and KILL takes so long.
     Stuck(u64),
     NestedKeeper,
+    /// A shell that sits out every signal, and exits when it has no child left.
+    OnlyWaits,
+}
+
+impl Nature {
+    pub fn has_handlers(self) -> bool {
+        !matches!(self, Self::DiesOfTerm | Self::Hops(_) | Self::Swarms)
+    }
 }
 
 /// How the job's front, guard and hook behave, and what fails.
@@ -187,6 +195,7 @@ fn nature() -> impl Strategy<Value = Nature> {
         1 => Just(Nature::Swarms),
         15 => (0..3000_u64).prop_map(Nature::Stuck),
         10 => Just(Nature::NestedKeeper),
+        20 => Just(Nature::OnlyWaits),
     ]
 }
 

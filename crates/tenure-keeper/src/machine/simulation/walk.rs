@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::io;
 
 use tenure_os::procfs::Stat;
-use tenure_proto::{Moment, Pid};
+use tenure_proto::{Moment, Pid, Signal};
 
 use super::fuse::Fuse;
 use super::judge::Judge;
@@ -40,6 +40,14 @@ impl Kernel for InRound<'_, '_> {
     fn children(&mut self, &(parent, _): &Self::Member) -> Vec<Who> {
         self.model.pass_time();
         self.model.children(parent).into_iter().map(|child| self.model.who(child)).collect()
+    }
+
+    fn catches(&self, &(id, _): &Self::Member, _: Signal) -> bool {
+        self.model.processes[id].nature.has_handlers()
+    }
+
+    fn wraps(&self, &(id, _): &Self::Member, _: Signal, children: &[Who]) -> Option<Vec<Who>> {
+        (self.model.processes[id].nature == Nature::OnlyWaits).then(|| children.to_vec())
     }
 
     fn is_in_use(&self, pid: Pid) -> bool {

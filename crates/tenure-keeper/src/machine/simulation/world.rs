@@ -59,6 +59,7 @@ impl<'a> World<'a> {
             leader_grace: job.leader_grace.map(|span| Span(ms(span))),
             kill_wait: Span(KILL_WAIT),
             stop_signal: job.stop_signal,
+            passes_stop_signal: true,
             spare: job.spare.clone(),
         };
         let settings = Settings {
@@ -280,8 +281,8 @@ impl<'a> World<'a> {
 
     fn round(&mut self, rung: Rung) -> Walk {
         let (began, state) = (self.model.now, self.state());
-        let roots = match self.keeper.live_leader() {
-            Some(leader) if rung == Rung::Leader => vec![leader.pid],
+        let roots = match rung {
+            Rung::Leader => self.keeper.ladder().leaders().to_vec(),
             _ => self
                 .model
                 .keepers_children()

@@ -1,0 +1,55 @@
+//! Who has the head start: the time in which a server may end its own workers.
+//!
+//! It is the leader's, and passes down through wrappers. A wrapper that dies leaves its children at the top of the job,
+//! where they are asked in turn. One that lives on names the children that it will not ask itself.
+
+use std::collections::BTreeSet;
+
+use tenure_proto::{Exit, Pid};
+
+use super::{Step, Who};
+
+/// What a member is like, as far as its head start goes. The default is a member that dies of TERM.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Habits {
+    /// Also if that cannot be found out.
+    pub catches_stop_signal: bool,
+    /// Present for a shell or `npm`: the children that it will leave unasked.
+    pub wraps: Option<Vec<Who>>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct HeadStart {
+    /// The live leader, or its live successors. Each is a child that has not been reaped.
+    pub leaders: Vec<Pid>,
+    /// Once there is no leader, whether the topmost members have what is left of it.
+    pub is_passed_down: bool,
+    /// Members below a live wrapper that have it too.
+    heirs: BTreeSet<Who>,
+    /// Once a leader has been asked to stop: whether it is a wrapper.
+    leader_wraps: Option<bool>,
+}
+
+impl HeadStart {
+    pub fn is_heir(&self, who: Who) -> bool {
+        self.heirs.range(Who::all_with(who.pid)).any(|heir| heir.may_be(who))
+    }
+
+    pub fn asked(&mut self, step: &Step) {
+        self.heirs.extend(step.wraps.iter().flatten());
+        if self.leaders.contains(&step.who.pid) {
+            *self.leader_wraps.get_or_insert(false) |= step.wraps.is_some();
+        }
+    }
+
+    /// A leader that was asked, and exits 0, was the server and has used its head start, unless it is a known wrapper.
+    pub fn leader_exited(&mut self, exit: Exit) {
+        self.leaders.clear();
+        self.is_passed_down = self.leader_wraps.is_some_and(|wraps| wraps || !exit.success());
+    }
+
+    /// Forgets the last stop.
+    pub fn rest(&mut self) {
+        *self = Self { leaders: std::mem::take(&mut self.leaders), ..Self::default() };
+    }
+}
