@@ -115,8 +115,22 @@ def test_output_is_plain_text(box: Box) -> None:
     box.tenure("wait", box.start("--name", "a\x1b[2J", "--", "cat", "out"))
     with connect(box) as agent:
         logs = agent.call("logs", job="a\x1b[2J")
-        assert logs.output == "red\n\ufffd\ufffd\ufffd\tx\n\n1%\n2%\n"
+        assert logs.output == "red\n\ufffd\ufffd\ufffd\tx\n\n2%\n"
         assert logs.facts["name"] == r"a\u{1b}[2J"
+
+
+def test_a_started_jobs_streams_stay_in_order(box: Box) -> None:
+    with connect(box, "--allow-start") as agent:
+        agent.call("start", name="turns", command="for n in $(seq 40); do echo o$n; echo e$n >&2; done")
+        agent.call("wait", job="turns")
+        assert agent.call("logs", job="turns").output == "".join(f"o{n}\ne{n}\n" for n in range(1, 41))
+
+
+def test_the_end_of_a_log_begins_between_characters(box: Box) -> None:
+    box.write("out", "日本語" * 100)
+    box.tenure("wait", box.start("--name text cat out"))
+    with connect(box) as agent:
+        assert {agent.call("logs", job="text", max_bytes=size).output for size in (7, 8, 9)} == {"日本語"}
 
 
 def test_long_lists_and_screens_are_bounded(box: Box) -> None:

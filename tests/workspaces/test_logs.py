@@ -103,6 +103,50 @@ def test_plain_strips_terminal_sequences(box: Box) -> None:
     assert "\x1b[1;31m" in box.tenure("logs", job).out
 
 
+BAR = "warning\n" + "".join(f"\r\x1b[32m{done:4}/3000 é\x1b[m" for done in range(3001)) + "\nfinished\n"
+
+
+def test_plain_keeps_the_last_state_of_a_redrawn_line(box: Box) -> None:
+    box.write("bar", BAR)
+    job = finished(box, "cat bar")
+    for flags in ("", "-n 3", "-f"):
+        assert box.tenure(f"logs --plain {flags}", job).out == "warning\n3000/3000 é\nfinished\n"
+    first = box.json("logs --plain --max-bytes 100", job)
+    assert data(first).decode() == "warning\n3000/3000 é\n"
+    assert box.tenure("logs --plain --after", first["cursor"], job).out == "finished\n"
+
+
+def test_a_check_sees_each_state_and_a_failure_shows_the_last(box: Box) -> None:
+    box.write("bar", BAR)
+    box.start("--ready", "log:^1234/3000 é$", "-c", "cat bar; exec actor leader")
+    failure = box.tenure("start --json --ready log:never -c 'cat bar; exit 1'", code=1).json["error"]
+    assert failure["output"] == "warning\n3000/3000 é\nfinished\n"
+
+
+@pytest.mark.parametrize("size", [1, 5])
+def test_plain_pages_are_cut_between_characters_and_sequences(box: Box, size: int) -> None:
+    box.write("text", "é\x1b[31m日😀\x1b[m\x9b!\r\n")
+    job = finished(box, "cat text")
+    pages = [{"cursor": 0, "closed": False, "chunks": []}]
+    while not pages[-1]["closed"]:
+        pages.append(box.json(f"logs --plain --max-bytes {size} --after", pages[-1]["cursor"], job))
+    assert "".join(data(page).decode() for page in pages) == "é日😀\ufffd!\n"
+
+
+def test_plain_output_after_dropped_bytes_begins_with_a_character(box: Box) -> None:
+    for extra in range(3):
+        box.write("text", "日" * 2000 + "x" * extra)
+        assert set(box.tenure("logs --plain", finished(box, "cat text", "--log-size 1K")).out) - {"x"} == {"日"}
+
+
+def test_following_plain_output_shows_a_prompt_once(box: Box) -> None:
+    job, out = box.start("--stdin pipe -c", "printf 'Name? '; read name; echo $name"), Channel.of("pipe")
+    box.launch("logs -f --plain", job, stdout=out)
+    out.expect("Name? ")
+    box.tenure("send --enter", job, "Ada")
+    assert out.read_to_end() == "Ada\n"
+
+
 def test_last_words_during_a_stop_are_logged(box: Box) -> None:
     job = box.start("-c", "trap 'echo goodbye; exit' TERM; actor child & wait")
     Actor("child")

@@ -10,6 +10,7 @@ mod foreground;
 mod health;
 pub mod log;
 pub mod net;
+pub mod plain;
 mod port;
 mod start;
 mod supervisor;

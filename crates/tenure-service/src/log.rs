@@ -1,38 +1,158 @@
 //! A job's log as plain text, for `log:` checks and for saying why a start failed.
 
-use anstream::adapter::{StripBytes, strip_str};
 use tenure_os::now;
-use tenure_proto::answer::Output;
+use tenure_proto::answer::{Chunk, Output};
 use tenure_proto::record::Stream;
 use tenure_proto::{JobId, Moment, Pattern, Text};
 use tenure_store::{LogReader, Store};
+
+use crate::plain::{PlainText, continuation};
 
 const BATCH_BYTES: usize = 256 << 10;
 /// How far back a match may begin, before the bytes that complete it.
 const OVERLAP_BYTES: usize = 4096;
 
-/// Strips terminal sequences and carriage returns from a run of outputs, also those that are split between chunks.
-#[derive(Default)]
-pub struct Plain([StripBytes; 2]);
+/// How much of the log before a cursor is read to learn in which character, sequence or line the cursor lies.
+const CONTEXT_BYTES: u64 = 16 << 10;
 
-impl Plain {
-    pub fn strip(&mut self, output: &mut Output) {
-        for chunk in &mut output.chunks {
-            let printable = self.0[usize::from(chunk.stream == Stream::Stderr)].strip_next(chunk.data.as_bytes());
-            let bytes: Vec<u8> = printable.flatten().copied().filter(|&byte| byte != b'\r').collect();
-            chunk.data = Text::from_bytes(bytes);
+fn index(stream: Stream) -> usize {
+    usize::from(stream == Stream::Stderr)
+}
+
+/// The cursor before its first byte.
+fn start_of(output: &Output) -> u64 {
+    output.cursor - length(output) as u64
+}
+
+fn length(output: &Output) -> usize {
+    output.chunks.iter().map(|chunk| chunk.data.as_bytes().len()).sum()
+}
+
+fn joined(output: &Output) -> Vec<u8> {
+    output.chunks.iter().flat_map(|chunk| chunk.data.as_bytes()).copied().collect()
+}
+
+fn append(output: &mut Output, stream: Stream, text: &str) {
+    match output.chunks.last_mut() {
+        _ if text.is_empty() => {}
+        Some(last) if last.stream == stream => {
+            last.data = Text::from_bytes([last.data.as_bytes(), text.as_bytes()].concat());
         }
+        _ => output.chunks.push(Chunk { stream, data: text.into() }),
     }
 }
 
-/// Both streams as one text, no longer in characters than it was in bytes. Its only controls are tabs, newlines, and
-/// carriage returns that do not end a line.
+/// Turns what is read from a job's log into [plain text](PlainText), wherever the reading begins.
+pub struct Plain {
+    store: Store,
+    job: JobId,
+    streams: [PlainText; 2],
+    /// The cursor after the last byte that the filters have had.
+    cursor: u64,
+}
+
+impl Plain {
+    pub fn new(store: &Store, job: &JobId) -> Self {
+        Self { store: store.clone(), job: job.clone(), streams: Default::default(), cursor: 0 }
+    }
+
+    /// Leaves the lines that `output` finishes.
+    pub fn strip(&mut self, output: &mut Output) {
+        let start = start_of(output);
+        let mut before_gap = Vec::new();
+        if !output.chunks.is_empty() && start != self.cursor {
+            before_gap = self.take_unfinished();
+            if !self.resume_at(start) {
+                let first = output.chunks[0].data.as_bytes();
+                output.chunks[0].data = Text::from_bytes(&first[continuation(first)..]);
+            }
+        }
+        for chunk in &mut output.chunks {
+            chunk.data = self.streams[index(chunk.stream)].push(chunk.data.as_bytes()).into();
+            self.cursor = output.cursor;
+        }
+        output.chunks.splice(..0, before_gap);
+    }
+
+    /// Goes on as if everything before `cursor` had been given. Returns whether the log still has what led up to it.
+    fn resume_at(&mut self, cursor: u64) -> bool {
+        self.streams = Default::default();
+        let from = cursor.saturating_sub(CONTEXT_BYTES);
+        // A little more than is needed, since a read does not end inside a character.
+        let context = LogReader::new(&self.store, &self.job, from).read((cursor - from) as usize + 3);
+        let mut left = cursor.saturating_sub(start_of(&context)) as usize;
+        if left == 0 || context.cursor < cursor {
+            return false;
+        }
+        for chunk in &context.chunks {
+            let bytes = chunk.data.as_bytes();
+            self.streams[index(chunk.stream)].push(&bytes[..left.min(bytes.len())]);
+            left = left.saturating_sub(bytes.len());
+        }
+        self.take_unfinished();
+        true
+    }
+
+    fn take_unfinished(&mut self) -> Vec<Chunk> {
+        let streams = [Stream::Stdout, Stream::Stderr].into_iter().zip(&mut self.streams);
+        let chunks = streams.map(|(stream, filter)| Chunk { stream, data: filter.flush().into() });
+        chunks.filter(|chunk| !chunk.data.is_empty()).collect()
+    }
+
+    /// Adds the unfinished lines, as they stand.
+    pub fn flush(&mut self, output: &mut Output) {
+        for chunk in self.take_unfinished() {
+            append(output, chunk.stream, &String::from_utf8_lossy(chunk.data.as_bytes()));
+        }
+    }
+
+    /// For the last read of a reader that wanted `limit` bytes. If that ended in a line that is being redrawn, this reads
+    /// on, so that a progress bar is one line however long its history.
+    pub fn finish(&mut self, output: &mut Output, limit: usize) {
+        let mut reader = LogReader::new(&self.store, &self.job, output.cursor);
+        let mut room = limit.saturating_sub(length(output));
+        // Fixed now, since the job may write faster than we read.
+        let end = if self.is_redrawing(room) { LogReader::end(&self.store, &self.job) } else { 0 };
+        while output.cursor < end && self.is_redrawing(room) {
+            let more = reader.read(BATCH_BYTES);
+            if more.chunks.is_empty() || more.dropped_bytes > 0 {
+                break;
+            }
+            let bytes =
+                more.chunks.iter().flat_map(|chunk| chunk.data.as_bytes().iter().map(|&byte| (chunk.stream, byte)));
+            for (stream, byte) in bytes {
+                if !self.is_redrawing(room) {
+                    break;
+                }
+                let text = self.streams[index(stream)].push(&[byte]);
+                append(output, stream, &text);
+                room = room.saturating_sub(text.len());
+                output.cursor += 1;
+                self.cursor = output.cursor;
+            }
+        }
+        self.flush(output);
+    }
+
+    /// Whether a line is being redrawn, and one more character would still fit in `room`.
+    fn is_redrawing(&self, room: usize) -> bool {
+        let held: usize = self.streams.iter().map(PlainText::held_bytes).sum();
+        held + 4 <= room && self.streams.iter().any(PlainText::is_redrawing)
+    }
+
+    /// For a read that stands by itself, and was limited to `limit` bytes.
+    pub fn page(store: &Store, job: &JobId, output: &mut Output, limit: usize) {
+        let mut plain = Self::new(store, job);
+        plain.strip(output);
+        plain.finish(output, limit);
+    }
+}
+
+/// Both streams as one plain text, which cannot reorder or break the lines around it either.
 pub fn readable(output: &Output) -> String {
-    let bytes: Vec<u8> = output.chunks.iter().flat_map(|chunk| chunk.data.as_bytes()).copied().collect();
-    let is_unsafe = |character| !matches!(character, '\t' | '\r') && Text::can_drive_terminal(character);
-    // Line by line, so that a sequence which never ends cannot hide all that follows.
-    let plain = |line: &str| strip_str(line).to_string().trim_matches('\r').replace(is_unsafe, "\u{fffd}");
-    String::from_utf8_lossy(&bytes).split('\n').map(plain).collect::<Vec<_>>().join("\n")
+    let (bytes, mut filter) = (joined(output), PlainText::default());
+    let text = filter.push(&bytes[continuation(&bytes)..]) + &filter.flush();
+    text.replace(|character| !matches!(character, '\t' | '\n') && Text::can_drive_terminal(character), "\u{fffd}")
 }
 
 /// Looks for a pattern in what a job writes from some point on.
@@ -40,7 +160,7 @@ pub struct Search {
     store: Store,
     job: JobId,
     reader: LogReader,
-    plain: Plain,
+    plain: [PlainText; 2],
     /// The end of what has been searched, for stdout and for stderr.
     overlap: [Vec<u8>; 2],
     cursor: u64,
@@ -52,7 +172,7 @@ impl Search {
             store: store.clone(),
             job: job.clone(),
             reader: LogReader::new(store, job, after),
-            plain: Plain::default(),
+            plain: [(); 2].map(|()| PlainText::with_every_state()),
             overlap: Default::default(),
             cursor: after,
         }
@@ -73,11 +193,14 @@ impl Search {
 
     /// Searches the next batch. `None` if there is nothing new.
     pub fn advance(&mut self, pattern: &Pattern) -> Option<bool> {
-        let mut output = Some(self.reader.read(BATCH_BYTES)).filter(|output| !output.chunks.is_empty())?;
+        let output = Some(self.reader.read(BATCH_BYTES)).filter(|output| !output.chunks.is_empty())?;
         self.cursor = output.cursor;
-        self.plain.strip(&mut output);
         for chunk in &output.chunks {
-            self.overlap[usize::from(chunk.stream == Stream::Stderr)].extend(chunk.data.as_bytes());
+            let stream = index(chunk.stream);
+            self.overlap[stream].extend(self.plain[stream].push(chunk.data.as_bytes()).as_bytes());
+        }
+        for (text, filter) in self.overlap.iter_mut().zip(&mut self.plain) {
+            text.extend(filter.flush().as_bytes());
         }
         let is_found =
             self.overlap.iter().any(|text| !text.is_empty() && pattern.is_match(&String::from_utf8_lossy(text)));
@@ -93,17 +216,11 @@ impl Search {
 
 /// The last lines, safe to print.
 pub fn tail(store: &Store, job: &JobId) -> Option<String> {
-    const BYTES: u64 = 4096;
-    let mut reader = LogReader::new(store, job, LogReader::end(store, job).saturating_sub(BYTES));
+    const BYTES: usize = 4096;
+    // Far more than is shown, so that a progress bar does not push out what came before it.
+    let mut reader = LogReader::new(store, job, LogReader::end(store, job).saturating_sub(BATCH_BYTES as u64));
     reader.skip_to_last(20);
-    let mut output = reader.read(BYTES as usize);
-    Plain::default().strip(&mut output);
-    let bytes: Vec<u8> = output.chunks.iter().flat_map(|chunk| chunk.data.as_bytes()).copied().collect();
-    let escape = |line: &[u8]| {
-        Text::from_bytes(line.iter().map(|&byte| if byte == b'\t' { b' ' } else { byte }).collect::<Vec<_>>())
-            .to_string()
-            + "\n"
-    };
-    let bytes = bytes.trim_ascii_end();
-    (!bytes.is_empty()).then(|| bytes.split(|&byte| byte == b'\n').map(escape).collect())
+    let text = readable(&reader.read(BATCH_BYTES)).replace('\t', " ");
+    let text = text[text.ceil_char_boundary(text.len().saturating_sub(BYTES))..].trim_ascii_end();
+    (!text.is_empty()).then(|| format!("{text}\n"))
 }

@@ -19,14 +19,13 @@ fn length(output: &Output) -> usize {
     output.chunks.iter().map(|chunk| chunk.data.as_bytes().len()).sum()
 }
 
-/// What a progress bar last drew, with its tabs as spaces.
-fn last_drawn(line: &str) -> String {
+fn with_tabs_as_spaces(line: &str) -> String {
     let to_tab_stop = |part: &str| match part.strip_suffix('\t') {
         Some(text) => text.to_owned() + &" ".repeat(TAB_STOP - console::measure_text_width(text) % TAB_STOP),
         None => part.to_owned(),
     };
-    let last: String = line.rsplit('\r').next().unwrap_or_default().chars().take(1000).collect();
-    last.split_inclusive('\t').map(to_tab_stop).collect()
+    let shown: String = line.chars().take(1000).collect();
+    shown.split_inclusive('\t').map(to_tab_stop).collect()
 }
 
 impl Log {
@@ -57,6 +56,6 @@ impl Log {
     }
 
     fn split(&mut self) {
-        self.lines = tenure_service::log::readable(&self.kept).lines().map(last_drawn).collect();
+        self.lines = tenure_service::log::readable(&self.kept).lines().map(with_tabs_as_spaces).collect();
     }
 }

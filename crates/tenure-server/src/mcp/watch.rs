@@ -48,9 +48,10 @@ pub async fn logs(scope: &Scope, arguments: Logs) -> Result<Answer> {
         wait: arguments.wait_seconds.map(|seconds| seconds.0),
         plain: None,
     };
-    let output = rpc::jobs::read(&scope.connection, params).await?;
+    let mut output = rpc::jobs::read(&scope.connection, params).await?;
+    let start = output.cursor - output.chunks.iter().map(|chunk| chunk.data.as_bytes().len() as u64).sum::<u64>();
+    log::Plain::page(&record.store, record.job(), &mut output, limit);
     let (cursor, left) = (output.cursor, end().saturating_sub(output.cursor));
-    let start = cursor - output.chunks.iter().map(|chunk| chunk.data.as_bytes().len() as u64).sum::<u64>();
     let mut notes = Vec::new();
     if output.dropped_bytes > 0 {
         notes.push(format!("{} bytes before this are no longer in the log.", output.dropped_bytes));
@@ -68,7 +69,7 @@ pub async fn logs(scope: &Scope, arguments: Logs) -> Result<Answer> {
     let mut facts = answer::job_now(&record);
     (facts["start"], facts["cursor"], facts["closed"]) = (start.into(), cursor.into(), output.closed.into());
     facts["note"] = json!(Some(notes.join(" ")).filter(|note| !note.is_empty()));
-    Ok(Answer { output: Some(log::readable(&output).replace('\r', "\n")), ..Answer::new(facts) })
+    Ok(Answer { output: Some(log::readable(&output)), ..Answer::new(facts) })
 }
 
 #[derive(Deserialize)]

@@ -47,7 +47,7 @@ pub async fn read(connection: &Rc<Connection>, params: ReadParams) -> Result<Out
             Some(read(limit)).filter(|all| all.chunks.len() <= MAX_CHUNKS).unwrap_or_else(|| read(MAX_CHUNKS));
         if !output.chunks.is_empty() || output.closed || limit == 0 || !waiter.next().await? {
             if params.plain.unwrap_or_default() {
-                Plain::default().strip(&mut output);
+                Plain::page(&record.store, record.job(), &mut output, limit);
             }
             return Ok(output);
         }
