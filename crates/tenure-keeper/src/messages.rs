@@ -37,6 +37,8 @@ pub enum Command {
     Listens(String),
     /// What a check answered that will not be waited for any longer.
     Checked(String),
+    /// [`Message::Written`] follows.
+    AskWritten,
     /// The answer to [`Message::Flush`].
     Flushed {
         serial: u32,
@@ -60,6 +62,8 @@ pub enum Message {
     /// The record now says that the job is ready.
     Ready,
     Paused(bool),
+    /// How many bytes the keeper has had for the log, whether or not they are in it.
+    Written(u64),
     /// The leader has exited, and the other members live on.
     Kept,
     /// This generation is empty. `was_asked` means that the next one follows whatever the answer.

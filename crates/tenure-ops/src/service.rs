@@ -110,7 +110,8 @@ pub fn restart(record: &Record) -> Result<JobInfo> {
         // A keeper of the first release lists no generations.
         let has_failed_unlisted =
             now.status.generations.is_empty() && (now.status.generation > before + 1 || now.state() == State::Backoff);
-        (is_new && (is_up || has_failed_unlisted || failed(now).is_some()))
+        let is_undecided = now.state() == State::Starting && now.status.last_check.is_some();
+        (is_new && (is_up || is_undecided || has_failed_unlisted || failed(now).is_some()))
             .then(|| (now.clone(), is_up && !has_failed_unlisted))
     })?;
     match settled {
@@ -139,6 +140,9 @@ fn not_ready_after(record: &Record, failed: Option<Generation>) -> Error {
     let last_check = failed.map_or(&status.last_check, |failed| &failed.last_check);
     let why = match (&status.report, cause, limit) {
         (Some(report), ..) if !report.is_stopped() && failed.is_none() => left_behind(report),
+        (_, None, _) if let (State::Starting, Some(answer)) = (record.state(), last_check) => {
+            format!("{}; it is left running", Text::from(answer.as_str()))
+        }
         _ if let Some(failure) = &status.failure => failure.message.clone(),
         (_, _, Some(limit)) => format!("it reached its --max-{limit}, and {ended}"),
         (_, Some(cause @ (Cause::NotReady | Cause::Unhealthy)), _) if let Some(answer) = last_check => {
@@ -266,10 +270,13 @@ fn await_check(
     deadline: Option<Moment>,
 ) -> Result<Record> {
     let mut search = Search::new(&record.store, record.job(), 0);
-    let (mut last, mut next_at, mut rest) = ("the log has no match".to_owned(), now(), Duration::from_millis(100));
+    let (mut last, mut next_at, mut rest) = (String::new(), now(), Duration::from_millis(100));
     let mut passes = |fresh: &Record| {
         if let Check::Log(pattern) = check {
-            return Ok(search.catch_up(pattern, deadline) == Some(true));
+            let found = search.catch_up(pattern, deadline);
+            let may_be_buffered = search.cursor() == 0 && record.can("restart") && record.header.window.is_none();
+            last = found.map_or("the log could not be searched in time".to_owned(), |_| log::no_match(may_be_buffered));
+            return Ok(found == Some(true));
         }
         if now() < next_at {
             return Ok(false);

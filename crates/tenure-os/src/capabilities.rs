@@ -61,6 +61,9 @@ pub const TERMINALS: Feature = on(PRESENT, PRESENT, NOT_ON_WINDOWS);
 /// Unix sockets, which carry `serve --socket` and a job's input.
 pub const UNIX_SOCKETS: Feature = on(PRESENT, PRESENT, NOT_ON_WINDOWS);
 
+/// Telling which process listens on a Unix socket.
+pub const UNIX_LISTENERS: Feature = on(PRESENT, Feature(Some("macOS")), NOT_ON_WINDOWS);
+
 /// Freezing a job.
 pub const PAUSE: Feature = on(PRESENT, PRESENT, NOT_ON_WINDOWS);
 

@@ -3,13 +3,21 @@
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-/// `port`, `port:N`, `http://...`, `log:REGEX` or `cmd:STRING`.
+use crate::Pattern;
+
+/// In bytes, of a URL or a path.
+const LONGEST: usize = 4096;
+
+/// `port`, `port:N`, `unix:PATH`, `http://...`, `https://...`, `log:REGEX` or `cmd:STRING`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Check {
     /// Without a number: the job's `--port`, or any port if it has none.
     Port(Option<u16>),
+    /// A path, or an abstract name after `@`.
+    Unix(PathBuf),
     Http(Url),
     Log(Pattern),
     Cmd(String),
@@ -17,7 +25,17 @@ pub enum Check {
 
 impl Check {
     pub fn is_network(&self) -> bool {
-        matches!(self, Self::Port(_) | Self::Http(_))
+        matches!(self, Self::Port(_) | Self::Unix(_) | Self::Http(_))
+    }
+
+    /// The same check, with a relative path taken from `directory`.
+    pub fn from_directory(&self, directory: &Path) -> Self {
+        match self {
+            Self::Unix(path) if !path.as_os_str().as_encoded_bytes().starts_with(b"@") => {
+                Self::Unix(directory.join(path))
+            }
+            other => other.clone(),
+        }
     }
 }
 
@@ -28,13 +46,20 @@ impl FromStr for Check {
         match text.split_once(':') {
             None if text == "port" => Ok(Self::Port(None)),
             Some(("port", number)) => Ok(Self::Port(Some(port(number)?))),
-            Some(("http", _)) => Ok(Self::Http(text.parse()?)),
-            Some(("https", _)) => Err("https is not supported; use port:N, or cmd: with a client such as curl".into()),
+            Some(("http" | "https", _)) => Ok(Self::Http(text.parse()?)),
+            Some(("unix", "" | "@")) => Err("expected the path of a socket after unix:".into()),
+            Some(("unix", path)) if path.len() > LONGEST || path.contains('\0') => {
+                Err("the path of a socket can be at most 4096 bytes, and cannot hold a NUL".into())
+            }
+            Some(("unix", path)) => Ok(Self::Unix(path.into())),
             Some(("log", pattern)) => Ok(Self::Log(pattern.parse()?)),
             Some(("cmd", command)) if command.trim().is_empty() => Err("expected a command after cmd:".into()),
             Some(("cmd", command)) if command.contains('\0') => Err("a command cannot hold a NUL".into()),
             Some(("cmd", command)) => Ok(Self::Cmd(command.to_owned())),
-            _ => Err("expected a check: port, port:N, http://..., log:REGEX or cmd:STRING".into()),
+            _ => {
+                Err("expected a check: port, port:N, unix:PATH, http://..., https://..., log:REGEX or cmd:STRING"
+                    .into())
+            }
         }
     }
 }
@@ -44,6 +69,7 @@ impl fmt::Display for Check {
         match self {
             Self::Port(None) => out.write_str("port"),
             Self::Port(Some(number)) => write!(out, "port:{number}"),
+            Self::Unix(path) => write!(out, "unix:{}", path.display()),
             Self::Http(url) => url.fmt(out),
             Self::Log(pattern) => write!(out, "log:{pattern}"),
             Self::Cmd(command) => write!(out, "cmd:{command}"),
@@ -62,36 +88,58 @@ fn port(text: &str) -> Result<u16, &'static str> {
     number_in(text, 1..=u16::MAX).ok_or("expected a port from 1 to 65535")
 }
 
-/// A plain HTTP address on this machine. Names are not looked up.
+/// An HTTP or HTTPS address on this machine. Names are not looked up.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Url {
-    /// `None` for `localhost`, which is both `127.0.0.1` and `::1`.
+    pub is_tls: bool,
+    /// What comes before `localhost`: nothing, or `NAME.`.
+    pub subdomain: String,
+    /// `None` for `localhost` and the names below it, which are both `127.0.0.1` and `::1`.
     pub address: Option<IpAddr>,
-    /// Without one: the job's `--port`, or 80 if it has none.
+    /// Without one: the job's `--port`, or the scheme's if it has none.
     pub port: Option<u16>,
     /// The path and the query.
     pub target: String,
 }
 
 impl Url {
-    const LONGEST: usize = 4096;
+    pub fn default_port(&self) -> u16 {
+        if self.is_tls { 443 } else { 80 }
+    }
 
     pub fn host(&self) -> String {
         match self.address {
-            None => "localhost".into(),
+            None => format!("{}localhost", self.subdomain),
             Some(IpAddr::V4(address)) => address.to_string(),
             Some(IpAddr::V6(address)) => format!("[{address}]"),
         }
     }
 }
 
+fn scheme(is_tls: bool) -> &'static str {
+    if is_tls { "https://" } else { "http://" }
+}
+
+/// `None` unless the host is `localhost` or a name below it, all of which mean this machine (RFC 6761).
+fn subdomain(host: &str) -> Option<String> {
+    let is_label = |label: &str| {
+        let is_plain = label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        is_plain && (1..=63).contains(&label.len()) && label.trim_matches('-') == label
+    };
+    let host = host.to_ascii_lowercase();
+    let before = host.strip_suffix("localhost").filter(|_| host.len() <= 253)?;
+    (before.is_empty() || before.strip_suffix('.')?.split('.').all(is_label)).then(|| before.to_owned())
+}
+
 impl FromStr for Url {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        const HOST: &str = "the host of a URL must be localhost or an IP address, such as 127.0.0.1 or [::1]";
-        let rest = text.strip_prefix("http://").ok_or("expected a URL such as http://localhost:8080/health")?;
-        if text.len() > Self::LONGEST {
+        const HOST: &str =
+            "the host of a URL must be localhost, NAME.localhost or an IP address, such as 127.0.0.1 or [::1]";
+        let is_tls = text.starts_with("https");
+        let rest = text.strip_prefix(scheme(is_tls)).ok_or("expected a URL such as http://localhost:8080/health")?;
+        if text.len() > LONGEST {
             return Err("a URL can be at most 4096 bytes");
         }
         if !text.bytes().all(|byte| byte.is_ascii_graphic()) {
@@ -106,63 +154,25 @@ impl FromStr for Url {
             Some((host, digits)) if !authority.ends_with(']') => (host, Some(digits)),
             _ => (authority, None),
         };
+        let subdomain = subdomain(host);
         let address = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
             Some(inner) => Some(inner.parse::<Ipv6Addr>().map_err(|_| HOST)?.into()),
-            None if host.eq_ignore_ascii_case("localhost") => None,
+            None if subdomain.is_some() => None,
             None => Some(host.parse::<Ipv4Addr>().map_err(|_| HOST)?.into()),
         };
         let target = format!("/{}", target.strip_prefix('/').unwrap_or(target));
         let port =
             digits.map(port).transpose().map_err(|_| "expected a port from 1 to 65535, or none for the job's")?;
-        Ok(Self { address, port, target })
+        Ok(Self { is_tls, subdomain: subdomain.unwrap_or_default(), address, port, target })
     }
 }
 
 impl fmt::Display for Url {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let port = self.port.map(|port| format!(":{port}")).unwrap_or_default();
-        write!(out, "http://{}{port}{}", self.host(), self.target)
+        write!(out, "{}{}{port}{}", scheme(self.is_tls), self.host(), self.target)
     }
 }
-
-/// A regular expression. Matching takes time in proportion to the text, whatever the expression.
-#[derive(Debug, Clone)]
-pub struct Pattern(regex_lite::Regex);
-
-impl Pattern {
-    pub fn is_match(&self, text: &str) -> bool {
-        self.0.is_match(text)
-    }
-}
-
-impl PartialEq for Pattern {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.as_str() == other.0.as_str()
-    }
-}
-
-impl Eq for Pattern {}
-
-impl FromStr for Pattern {
-    type Err = String;
-
-    /// `^` and `$` match at the ends of each line.
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        if text.is_empty() {
-            return Err("expected a regular expression, and got nothing".into());
-        }
-        let built = regex_lite::RegexBuilder::new(text).multi_line(true).crlf(true).size_limit(1 << 20).build();
-        built.map(Self).map_err(|error| format!("bad regular expression: {error}"))
-    }
-}
-
-impl fmt::Display for Pattern {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(self.0.as_str())
-    }
-}
-
-crate::spelled!(Pattern, "a regular expression");
 
 /// The HTTP statuses that pass a check: `200,401` or `200-299`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -215,6 +225,9 @@ mod tests {
         for text in ["port", "port:80", "http://localhost/", "http://[::1]:8/a?b=c", "log:a:b+", "cmd:test -e a:b"] {
             assert_eq!(text.parse::<Check>().unwrap().to_string(), text);
         }
+        for text in ["https://a.b-c.localhost:8/", "https://[::1]/", "unix:a:b", "unix:@name"] {
+            assert_eq!(text.parse::<Check>().unwrap().to_string(), text);
+        }
         assert_eq!("http://127.0.0.1:8?a#b".parse::<Check>().unwrap().to_string(), "http://127.0.0.1:8/?a");
         assert_eq!("http://[::1]".parse::<Url>().unwrap().port, None);
     }
@@ -235,7 +248,11 @@ mod tests {
             ("http://localhost:x/", "expected a port"),
             ("http://a:b@localhost/", "user or password"),
             ("http://localhost/a\r\nb: c", "percent-encoded"),
-            ("https://localhost/", "https is not supported"),
+            ("https://notlocalhost/", "NAME.localhost"),
+            ("http://.localhost/", "NAME.localhost"),
+            ("http://a..localhost/", "NAME.localhost"),
+            ("http://localhost.example.com/", "NAME.localhost"),
+            ("unix:", "expected the path"),
             ("log:", "expected a regular expression"),
             ("log:(", "bad regular expression"),
             ("log:(a{1000}){1000}", "size limit"),

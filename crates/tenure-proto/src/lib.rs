@@ -7,6 +7,7 @@ mod id;
 mod key;
 mod limits;
 mod machine;
+mod pattern;
 mod platform;
 mod policy;
 pub mod process;
@@ -21,11 +22,12 @@ mod text;
 mod token;
 mod units;
 
-pub use check::{Check, HttpStatus, Pattern, Url};
+pub use check::{Check, HttpStatus, Url};
 pub use error::{Code, Context, Error, Result};
 pub use id::{Identity, JobId, Mark, Pid, Workspace};
 pub use key::Key;
 pub use limits::{Bounds, Contain, Cpus, Enforce, Limit};
+pub use pattern::{Matcher, Pattern};
 pub use platform::SHELL;
 pub use policy::{Leftovers, Owner, Policy, Spare};
 pub use report::{

@@ -1,16 +1,19 @@
 //! One attempt at a check, in a process of its own. Whatever it does, the service goes on, and can end it.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tenure_keeper::channel::Inbox;
 use tenure_keeper::{Mode, Options, front, lineage};
+use tenure_os::capabilities::ORPHANS_LEAVE_KEEPER;
 use tenure_os::procfs::{Family, Stat};
 use tenure_os::{Poll, Process, Ready, SignalState, fd, me, now, portable, procfs};
 use tenure_proto::record::Header;
-use tenure_proto::{Cause, Check, JobId, Moment, Pid, Signal, Span, Spec, json_line};
+use tenure_proto::{Cause, Check, Identity, JobId, Moment, Pid, Signal, Span, Spec, Text, json_line};
 use tenure_store::Store;
 
+use crate::debugger;
 use crate::net::{self, Verdict};
 
 /// How long after its own timeout a checker is ended.
@@ -18,7 +21,8 @@ const SLACK: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Finding {
-    Passed,
+    /// With where the job listens, if it does.
+    Passed(Option<Check>),
     /// There is nothing to ask yet.
     Absent(String),
     Failed(String),
@@ -33,6 +37,8 @@ pub struct Subject {
     pub spec: Spec,
     pub header: Header,
     pub signals: SignalState,
+    /// As the record last named it. Checks go on by this if the record is lost.
+    keeper: Cell<Option<Identity>>,
 }
 
 /// Where a job's members are looked for.
@@ -40,27 +46,46 @@ pub struct Holder {
     keeper: Stat,
     home: std::path::PathBuf,
     job: JobId,
+    /// Set once a list of members may have lacked some.
+    was_blind: Cell<bool>,
 }
 
 impl Holder {
     fn members(&self) -> Vec<Stat> {
-        let Ok(family) = Family::new() else { return Vec::new() };
+        let family = Family::new();
         // Read each time, since a member may be orphaned during a check.
-        match tenure_os::capabilities::ORPHANS_LEAVE_KEEPER
-            .then(|| Store::at(&self.home).ok()?.get(&self.job)?.ok())
-            .flatten()
-        {
-            Some(record) => lineage::members(&self.keeper, &record, &family),
-            None => family.descendants(&self.keeper),
+        let record = ORPHANS_LEAVE_KEEPER.then(|| Store::at(&self.home).ok()?.get(&self.job)?.ok());
+        let members = match (&family, &record) {
+            (Err(_), _) => Vec::new(),
+            (Ok(family), Some(Some(record))) => lineage::members(&self.keeper, record, family),
+            (Ok(family), _) => family.descendants(&self.keeper),
+        };
+        if family.is_err() || matches!(record, Some(None)) || alive(self.keeper.identity()).is_none() {
+            self.was_blind.set(true);
         }
+        members
     }
 }
 
+fn alive(process: Identity) -> Option<Stat> {
+    procfs::stat(process.pid).ok().filter(|stat| stat.identity() == process && stat.is_alive())
+}
+
 impl Subject {
-    fn keeper(&self, store: &Store) -> Option<Holder> {
-        let holder = store.get(&self.header.job)?.ok()?.status.keeper?;
-        let keeper = procfs::stat(holder.pid).ok().filter(|stat| stat.identity() == holder)?;
-        Some(Holder { keeper, home: store.path().to_owned(), job: self.header.job.clone() })
+    pub fn new(spec: Spec, header: Header, signals: SignalState) -> Self {
+        Self { spec, header, signals, keeper: Cell::new(None) }
+    }
+
+    pub fn keeper(&self, store: &Store) -> Option<Holder> {
+        let recorded = || alive(store.get(&self.header.job)?.ok()?.status.keeper?);
+        let keeper = self.keeper.get().and_then(alive).or_else(recorded)?;
+        self.keeper.set(Some(keeper.identity()));
+        Some(Holder {
+            keeper,
+            home: store.path().to_owned(),
+            job: self.header.job.clone(),
+            was_blind: Cell::new(false),
+        })
     }
 
     /// For a server that ignores `$PORT`, as many do.
@@ -69,24 +94,83 @@ impl Subject {
         let members = || keeper.members();
         let listens = |port| net::check(&Check::Port(port), None, &Default::default(), Duration::ZERO, members);
         match (listens(Some(wanted)), listens(None)) {
-            (Verdict::NotListening, Verdict::Passed { port, .. }) => {
+            (Verdict::NotListening, Verdict::Passed { port: Some(port), .. }) => {
                 Some(format!("it listens on {port} and not on its $PORT, {wanted}, so pass that to the command"))
             }
             _ => None,
         }
     }
 
-    /// `keeper` is `None` when the job has no members.
-    pub fn ask_network(&self, check: &Check, keeper: Option<&Holder>, timeout: Duration) -> Finding {
-        let members = || keeper.map(Holder::members).unwrap_or_default();
+    /// For a check that says nothing of a listener: the job's port, or any if it has none, if a member listens there.
+    pub fn listener(&self, keeper: &Holder) -> Option<Check> {
+        let check = Check::Port(self.header.port);
+        let verdict = net::check(&check, None, &Default::default(), Duration::ZERO, || keeper.members());
+        matches!(verdict, Verdict::Passed { .. }).then_some(check)
+    }
+
+    /// Who is in the way of the readiness check of a job that has no members. That is why most servers die at once.
+    pub fn stranger(&self) -> Option<String> {
+        let verdict = match self.spec.service.ready.as_ref()? {
+            Check::Log(_) => return None,
+            Check::Cmd(_) => net::other_job(self.header.port?, Vec::new)?,
+            check => self.ask_network(check, Duration::ZERO, Vec::new),
+        };
+        matches!(verdict, Verdict::WrongOwner { .. }).then(|| verdict.to_string())
+    }
+
+    fn ask_network(&self, check: &Check, timeout: Duration, members: impl FnMut() -> Vec<Stat>) -> Verdict {
         let statuses = self.spec.service.http_status.clone().unwrap_or_default();
-        match net::check(check, self.header.port, &statuses, timeout, members) {
-            Verdict::Passed { .. } => Finding::Passed,
-            verdict @ Verdict::NotListening => Finding::Absent(verdict.to_string()),
-            verdict @ Verdict::WrongOwner { .. } => Finding::WrongOwner(verdict.to_string()),
-            verdict @ Verdict::Unknown(_) => Finding::Unknown(verdict.to_string()),
-            verdict => Finding::Failed(verdict.to_string()),
+        net::check(
+            &check.from_directory(self.header.directory.as_path()),
+            self.header.port,
+            &statuses,
+            timeout,
+            members,
+        )
+    }
+
+    fn ask(&self, check: &Check, keeper: Option<&Holder>, timeout: Duration) -> Finding {
+        let blind = || Finding::Unknown("the job's members cannot be listed".to_owned());
+        let Some(keeper) = keeper else { return blind() };
+        let members = || keeper.members();
+        let verdict = match check {
+            Check::Cmd(command) => {
+                let rival = || net::other_job(self.header.port?, members);
+                // Before, so that it is not asked, and after, since it may have come meanwhile.
+                match rival().map_or_else(|| Ok(self.run(command, timeout)), Err).map(|ran| (rival(), ran)) {
+                    Err(verdict) | Ok((Some(verdict), _)) => verdict,
+                    Ok((None, Finding::Passed(_))) => return Finding::Passed(self.listener(keeper)),
+                    Ok((None, ran)) => return ran,
+                }
+            }
+            _ => self.ask_network(check, timeout, members),
+        };
+        match verdict {
+            Verdict::Passed { port, .. } => Finding::Passed(Some(match check {
+                Check::Unix(_) => check.from_directory(self.header.directory.as_path()),
+                Check::Port(None) => Check::Port(self.header.port),
+                _ => Check::Port(port),
+            })),
+            _ if keeper.was_blind.get() => blind(),
+            Verdict::NotListening => Finding::Absent(verdict.to_string()),
+            Verdict::WrongOwner { .. } => Finding::WrongOwner(verdict.to_string()),
+            Verdict::Unknown(_) => Finding::Unknown(verdict.to_string()),
+            Verdict::Failed(_) => Finding::Failed(verdict.to_string()),
         }
+    }
+
+    fn is_debugged(&self, keeper: &Holder) -> bool {
+        let service = &self.spec.service;
+        let port = |check: &Check| match check {
+            Check::Port(port) => *port,
+            Check::Http(url) => url.port,
+            Check::Unix(_) | Check::Log(_) | Check::Cmd(_) => None,
+        };
+        let own: Vec<u16> =
+            service.ready.iter().chain(&service.health).filter_map(port).chain(self.header.port).collect();
+        let inherited = debugger::VARIABLES.into_iter().filter_map(std::env::var_os).filter(|_| !self.spec.env_clear);
+        let environment: Vec<Text> = inherited.map(Text::from).chain(self.spec.env.iter().cloned()).collect();
+        debugger::holds(&keeper.members(), &environment, &own)
     }
 
     /// As a job, so that nothing that the command starts is left.
@@ -108,7 +192,11 @@ impl Subject {
         match (ending.error, ending.end) {
             (Some(error), _) => Finding::Unknown(error.message),
             (_, Some((Cause::Timeout, _))) => Finding::Failed("the command timed out".to_owned()),
-            _ if ending.status.success() => Finding::Passed,
+            _ if ending.status.success() => Finding::Passed(None),
+            // The shell's codes for a program that is not executable or not there, which say nothing about the job.
+            _ if matches!(ending.status.code, Some(126 | 127)) => {
+                Finding::Unknown(format!("the shell could not run the command: {}", ending.status))
+            }
             _ => Finding::Failed(format!("the command ended with {}", ending.status)),
         }
     }
@@ -123,15 +211,30 @@ pub struct Checker {
 
 impl Checker {
     pub fn start(subject: &Subject, store: &Store, check: &Check, timeout: Duration) -> std::io::Result<Self> {
+        let check = check.clone();
+        Self::fork(subject, store, timeout, move |subject, keeper| subject.ask(&check, keeper, timeout))
+    }
+
+    /// It passes if a debugger holds the job. Reading a process's arguments can block, so this too is done apart.
+    pub fn for_debugger(subject: &Subject, store: &Store) -> std::io::Result<Self> {
+        Self::fork(subject, store, SLACK, |subject, keeper| {
+            let is_held = keeper.is_some_and(|keeper| subject.is_debugged(keeper));
+            if is_held { Finding::Passed(None) } else { Finding::Absent("no debugger".to_owned()) }
+        })
+    }
+
+    fn fork(
+        subject: &Subject,
+        store: &Store,
+        timeout: Duration,
+        work: impl FnOnce(&Subject, Option<&Holder>) -> Finding + 'static,
+    ) -> std::io::Result<Self> {
         let keeper = subject.keeper(store);
         let (read, write) = fd::output_pipe()?;
-        let (subject, check) = (subject.clone(), check.clone());
+        let subject = subject.clone();
         let pid = me::fork_apart(Some(write), move || {
             subject.signals.restore();
-            let finding = match &check {
-                Check::Cmd(command) => subject.run(command, timeout),
-                _ => subject.ask_network(&check, keeper.as_ref(), timeout),
-            };
+            let finding = work(&subject, keeper.as_ref());
             u8::from(portable::answer(&json_line(&finding)).is_err())
         })?;
         Ok(Self { pid, finding: Inbox::new(read), deadline: now() + timeout + SLACK })
@@ -145,7 +248,7 @@ impl Checker {
     pub fn finding(&mut self, ready: &Ready) -> Option<Finding> {
         let is_lost = |this: &Self| this.finding.is_closed() || now() >= this.deadline;
         let finding = self.finding.take_if_ready(ready).pop();
-        finding.or_else(|| is_lost(self).then(|| Finding::Failed("the check gave no answer".to_owned())))
+        finding.or_else(|| is_lost(self).then(|| Finding::Unknown("the check gave no answer".to_owned())))
     }
 }
 

@@ -6,12 +6,14 @@
 mod backoff;
 mod checker;
 pub mod console;
+mod debugger;
 mod foreground;
 mod health;
 pub mod log;
 pub mod net;
 pub mod plain;
 mod port;
+mod search;
 mod start;
 mod supervisor;
 

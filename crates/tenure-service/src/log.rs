@@ -1,21 +1,19 @@
 //! A job's log as plain text, for `log:` checks and for saying why a start failed.
 
-use tenure_os::now;
 use tenure_proto::answer::{Chunk, Output};
 use tenure_proto::record::Stream;
-use tenure_proto::{JobId, Moment, Pattern, Text};
+use tenure_proto::{JobId, Text};
 use tenure_store::{LogReader, Store};
 
 use crate::plain::{PlainText, continuation};
+pub use crate::search::{Search, no_match};
 
 const BATCH_BYTES: usize = 256 << 10;
-/// How far back a match may begin, before the bytes that complete it.
-const OVERLAP_BYTES: usize = 4096;
 
 /// How much of the log before a cursor is read to learn in which character, sequence or line the cursor lies.
 const CONTEXT_BYTES: u64 = 16 << 10;
 
-fn index(stream: Stream) -> usize {
+pub(crate) fn index(stream: Stream) -> usize {
     usize::from(stream == Stream::Stderr)
 }
 
@@ -24,7 +22,7 @@ fn start_of(output: &Output) -> u64 {
     output.cursor - length(output) as u64
 }
 
-fn length(output: &Output) -> usize {
+pub(crate) fn length(output: &Output) -> usize {
     output.chunks.iter().map(|chunk| chunk.data.as_bytes().len()).sum()
 }
 
@@ -153,65 +151,6 @@ pub fn readable(output: &Output) -> String {
     let (bytes, mut filter) = (joined(output), PlainText::default());
     let text = filter.push(&bytes[continuation(&bytes)..]) + &filter.flush();
     text.replace(|character| !matches!(character, '\t' | '\n') && Text::can_drive_terminal(character), "\u{fffd}")
-}
-
-/// Looks for a pattern in what a job writes from some point on.
-pub struct Search {
-    store: Store,
-    job: JobId,
-    reader: LogReader,
-    plain: [PlainText; 2],
-    /// The end of what has been searched, for stdout and for stderr.
-    overlap: [Vec<u8>; 2],
-    cursor: u64,
-}
-
-impl Search {
-    pub fn new(store: &Store, job: &JobId, after: u64) -> Self {
-        Self {
-            store: store.clone(),
-            job: job.clone(),
-            reader: LogReader::new(store, job, after),
-            plain: [(); 2].map(|()| PlainText::with_every_state()),
-            overlap: Default::default(),
-            cursor: after,
-        }
-    }
-
-    /// Searches what has been logged since the last call. `None` if the deadline comes first.
-    pub fn catch_up(&mut self, pattern: &Pattern, deadline: Option<Moment>) -> Option<bool> {
-        // Fixed now, since the job may write faster than we search.
-        let end = LogReader::end(&self.store, &self.job);
-        loop {
-            match self.advance(pattern) {
-                Some(false) if self.cursor < end && deadline.is_some_and(|deadline| now() >= deadline) => return None,
-                Some(false) if self.cursor < end => {}
-                found => return Some(found == Some(true)),
-            }
-        }
-    }
-
-    /// Searches the next batch. `None` if there is nothing new.
-    pub fn advance(&mut self, pattern: &Pattern) -> Option<bool> {
-        let output = Some(self.reader.read(BATCH_BYTES)).filter(|output| !output.chunks.is_empty())?;
-        self.cursor = output.cursor;
-        for chunk in &output.chunks {
-            let stream = index(chunk.stream);
-            self.overlap[stream].extend(self.plain[stream].push(chunk.data.as_bytes()).as_bytes());
-        }
-        for (text, filter) in self.overlap.iter_mut().zip(&mut self.plain) {
-            text.extend(filter.flush().as_bytes());
-        }
-        let is_found =
-            self.overlap.iter().any(|text| !text.is_empty() && pattern.is_match(&String::from_utf8_lossy(text)));
-        for text in &mut self.overlap {
-            // From the start of a line where possible, so that `^` stays true to its word.
-            let cut = text.len().saturating_sub(OVERLAP_BYTES);
-            let line = text[cut..].iter().position(|&byte| byte == b'\n').filter(|_| cut > 0);
-            text.drain(..line.map_or(cut, |at| cut + at + 1));
-        }
-        Some(is_found)
-    }
 }
 
 /// The last lines, safe to print.

@@ -1,7 +1,5 @@
 //! `tenure start`, as far as the caller sees it.
 
-use std::time::Duration;
-
 use tenure_keeper::channel::{Inbox, channel};
 use tenure_keeper::{Mode, Options, Prepared, front};
 use tenure_os::{Poll, me, portable};
@@ -10,23 +8,23 @@ use tenure_proto::{Code, Context, Error, Port, Result, Spec};
 use tenure_store::Store;
 
 use crate::console::{Console, Device};
-use crate::{port, supervisor};
+use crate::{net, port, supervisor};
 
 /// Returns when the command has been executed, or its readiness check has passed. It forks, so only tenure's own
 /// processes may call it.
 pub fn start(mut spec: Spec) -> Result<Started> {
     spec.validate()?;
-    let mut turn = None;
+    spec.service.ready.iter().chain(&spec.service.health).try_for_each(net::require)?;
+    let mut claim = None;
     if spec.service.port == Some(Port::Auto) {
-        let store = Store::for_writing()?;
-        turn = Some(store.turn("ports", Duration::from_secs(10))?);
-        spec.service.port = Some(Port::Number(port::choose(&store, &spec)?));
+        let chosen = claim.insert(port::choose(&Store::for_writing()?, &spec)?);
+        spec.service.port = Some(Port::Number(chosen.port));
     }
     let (device, stdio) = Device::open(&spec.service)?.unzip();
     let mode = if spec.service.needs_process() { Mode::Service } else { Mode::Background };
     let prepared =
         Prepared::new(spec.clone(), Options { mode, stdio: stdio.unwrap_or_default(), ..Options::default() })?;
-    drop(turn);
+    drop(claim);
     let started = Started { job: prepared.header().job.clone(), port: prepared.header().port, reused: false };
     if mode == Mode::Background {
         return front::start(prepared).map(|()| started);

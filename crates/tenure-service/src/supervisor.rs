@@ -6,11 +6,11 @@ use tenure_keeper::channel::Outbox;
 use tenure_keeper::front::Front;
 use tenure_keeper::{Command, Ending, Message, Prepared, role};
 use tenure_os::{Poll, Ready, me, now};
-use tenure_proto::{Cause, Check, Code, Context, Error, Exit, Moment, Result, Spec};
+use tenure_proto::{Cause, Code, Context, Error, Exit, Moment, Result, Spec};
 use tenure_store::{LogReader, Store};
 
 use crate::backoff::Backoff;
-use crate::checker::{Finding, Subject};
+use crate::checker::Subject;
 use crate::console::Console;
 use crate::health::{Alarm, HealthMonitor};
 use crate::log;
@@ -33,7 +33,7 @@ struct Supervisor {
 
 pub fn run(prepared: Prepared, spec: Spec, console: Option<Console>, mut starter: Outbox<Result<()>>) {
     let store = prepared.store().expect("a background job has a record").clone();
-    let subject = Subject { spec, header: prepared.header().clone(), signals: prepared.entry_signals() };
+    let subject = Subject::new(spec, prepared.header().clone(), prepared.entry_signals());
     // Guard and keeper are forks of this process, and must not keep the terminal or the starter's pipe open.
     let own = console.iter().flat_map(Console::descriptors).chain([starter.descriptor()]).collect();
     let launched = match me::leave_session().and_then(|()| me::rename(role::SERVICE)).system("cannot start the service")
@@ -109,15 +109,33 @@ impl Supervisor {
         }
         match self.monitor.as_mut().and_then(|monitor| monitor.advance(ready, &self.subject, &self.store)) {
             None => {}
-            Some(Alarm::Ready) => self.front.send(&Command::Ready),
-            Some(Alarm::Unhealthy) => self.front.send(&Command::Recycle(Cause::Unhealthy)),
-            Some(Alarm::NotReady(..)) if self.starter.is_none() => self.front.send(&Command::Recycle(Cause::NotReady)),
-            Some(Alarm::NotReady(code, why)) => {
-                let hint = self.subject.other_port(&self.store).map(|hint| format!("; {hint}")).unwrap_or_default();
-                self.refusal = Some((code, why + &hint));
-                self.front.send(&Command::Stop(Cause::NotReady));
+            Some(Alarm::AskWritten) => self.front.send(&Command::AskWritten),
+            Some(Alarm::Ready(listener)) => {
+                if let Some(listener) = listener {
+                    self.front.send(&Command::Listens(listener.to_string()));
+                }
+                self.front.send(&Command::Ready);
             }
+            Some(Alarm::Unhealthy(why)) => self.recycle(Cause::Unhealthy, why),
+            Some(Alarm::NotReady(_, why)) if self.starter.is_none() => self.recycle(Cause::NotReady, why),
+            Some(Alarm::Undecided(why)) if self.starter.is_none() => self.front.send(&Command::Checked(why)),
+            // Nobody has been told of the job, so it cannot be left running.
+            Some(Alarm::Undecided(why)) => self.refuse(Code::NotReady, why),
+            Some(Alarm::NotReady(code, why)) => self.refuse(code, why),
         }
+    }
+
+    /// In this order, since an answer in the record of a job that is still starting means that it goes on.
+    fn recycle(&mut self, cause: Cause, why: String) {
+        self.front.send(&Command::Recycle(cause));
+        self.front.send(&Command::Checked(why));
+    }
+
+    fn refuse(&mut self, code: Code, why: String) {
+        let hint = self.subject.other_port(&self.store).map(|hint| format!("; {hint}")).unwrap_or_default();
+        self.front.send(&Command::Checked(why.clone()));
+        self.front.send(&Command::Stop(Cause::NotReady));
+        (self.refusal, self.monitor) = (Some((code, why + &hint)), None);
     }
 
     fn hear(&mut self, message: Message) {
@@ -133,6 +151,9 @@ impl Supervisor {
                 }
             }
             Message::Ready => self.succeed(),
+            Message::Written(bytes) if let Some(monitor) = &mut self.monitor => {
+                monitor.hear_written(self.console.as_ref().map_or(0, Console::written).max(bytes));
+            }
             Message::Kept if let Some(console) = &mut self.console => console.idle.stop(),
             Message::Paused(is_paused) => {
                 self.monitor.iter_mut().for_each(|monitor| monitor.pause(is_paused));
@@ -182,11 +203,9 @@ impl Supervisor {
                 Some((cause, exit)) => format!("it was stopped (cause: {cause}) and ended with {exit}"),
                 None => "it ended".to_owned(),
             };
-            // The usual reason for a server to die at once.
-            let check = self.subject.spec.service.ready.as_ref().filter(|check| Check::is_network(check));
-            match check.map(|check| self.subject.ask_network(check, None, Duration::ZERO)) {
-                Some(Finding::WrongOwner(why)) => (Code::WrongOwner, format!("{ended}; wrong_owner: {why}")),
-                _ => (Code::NotReady, ended),
+            match self.subject.stranger() {
+                Some(why) => (Code::WrongOwner, format!("{ended}; wrong_owner: {why}")),
+                None => (Code::NotReady, ended),
             }
         });
         let job = &self.subject.header.job;

@@ -43,7 +43,7 @@ fn ask(timeout: Duration, answer: impl FnOnce(&mut TcpStream) + Send + 'static) 
 #[test]
 fn a_port_passes_only_while_a_candidate_listens() {
     let (listener, port) = listen();
-    assert_eq!(run("port", port, PATIENT, us), Verdict::Passed { port, status: None });
+    assert_eq!(run("port", port, PATIENT, us), Verdict::Passed { port: Some(port), status: None });
     drop(listener);
     assert_eq!(run("port", port, PATIENT, us), Verdict::NotListening);
 }
@@ -53,7 +53,10 @@ fn a_stranger_is_named_and_never_contacted() {
     let (listener, port) = listen();
     let holder = us().pop().map(|stat| Named { pid: stat.pid, name: stat.name });
     for check in ["port", "http://127.0.0.1/"] {
-        assert_eq!(run(check, port, PATIENT, Vec::new), Verdict::WrongOwner { port, holder: holder.clone() });
+        assert_eq!(
+            run(check, port, PATIENT, Vec::new),
+            Verdict::WrongOwner { port: Some(port), holder: holder.clone() }
+        );
     }
     listener.set_nonblocking(true).unwrap();
     assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);

@@ -92,6 +92,11 @@ impl LogWriter {
         Self { store: store.clone(), job: job.clone(), segment_bytes, offset, next_slot, current: None }
     }
 
+    /// How many bytes the job has written, with those that were lost.
+    pub fn written(&self) -> u64 {
+        self.offset
+    }
+
     /// Never fails. What a full disk refuses is a gap, which readers count as dropped.
     pub fn write(&mut self, stream: Stream, mut bytes: &[u8]) {
         let end = self.offset + bytes.len() as u64;

@@ -31,7 +31,7 @@ use crate::ground::who_has;
 use crate::job::Job;
 use crate::ladder::Rung;
 use crate::machine::{Action, Attention, Event, Fact, Update, Walk};
-use crate::messages::{Command, Shared};
+use crate::messages::{Command, Message, Shared};
 use crate::mode::Mode;
 use crate::role;
 use crate::signals::{interpret, stop_for_term};
@@ -281,6 +281,7 @@ impl Driver {
             Command::Ready => self.offer(Event::Ready),
             Command::Listens(listener) => self.note(Fact::Listens(listener)),
             Command::Checked(answer) => self.note(Fact::Checked(answer)),
+            Command::AskWritten => self.above.tell(Message::Written(self.job.relay.written())),
             Command::Unrelay(stream) => self.close(Shared::Output(stream)),
             Command::Truncated => self.job.relay.truncated = true,
             Command::Flushed { serial, truncated } => {

@@ -164,6 +164,10 @@ impl Relay {
         self.is_dormant = false;
     }
 
+    pub fn written(&self) -> u64 {
+        self.log.as_ref().map_or(0, LogWriter::written)
+    }
+
     /// Once every holder has done this, the writer gets SIGPIPE.
     pub fn close(&mut self, stream: Stream) {
         self.flows.retain(|flow| flow.stream != stream);

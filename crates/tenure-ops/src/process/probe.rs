@@ -41,9 +41,10 @@ pub(super) fn probe_on_port(token: &Token, probe: &Probe, port: Option<u16>) -> 
 
 /// Refuses what would otherwise be ignored, or could never pass.
 pub(super) fn validate(probe: &Probe, is_job: bool) -> Result<()> {
+    net::require(&probe.check)?;
     Err(Error::usage(match probe.check {
         Check::Log(_) if !is_job => "a log: check needs a job, since tenure has no log of other processes",
-        Check::Port(_) | Check::Log(_) | Check::Cmd(_) if probe.http_status.is_some() => {
+        Check::Port(_) | Check::Unix(_) | Check::Log(_) | Check::Cmd(_) if probe.http_status.is_some() => {
             "--http-status needs an http:// check"
         }
         _ if probe.timeout == Some(Span::seconds(0)) => "--timeout must be longer than 0",
@@ -87,8 +88,17 @@ fn run(
     let timeout = probe.timeout.unwrap_or(TIMEOUT);
     let probed = match (&probe.check, job) {
         (Check::Log(pattern), Some(job)) => search_log(job, pattern, timeout.0),
-        (Check::Cmd(string), _) => run_command(string, job, port, timeout)?,
+        (Check::Cmd(string), _) => {
+            let members = || candidates().unwrap_or_default();
+            let rival = || net::other_job(port.filter(|_| job.is_some())?, members).map(judge);
+            // Before, so that it is not asked, and after, since it may have come meanwhile.
+            match rival() {
+                Some(refused) => refused,
+                None => run_command(string, job, port, timeout).map(|probed| rival().unwrap_or(probed))?,
+            }
+        }
         (check, _) => {
+            let check = &job.map_or_else(|| check.clone(), |job| check.from_directory(job.header.directory.as_path()));
             let statuses = probe.http_status.clone().unwrap_or_default();
             judge(net::check(check, port, &statuses, timeout.0, || candidates().unwrap_or_default()))
         }

@@ -1,5 +1,8 @@
 //! Which TCP sockets are listening, and in which network namespace.
 
+#[path = "unix_listeners.rs"]
+mod unix;
+
 use std::fs::File;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -9,6 +12,7 @@ use std::os::unix::fs::MetadataExt;
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use tenure_proto::Pid;
 
+pub use self::unix::unix_listeners;
 use super::procfs::Stat;
 use super::{facts, sock_diag};
 pub use crate::shared::Listener;
@@ -74,6 +78,14 @@ pub fn listeners(pid: Pid) -> io::Result<Vec<Listener>> {
     table(&format!("/proc/{pid}"))
 }
 
+/// The local port and the inode of each established connection in a process's network namespace.
+pub fn connections(pid: Pid) -> io::Result<Vec<(u16, u64)>> {
+    const ESTABLISHED: &str = "01";
+    let table = text_of(&format!("/proc/{pid}"))?;
+    let sockets = table.lines().filter_map(|line| socket(line, ESTABLISHED));
+    Ok(sockets.map(|(address, inode)| (address.port(), inode)).collect())
+}
+
 /// A number that is the same for processes that share a network namespace.
 pub fn namespace(pid: Pid) -> io::Result<u64> {
     inode_of(&format!("/proc/{pid}"))
@@ -84,6 +96,10 @@ fn inode_of(directory: &str) -> io::Result<u64> {
 }
 
 fn table(directory: &str) -> io::Result<Vec<Listener>> {
+    Ok(text_of(directory)?.lines().filter_map(Listener::from_table).collect())
+}
+
+fn text_of(directory: &str) -> io::Result<String> {
     let mut table = facts::read(&format!("{directory}/net/tcp"))?;
     match facts::read(&format!("{directory}/net/tcp6")) {
         Ok(more) => table.extend(more),
@@ -91,25 +107,30 @@ fn table(directory: &str) -> io::Result<Vec<Listener>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         Err(error) => return Err(error),
     }
-    Ok(String::from_utf8_lossy(&table).lines().filter_map(Listener::from_table).collect())
+    Ok(String::from_utf8_lossy(&table).into_owned())
 }
 
 impl Listener {
     /// From a line of `/proc/net/tcp` or `tcp6`.
     pub fn from_table(line: &str) -> Option<Self> {
         const LISTEN: &str = "0A";
-        let fields: Vec<&str> = line.split_ascii_whitespace().take(10).collect();
-        let [_, local, _, LISTEN, _, _, _, _, _, inode] = fields[..] else { return None };
-        let (host, port) = local.split_once(':')?;
-        // The address is printed as 32-bit words in the machine's byte order.
-        let word = |at: usize| Some(u32::from_str_radix(host.get(at * 8..at * 8 + 8)?, 16).ok()?.to_ne_bytes());
-        let host = match host.len() {
-            8 => IpAddr::from(Ipv4Addr::from(word(0)?)),
-            _ => Ipv6Addr::from(<[u8; 16]>::try_from([word(0)?, word(1)?, word(2)?, word(3)?].concat()).ok()?).into(),
-        };
-        let address = SocketAddr::new(host, u16::from_str_radix(port, 16).ok()?);
-        Some(Self { address, inode: inode.parse().ok()?, is_v6_only: false })
+        socket(line, LISTEN).map(|(address, inode)| Self { address, inode, is_v6_only: false })
     }
+}
+
+/// The local address and the inode in a line of the table, if its socket is in that state.
+fn socket(line: &str, wanted: &str) -> Option<(SocketAddr, u64)> {
+    let fields: Vec<&str> = line.split_ascii_whitespace().take(10).collect();
+    let [_, local, _, state, _, _, _, _, _, inode] = fields[..] else { return None };
+    let (host, port) = local.split_once(':').filter(|_| state == wanted)?;
+    // The address is printed as 32-bit words in the machine's byte order.
+    let word = |at: usize| Some(u32::from_str_radix(host.get(at * 8..at * 8 + 8)?, 16).ok()?.to_ne_bytes());
+    let host = match host.len() {
+        8 => IpAddr::from(Ipv4Addr::from(word(0)?)),
+        _ => Ipv6Addr::from(<[u8; 16]>::try_from([word(0)?, word(1)?, word(2)?, word(3)?].concat()).ok()?).into(),
+    };
+    let address = SocketAddr::new(host, u16::from_str_radix(port, 16).ok()?);
+    Some((address, inode.parse().ok()?))
 }
 
 #[cfg(test)]

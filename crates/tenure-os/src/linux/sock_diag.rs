@@ -15,26 +15,63 @@ const ATTRIBUTE_V6_ONLY: u16 = 11;
 const HEADER: usize = 16;
 const REQUEST: usize = 56;
 const REPLY: usize = 72;
+/// The sizes of `unix_diag_req` and `unix_diag_msg`.
+const UNIX_REQUEST: usize = 24;
+const UNIX_REPLY: usize = 16;
+const SHOW_NAME_AND_FILE: u32 = 3;
+const ATTRIBUTE_NAME: u16 = 0;
+const ATTRIBUTE_FILE: u16 = 1;
 
 /// The listeners in this thread's network namespace. Fails where the kernel or a sandbox does not offer this.
 pub(crate) fn listeners() -> io::Result<Vec<Listener>> {
-    let socket =
-        net::socket_with(AddressFamily::NETLINK, SocketType::DGRAM, SocketFlags::CLOEXEC, Some(netlink::SOCK_DIAG))?;
-    let mut found = Vec::new();
+    let (socket, mut found) = (open()?, Vec::new());
     for family in [libc::AF_INET, libc::AF_INET6] {
-        dump(&socket, family as u8, &mut found)?;
+        let mut request = [0; REQUEST];
+        request[..2].copy_from_slice(&[family as u8, libc::IPPROTO_TCP as u8]);
+        dump(&socket, &mut request, |body| Listener::from_netlink(body).map(|listener| found.push(listener)))?;
     }
     Ok(found)
 }
 
-fn dump(socket: &OwnedFd, family: u8, found: &mut Vec<Listener>) -> io::Result<()> {
-    let mut request = [0; HEADER + REQUEST];
-    request[..4].copy_from_slice(&((HEADER + REQUEST) as u32).to_ne_bytes());
-    request[4..6].copy_from_slice(&BY_FAMILY.to_ne_bytes());
-    request[6..8].copy_from_slice(&((libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16).to_ne_bytes());
-    request[16..18].copy_from_slice(&[family, libc::IPPROTO_TCP as u8]);
-    request[20..24].copy_from_slice(&(1_u32 << STATE_LISTEN).to_ne_bytes());
-    net::send(socket, &request, SendFlags::empty())?;
+/// A Unix socket that listens on a file.
+pub(crate) struct Bound {
+    pub inode: u64,
+    /// As it was given to `bind`.
+    pub name: Vec<u8>,
+    /// The low half of the file's inode number.
+    pub file: u32,
+    pub device: (u32, u32),
+}
+
+/// As [`listeners`].
+pub(crate) fn unix_listeners() -> io::Result<Vec<Bound>> {
+    let (mut request, mut found) = ([0; UNIX_REQUEST], Vec::new());
+    request[0] = libc::AF_UNIX as u8;
+    request[12..16].copy_from_slice(&SHOW_NAME_AND_FILE.to_ne_bytes());
+    dump(&open()?, &mut request, |body| {
+        let Some(place) = attribute(body, UNIX_REPLY, ATTRIBUTE_FILE) else { return Some(()) };
+        let name = attribute(body, UNIX_REPLY, ATTRIBUTE_NAME)?.split(|&byte| byte == 0).next()?.to_vec();
+        let (file, device) = (u32::from_ne_bytes(bytes(place, 0)?), u32::from_ne_bytes(bytes(place, 4)?));
+        // In the kernel's own layout, which has 20 bits for the minor number.
+        let device = (device >> 20, device & 0xf_ffff);
+        found.push(Bound { inode: u32::from_ne_bytes(bytes(body, 4)?).into(), name, file, device });
+        Some(())
+    })?;
+    Ok(found)
+}
+
+fn open() -> io::Result<OwnedFd> {
+    Ok(net::socket_with(AddressFamily::NETLINK, SocketType::DGRAM, SocketFlags::CLOEXEC, Some(netlink::SOCK_DIAG))?)
+}
+
+/// Shows `take` each listener of the family that `request` names. It gives `None` for one that it cannot read.
+fn dump(socket: &OwnedFd, request: &mut [u8], mut take: impl FnMut(&[u8]) -> Option<()>) -> io::Result<()> {
+    request[4..8].copy_from_slice(&(1_u32 << STATE_LISTEN).to_ne_bytes());
+    let mut header = [0; HEADER];
+    header[..4].copy_from_slice(&((HEADER + request.len()) as u32).to_ne_bytes());
+    header[4..6].copy_from_slice(&BY_FAMILY.to_ne_bytes());
+    header[6..8].copy_from_slice(&((libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16).to_ne_bytes());
+    net::send(socket, &[&header[..], request].concat(), SendFlags::empty())?;
     // The kernel makes each part of the answer during our calls, at most this large, so there is never a wait.
     let mut buffer = [0; 8192];
     loop {
@@ -43,7 +80,7 @@ fn dump(socket: &OwnedFd, family: u8, found: &mut Vec<Listener>) -> io::Result<(
         while !rest.is_empty() {
             let (kind, body) = message(&mut rest).ok_or(io::ErrorKind::InvalidData)?;
             match kind {
-                BY_FAMILY => found.push(Listener::from_netlink(body).ok_or(io::ErrorKind::InvalidData)?),
+                BY_FAMILY => take(body).ok_or(io::ErrorKind::InvalidData)?,
                 _ if i32::from(kind) == libc::NLMSG_DONE && bytes(body, 0) == Some([0; 4]) => return Ok(()),
                 _ => return Err(io::ErrorKind::Unsupported.into()),
             }
@@ -53,6 +90,18 @@ fn dump(socket: &OwnedFd, family: u8, found: &mut Vec<Listener>) -> io::Result<(
 
 fn bytes<const N: usize>(from: &[u8], at: usize) -> Option<[u8; N]> {
     from.get(at..)?.first_chunk().copied()
+}
+
+/// The value of one of the attributes that begin at `at`.
+fn attribute(body: &[u8], mut at: usize, kind: u16) -> Option<&[u8]> {
+    loop {
+        let length = usize::from(u16::from_ne_bytes(bytes(body, at)?));
+        let value = body.get(at + 4..at + length)?;
+        if u16::from_ne_bytes(bytes(body, at + 2)?) == kind {
+            return Some(value);
+        }
+        at += length.next_multiple_of(4);
+    }
 }
 
 /// Takes the first message off `rest`, and gives its kind and body.
@@ -70,11 +119,7 @@ impl Listener {
             libc::AF_INET => IpAddr::from(bytes::<4>(body, 8)?),
             _ => IpAddr::from(bytes::<16>(body, 8)?),
         };
-        let (mut is_v6_only, mut at) = (false, REPLY);
-        while let Some(length) = bytes(body, at).map(u16::from_ne_bytes).filter(|&length| length >= 4) {
-            is_v6_only |= u16::from_ne_bytes(bytes(body, at + 2)?) == ATTRIBUTE_V6_ONLY && *body.get(at + 4)? != 0;
-            at += usize::from(length).next_multiple_of(4);
-        }
+        let is_v6_only = attribute(body, REPLY, ATTRIBUTE_V6_ONLY).is_some_and(|value| value.first() > Some(&0));
         let address = SocketAddr::new(host, u16::from_be_bytes(bytes(body, 4)?));
         Some(Self { address, inode: u32::from_ne_bytes(bytes(body, 68)?).into(), is_v6_only })
     }

@@ -44,3 +44,11 @@ pub fn listeners(_: Pid) -> io::Result<Vec<Listener>> {
 pub fn namespace(_: Pid) -> io::Result<u64> {
     Ok(0)
 }
+
+pub fn connections(_: Pid) -> io::Result<Vec<(u16, u64)>> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub fn unix_listeners(_: &std::path::Path, _: &[Stat]) -> io::Result<Vec<u64>> {
+    Err(io::ErrorKind::Unsupported.into())
+}

@@ -82,3 +82,11 @@ fn all() -> io::Result<Vec<(Pid, Listener)>> {
     });
     Ok(four.chain(six).collect())
 }
+
+pub fn connections(_: Pid) -> io::Result<Vec<(u16, u64)>> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub fn unix_listeners(_: &std::path::Path, _: &[Stat]) -> io::Result<Vec<u64>> {
+    Err(io::ErrorKind::Unsupported.into())
+}

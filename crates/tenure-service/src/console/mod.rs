@@ -67,6 +67,10 @@ impl Console {
         })
     }
 
+    pub fn written(&self) -> u64 {
+        self.log.written()
+    }
+
     pub fn descriptors(&self) -> impl Iterator<Item = i32> {
         self.device.fd().map(fd::number).into_iter().chain([self.peers.descriptor()])
     }

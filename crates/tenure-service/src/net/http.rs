@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tenure_os::portable::bound_waits;
 use tenure_proto::Url;
 
-use super::{Failure, say};
+use super::{Failure, say, tls};
 
 const LONGEST_HEAD: usize = 64 << 10;
 const MOST_HEADERS: usize = 256;
@@ -32,6 +32,17 @@ impl Read for Timed<'_> {
     }
 }
 
+impl Write for Timed<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        bound_waits(self.stream, self.left()?)?;
+        self.stream.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// How the end of a body is known.
 enum Body {
     Length(u64),
@@ -41,20 +52,27 @@ enum Body {
 
 /// The status of a complete answer.
 pub(super) fn get(stream: &TcpStream, url: &Url, port: u16, deadline: Instant) -> Result<u16, Failure> {
-    exchange(Timed { stream, deadline }, url, port).map_err(|error| match error.kind() {
+    let timed = Timed { stream, deadline };
+    let status = if url.is_tls {
+        tls::wrap(timed, url).and_then(|secure| exchange(secure, url, port))
+    } else {
+        exchange(timed, url, port)
+    };
+    status.map_err(|error| match error.kind() {
         io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock => Failure::Timeout,
+        io::ErrorKind::UnexpectedEof => Failure::BadAnswer(say("bad HTTP answer", &cut_short())),
+        io::ErrorKind::InvalidData if url.is_tls => Failure::BadAnswer(say("TLS failed", &error)),
         _ => Failure::BadAnswer(say("bad HTTP answer", &error)),
     })
 }
 
-fn exchange(mut timed: Timed<'_>, url: &Url, port: u16) -> io::Result<u16> {
+fn exchange(mut stream: impl Read + Write, url: &Url, port: u16) -> io::Result<u16> {
     let (target, host) = (&url.target, url.host());
     let request = format!(
         "GET {target} HTTP/1.1\r\nHost: {host}:{port}\r\nUser-Agent: tenure\r\nAccept: */*\r\nConnection: close\r\n\r\n"
     );
-    bound_waits(timed.stream, timed.left()?)?;
-    timed.stream.write_all(request.as_bytes())?;
-    let mut answer = BufReader::new(timed);
+    stream.write_all(request.as_bytes()).and_then(|()| stream.flush())?;
+    let mut answer = BufReader::new(stream);
     loop {
         match head(&mut answer)? {
             // The real answer follows.
@@ -64,8 +82,12 @@ fn exchange(mut timed: Timed<'_>, url: &Url, port: u16) -> io::Result<u16> {
             (status, Body::Chunked) => return skip_chunks(&mut answer).map(|()| status),
             (status, Body::UntilClosed) => {
                 return match io::copy(&mut answer, &mut io::sink()) {
-                    // A server that closes without having read the request sends a reset.
-                    Err(error) if error.kind() != io::ErrorKind::ConnectionReset => Err(error),
+                    // A server that closes without having read the request sends a reset. Many say no goodbye in TLS.
+                    Err(error)
+                        if !matches!(error.kind(), io::ErrorKind::ConnectionReset | io::ErrorKind::UnexpectedEof) =>
+                    {
+                        Err(error)
+                    }
                     _ => Ok(status),
                 };
             }

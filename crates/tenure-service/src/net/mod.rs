@@ -1,4 +1,4 @@
-//! Port and HTTP checks that a stranger's server cannot pass.
+//! Port, socket and HTTP checks that a stranger's server cannot pass.
 //!
 //! An answer on a port proves nothing about who gave it. So the listener that a connection would reach is looked up
 //! first, and must be held by a candidate before the request and after it.
@@ -6,12 +6,17 @@
 mod http;
 mod owner;
 mod route;
+#[cfg_attr(not(all(feature = "https", unix)), path = "no_tls.rs")]
+mod tls;
+mod unix;
 
 use std::net::{SocketAddr, TcpStream, UdpSocket};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use tenure_os::procfs::Stat;
+use tenure_keeper::role;
+use tenure_os::capabilities::{ORPHANS_LEAVE_KEEPER, UNIX_LISTENERS};
+use tenure_os::procfs::{self, Stat};
 use tenure_proto::{Check, Code, Error, HttpStatus, Named, Url};
 
 use self::owner::{Proof, prove};
@@ -20,16 +25,16 @@ use self::route::Aim;
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use]
 pub enum Verdict {
-    /// `status` is that of an HTTP check.
+    /// `status` is that of an HTTP check. A Unix socket has no port.
     Passed {
-        port: u16,
+        port: Option<u16>,
         status: Option<u16>,
     },
     NotListening,
     Failed(Failure),
     /// A connection would, or could, reach someone else. The holder is named if it can be read.
     WrongOwner {
-        port: u16,
+        port: Option<u16>,
         holder: Option<Named>,
     },
     Unknown(Doubt),
@@ -56,7 +61,35 @@ pub enum Doubt {
     Churn,
 }
 
-/// Runs a `port` or `http://` check once, for at most about `timeout`.
+/// Refuses a check that this build or platform cannot make.
+pub fn require(check: &Check) -> Result<(), Error> {
+    match check {
+        Check::Unix(_) => UNIX_LISTENERS.require("a unix: check"),
+        Check::Http(url) if url.is_tls && !tls::IS_BUILT => Err(Error::new(
+            Code::Unsupported,
+            "this build has no https:// checks (the feature `https`, on Unix); use port:N, or cmd: with a client such as curl",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// [`Verdict::WrongOwner`] if `port` is held by a member of another job, which is then what a `cmd:` check would reach.
+///
+/// A process of no job may be serving for this one, as Docker's daemon does, and so may that daemon when it is a job.
+pub fn other_job(port: u16, mut candidates: impl FnMut() -> Vec<Stat>) -> Option<Verdict> {
+    const PUBLISHERS: [&str; 4] = ["docker-proxy", "dockerd", "rootlesskit", "com.docker."];
+    let verdict = prove(Aim::Port(Some(port)), &mut candidates).err()?;
+    let Verdict::WrongOwner { holder: Some(Named { pid, name }), .. } = &verdict else { return None };
+    let holder = procfs::stat(*pid).ok()?;
+    // The guard is there for a keeper that was killed.
+    let is_holding = |above: Stat| role::is(&above.name, role::KEEPER) || role::is(&above.name, role::GUARD);
+    let is_in_job = (ORPHANS_LEAVE_KEEPER && holder.mark.is_some())
+        || std::iter::successors(Some(holder), |child| procfs::stat(child.parent).ok()).take(1 << 16).any(is_holding);
+    let is_publisher = PUBLISHERS.iter().any(|publisher| name.as_bytes().starts_with(publisher.as_bytes()));
+    (is_in_job && !is_publisher).then_some(verdict)
+}
+
+/// Runs a `port`, `unix:` or `http://` check once, for at most about `timeout`.
 ///
 /// `port` stands in where the check names none. `candidates` gives the processes that may own the listener, and is
 /// asked again for each proof.
@@ -72,8 +105,11 @@ pub fn check(
 ) -> Verdict {
     let verdict = match check {
         Check::Port(named) => prove(Aim::Port(named.or(port)), &mut candidates)
-            .map(|proof| Verdict::Passed { port: proof.destination.port(), status: None }),
-        Check::Http(url) => request(url, url.port.or(port).unwrap_or(80), statuses, timeout, &mut candidates),
+            .map(|proof| Verdict::Passed { port: Some(proof.destination.port()), status: None }),
+        Check::Unix(path) => Ok(unix::check(path, &mut candidates)),
+        Check::Http(url) => {
+            request(url, url.port.or(port).unwrap_or(url.default_port()), statuses, timeout, &mut candidates)
+        }
         Check::Log(_) | Check::Cmd(_) => unreachable!("not a network check"),
     };
     verdict.unwrap_or_else(|verdict| verdict)
@@ -98,7 +134,7 @@ fn request(
     confirm()?;
     let status = http::get(&stream, url, port, deadline).map_err(Verdict::Failed)?;
     confirm()?;
-    let passed = Verdict::Passed { port, status: Some(status) };
+    let passed = Verdict::Passed { port: Some(port), status: Some(status) };
     Ok(if statuses.accepts(status) { passed } else { Verdict::Failed(Failure::Status(status)) })
 }
 
@@ -137,8 +173,9 @@ fn say(what: &str, error: &io::Error) -> String {
 /// One line for people, safe to print.
 impl fmt::Display for Verdict {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let place = |port: &Option<u16>| port.map_or("the socket".to_owned(), |port| format!("port {port}"));
         match self {
-            Self::Passed { port, status: None } => write!(out, "listening on port {port}"),
+            Self::Passed { port, status: None } => write!(out, "listening on {}", place(port)),
             Self::Passed { status: Some(status), .. } | Self::Failed(Failure::Status(status)) => {
                 write!(out, "HTTP status {status}")
             }
@@ -146,9 +183,9 @@ impl fmt::Display for Verdict {
             Self::Failed(Failure::Timeout) => out.write_str("no complete answer in time"),
             Self::Failed(Failure::ListenerChanged) => out.write_str("the listener changed during the request"),
             Self::WrongOwner { port, holder: Some(Named { pid, name }) } => {
-                write!(out, "port {port} is held by another process: {name} (pid {pid})")
+                write!(out, "{} is held by another process: {name} (pid {pid})", place(port))
             }
-            Self::WrongOwner { port, holder: None } => write!(out, "port {port} is held by another process"),
+            Self::WrongOwner { port, holder: None } => write!(out, "{} is held by another process", place(port)),
             Self::Unknown(Doubt::Churn) => out.write_str("the listener kept changing hands"),
             Self::Failed(Failure::BadAnswer(why)) | Self::Unknown(Doubt::Unreadable(why) | Doubt::Namespace(why)) => {
                 out.write_str(why)

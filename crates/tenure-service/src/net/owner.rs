@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use tenure_os::ports::{self, Listener, Network};
 use tenure_os::procfs::{self, Stat};
@@ -10,7 +11,8 @@ use tenure_proto::Named;
 use super::route::{Aim, Route};
 use super::{Doubt, Verdict, say};
 
-const LOOKS: usize = 4;
+pub(super) const LOOKS: usize = 4;
+pub(super) const EXIT_TIME: Duration = Duration::from_millis(50);
 
 pub(super) struct Proof {
     pub network: Network,
@@ -28,10 +30,10 @@ impl Proof {
 
 /// The sockets that the candidates hold.
 #[derive(Default)]
-struct Held {
-    inodes: BTreeSet<u64>,
+pub(super) struct Held {
+    pub inodes: BTreeSet<u64>,
     /// Why there may be more.
-    blind_spot: Option<String>,
+    pub blind_spot: Option<String>,
 }
 
 enum Look {
@@ -55,7 +57,7 @@ pub(super) fn prove(aim: Aim, candidates: &mut dyn FnMut() -> Vec<Stat>) -> Resu
         if suspect.replace(listener) != Some(listener) {
             continue;
         }
-        let port = listener.address.port();
+        let port = Some(listener.address.port());
         let holder = holder(listener.inode);
         let is_candidate = |holder: &Stat| candidates().iter().any(|one| one.identity() == holder.identity());
         if holder.as_ref().is_some_and(is_candidate) {
@@ -74,7 +76,7 @@ pub(super) fn prove(aim: Aim, candidates: &mut dyn FnMut() -> Vec<Stat>) -> Resu
 }
 
 fn outlasts_an_exit(aim: Aim, listener: Listener, candidates: &mut dyn FnMut() -> Vec<Stat>) -> bool {
-    std::thread::sleep(std::time::Duration::from_millis(50));
+    std::thread::sleep(EXIT_TIME);
     matches!(look(aim, &candidates()), Ok(Look::Foreign(again, _)) if again == listener)
 }
 
@@ -131,7 +133,7 @@ fn look(aim: Aim, candidates: &[Stat]) -> Result<Look, Doubt> {
     blind_spot.map_or(Ok(Look::Nowhere), |why| Err(Doubt::Unreadable(why)))
 }
 
-fn held_by(candidates: &[Stat]) -> Held {
+pub(super) fn held_by(candidates: &[Stat]) -> Held {
     let mut held = Held::default();
     for candidate in candidates {
         let sockets = procfs::sockets(candidate);
@@ -151,7 +153,7 @@ fn held_by(candidates: &[Stat]) -> Held {
 }
 
 /// The process with the lowest pid that can be seen to hold a socket.
-fn holder(inode: u64) -> Option<Stat> {
+pub(super) fn holder(inode: u64) -> Option<Stat> {
     let holds = |stat: &Stat| procfs::sockets(stat).is_ok_and(|sockets| sockets.contains(&inode));
     procfs::scan().ok()?.into_values().find(holds)
 }
