@@ -104,10 +104,10 @@ def test_things_that_are_no_records_do_not_block_a_reader(box: Box) -> None:
 
 def test_a_job_whose_record_is_deleted_runs_on_and_ends_with_its_owner(box: Box) -> None:
     owner = box.bystander("owner")
-    box.start(f"--owner pid:{owner.pid} --report report actor leader")
+    job = box.start(f"--owner pid:{owner.pid} --report report actor leader")
     leader = Actor("leader")
     shutil.rmtree(box.state)
-    assert box.jobs() == {}
+    assert list(box.jobs()) == [job]
     leader.speak()
     leader.await_event("wrote")
     settle()

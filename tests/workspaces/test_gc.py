@@ -41,12 +41,12 @@ def test_a_running_job_is_never_too_old(box: Box) -> None:
     assert box.tenure("logs", job).out == "hello\n"
 
 
-def test_a_finished_job_stays_while_its_outer_job_runs(box: Box) -> None:
+def test_a_job_that_ended_empty_goes_though_its_outer_job_runs(box: Box) -> None:
     box.start("-c 'tenure run --report report true; exec actor outer'")
     Actor("outer")
     age_everything(box)
     box.tenure("gc")
-    assert traces(box, box.report()["job"])
+    assert traces(box, box.report()["job"]) == []
 
 
 def test_only_the_newest_thousand_stay(box: Box) -> None:

@@ -6,7 +6,7 @@ use tenure_os::{Changes, Poll, now};
 use tenure_proto::Moment;
 use tenure_proto::answer::Output;
 use tenure_proto::record::State;
-use tenure_store::{LogReader, Record};
+use tenure_store::{LogReader, Pin, Record};
 
 /// Reads a job's log from a cursor on.
 pub struct Follower {
@@ -14,11 +14,12 @@ pub struct Follower {
     reader: LogReader,
     /// Made only when there is a wait: inotify instances are few.
     changes: Option<Changes>,
+    _pin: Pin,
 }
 
 impl Follower {
     pub fn new(record: Record, after: u64) -> Self {
-        Self { reader: LogReader::new(&record.store, record.job(), after), record, changes: None }
+        Self { reader: LogReader::new(&record.store, record.job(), after), _pin: record.pin(), record, changes: None }
     }
 
     pub fn skip_to_last(&mut self, lines: usize) {

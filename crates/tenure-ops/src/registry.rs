@@ -1,14 +1,14 @@
 //! The records of every state directory, and finding jobs and workspaces among them.
 
-use tenure_os::me;
+use tenure_os::{mark, me};
 use tenure_proto::record::{Machine, Place, State};
-use tenure_proto::{Code, Context, Error, Result, Text, Workspace};
-use tenure_store::{Damage, Record, Store, workspace};
+use tenure_proto::{Code, Context, Error, JobId, Result, Text, Workspace};
+use tenure_store::{Among, Damage, Record, Store, workspace};
 
 pub struct Registry {
     pub stores: Vec<Store>,
     pub here: Machine,
-    /// The unfinished ones, oldest first.
+    /// The unfinished ones that were asked for, and perhaps some others. Oldest first.
     pub records: Vec<Record>,
     pub damaged: Vec<Damage>,
     /// Unfinished, from before the last boot. They are among the damaged too.
@@ -29,29 +29,70 @@ fn from_other_boot(record: &Record, here: &Machine) -> Option<Damage> {
     })
 }
 
+fn here() -> Result<Machine> {
+    me::check_proc().and_then(|_| me::machine()).context(Code::Unsupported, || "cannot read /proc".to_owned())
+}
+
+/// The jobs whose mark leads up from this process, if `TENURE_JOB` names the first. `None` if only all records can tell.
+fn marked_chain(stores: &[Store]) -> Option<Vec<Record>> {
+    let Some(mark) = mark::own() else { return Some(Vec::new()) };
+    let get = |job: &JobId| stores.iter().find_map(|store| store.get(job))?.ok();
+    let own = get(&std::env::var("TENURE_JOB").ok()?.parse().ok()?).filter(|own| own.header.mark == Some(mark))?;
+    let chain = std::iter::successors(Some(own), |inner| get(inner.header.parent_job.as_ref()?));
+    Some(chain.take(1024).filter(|record| !record.retired).collect())
+}
+
 impl Registry {
+    /// Every unfinished job.
     pub fn read() -> Result<Self> {
-        Self::of(Store::for_reading()?)
+        Self::of(Store::for_reading()?, Among::All)
     }
 
-    pub fn of(stores: Vec<Store>) -> Result<Self> {
-        let here = me::check_proc().and_then(|_| me::machine());
-        let here = here.context(Code::Unsupported, || "cannot read /proc".to_owned())?;
-        let (mut records, mut damaged, mut stale) = (Vec::new(), Vec::new(), Vec::new());
-        for store in &stores {
-            for entry in store.unfinished()? {
-                match entry.map(|record| (from_other_boot(&record, &here), record)) {
-                    Ok((None, record)) => records.push(record),
-                    Ok((Some(damage), record)) => {
-                        damaged.push(damage);
-                        stale.push(record);
-                    }
-                    Err(damage) => damaged.push(damage),
-                }
+    /// The unfinished jobs of one workspace, and those that the caller is inside. Other workspaces' records are not read.
+    pub fn of_workspace(workspace: &Workspace) -> Result<Self> {
+        Self::of(Store::for_reading()?, Among::workspace(workspace))
+    }
+
+    /// No job so far. [`resolve`](Self::resolve) reads what it needs.
+    pub(super) fn unread(stores: Vec<Store>) -> Result<Self> {
+        Ok(Self { stores, here: here()?, records: Vec::new(), damaged: Vec::new(), stale: Vec::new() })
+    }
+
+    pub(super) fn of(stores: Vec<Store>, among: Among<'_>) -> Result<Self> {
+        let mut registry = Self::unread(stores)?;
+        let chain = matches!(among, Among::Workspaces(_)).then(|| marked_chain(&registry.stores)).flatten();
+        let among = if chain.is_some() { among } else { Among::All };
+        for store in registry.stores.clone() {
+            store.unfinished_among(among)?.into_iter().for_each(|entry| registry.add(entry));
+        }
+        for outer in chain.into_iter().flatten() {
+            if registry.records.iter().chain(&registry.stale).all(|known| known.job() != outer.job()) {
+                registry.add(Ok(outer));
             }
         }
-        records.sort_by_key(|record| record.header.created_ms);
-        Ok(Self { stores, here, records, damaged, stale })
+        registry.records.sort_by_key(|record| record.header.created_ms);
+        Ok(registry)
+    }
+
+    fn add(&mut self, entry: Result<Record, Damage>) {
+        match entry.map(|record| (from_other_boot(&record, &self.here), record)) {
+            Ok((None, record)) => self.records.push(record),
+            Ok((Some(damage), record)) => {
+                self.damaged.push(damage);
+                self.stale.push(record);
+            }
+            Err(damage) => self.damaged.push(damage),
+        }
+    }
+
+    /// The damaged records whose job may have a live member.
+    pub(super) fn doubtful(&self) -> impl Iterator<Item = &Damage> {
+        let is_from_other_boot = |damage: &Damage| {
+            let place = damage.header.as_ref().map(|header| header.machine.place(&self.here));
+            place == Some(Place::OtherBoot) && tenure_os::namespaces::share_boot_id()
+        };
+        // A file whose name is no id was never a record.
+        self.damaged.iter().filter(move |damage| damage.held || (damage.job.is_some() && !is_from_other_boot(damage)))
     }
 
     pub fn warnings(&self) -> Vec<String> {
@@ -60,12 +101,27 @@ impl Registry {
 
     /// Oldest first.
     pub fn finished(&self) -> Result<Vec<Result<Record, Damage>>> {
+        self.finished_among(Among::All)
+    }
+
+    pub(super) fn finished_among(&self, among: Among<'_>) -> Result<Vec<Result<Record, Damage>>> {
         let mut finished = Vec::new();
         for store in &self.stores {
-            finished.extend(store.finished()?);
+            finished.extend(store.finished_among(among)?);
         }
         finished.sort_by_key(|entry| entry.as_ref().map_or(0, |record| record.header.created_ms));
         Ok(finished)
+    }
+
+    /// Fresh, and whatever this registry was made for.
+    fn unfinished_among(&self, among: Among<'_>) -> Result<Vec<Record>> {
+        let mut found = Vec::new();
+        for store in &self.stores {
+            let entries = store.unfinished_among(among)?.into_iter().flatten();
+            found.extend(entries.filter(|record| from_other_boot(record, &self.here).is_none()));
+        }
+        found.sort_by_key(|record| record.header.created_ms);
+        Ok(found)
     }
 
     /// The jobs that the caller is inside.
@@ -92,15 +148,16 @@ impl Registry {
         };
         let is_named = |record: &Record| record.header.name.as_ref() == Some(job);
         let is_it = |record: &Record| is_named(record) && record.header.workspace == workspace;
-        let mut found: Vec<Record> = self.records.iter().filter(|record| is_it(record)).cloned().collect();
+        let mut found = self.unfinished_among(Among::workspace(&workspace))?;
+        found.retain(is_it);
         found.sort_by_key(Record::is_live);
         if found.iter().any(|record| record.final_report().is_none()) {
             found.retain(|record| record.final_report().is_none());
             return Ok(found);
         }
-        found.extend(self.finished()?.into_iter().flatten().filter(is_it));
+        found.extend(self.finished_among(Among::workspace(&workspace))?.into_iter().flatten().filter(is_it));
         found.into_iter().max_by_key(|record| record.header.created_ms).map(|last| vec![last]).ok_or_else(|| {
-            let hint = match self.records.iter().find(|record| is_named(record)) {
+            let hint = match self.unfinished_among(Among::All).unwrap_or_default().into_iter().find(is_named) {
                 Some(other) => format!("the name is in use elsewhere, for instance with -w {}", other.header.workspace),
                 None => "`tenure ls` lists them".to_owned(),
             };
@@ -117,8 +174,11 @@ impl Registry {
         if !path.is_dir() || (workspace.directory().is_some() && path.join(".git").exists()) {
             return Ok(());
         }
-        let finished: Vec<Record> = self.finished()?.into_iter().flatten().collect();
-        let known = || self.records.iter().chain(&finished).map(|record| &record.header.workspace);
+        let above = workspace.directory().into_iter().flat_map(|path| path.ancestors().skip(1));
+        let around: Vec<_> = above.map(|outer| Workspace::at(outer.to_owned())).chain([workspace.clone()]).collect();
+        let mut records = self.unfinished_among(Among::Workspaces(&around))?;
+        records.extend(self.finished_among(Among::Workspaces(&around))?.into_iter().flatten());
+        let known = || records.iter().map(|record| &record.header.workspace);
         let encloses = |other: &&Workspace| other.directory().is_some_and(|top| path.starts_with(top));
         let meant = match workspace.directory() {
             _ if known().any(|other| other == workspace) => return Ok(()),
@@ -134,5 +194,6 @@ impl Registry {
 
 /// The job with this id, or with this name in the workspace.
 pub fn find_job(job: &Text, workspace: Option<&Text>) -> Result<Record> {
-    Ok(Registry::read()?.resolve(job, workspace)?.pop().expect("`resolve` fails when it finds nothing"))
+    let mut found = Registry::unread(Store::for_reading()?)?.resolve(job, workspace)?;
+    Ok(found.pop().expect("`resolve` fails when it finds nothing"))
 }

@@ -8,7 +8,7 @@ use tenure_os::{me, now};
 use tenure_proto::answer::{JobInfo, Stopped};
 use tenure_proto::record::{Request, Scope, State};
 use tenure_proto::{Code, Error, JobId, Moment, Outcome, Reason, Report, Result, Text};
-use tenure_store::{Barrier, Damage, Record, Store, workspace};
+use tenure_store::{Among, Barrier, Damage, Pin, Record, Store, workspace};
 
 use super::Progress;
 use super::registry::Registry;
@@ -33,7 +33,41 @@ pub enum Target {
 
 /// While this lives, jobs that the stop covered cannot be started.
 #[derive(Default)]
-pub struct Barriers(#[expect(dead_code, reason = "held for their locks")] Vec<Barrier>);
+pub struct Barriers {
+    /// Held for their locks. Some may have lost their file.
+    raised: Vec<Barrier>,
+    /// Where in `raised` the latest ones begin, one for each state directory.
+    latest: usize,
+    /// Why one of those could not be raised.
+    trouble: Option<Error>,
+}
+
+impl Barriers {
+    /// Gives the state directories, and why one that may hold jobs is not among them.
+    fn raise(&mut self, scope: Option<&Scope>) -> (Vec<Store>, Option<Error>) {
+        // The directory must exist before the barrier can, even if no job has made it yet.
+        (self.latest, self.trouble) = (self.raised.len(), scope.and_then(|_| Store::for_writing().err()));
+        let (stores, doubt) = Store::survey().unwrap_or_else(|error| (Vec::new(), Some(error)));
+        for raised in stores.iter().filter_map(|store| Some(store.raise(scope?))) {
+            match raised {
+                Ok(barrier) => self.raised.push(barrier),
+                Err(error) => self.trouble = Some(error),
+            }
+        }
+        (stores, doubt)
+    }
+
+    fn stand(&self) -> bool {
+        self.trouble.is_none() && self.raised[self.latest..].iter().all(Barrier::is_in_place)
+    }
+
+    /// For a caller that goes on to rely on the barriers: without them, the stop has not succeeded.
+    pub fn insist(&self, stopped: &mut Stopped) {
+        if !self.stand() {
+            stopped.doubt("new jobs cannot be kept out, because the state directory cannot hold a barrier".to_owned());
+        }
+    }
+}
 
 /// What a stop would end.
 #[derive(Debug, serde::Serialize)]
@@ -54,6 +88,15 @@ impl Target {
             Self::Under(top) => Some(Scope::Under(workspace::canonical(top.as_path())?.into())),
             Self::All => Some(Scope::All),
         })
+    }
+
+    /// Reads no record that the target cannot cover.
+    fn read(&self, stores: Vec<Store>) -> Result<Registry> {
+        match self.scope()? {
+            None => Registry::unread(stores),
+            Some(Scope::Workspace(workspace)) => Registry::of(stores, Among::workspace(&workspace)),
+            Some(Scope::Under(_) | Scope::All) => Registry::of(stores, Among::All),
+        }
     }
 
     /// The jobs to end, and those to skip. Fails before anything has been signalled.
@@ -86,17 +129,24 @@ impl Target {
         // A job whose hook calls us has ended already.
         let mut skipped: Vec<JobId> =
             inside.iter().filter(|record| record.final_report().is_none()).map(|record| record.job().clone()).collect();
-        // Somebody holds it, so it is alive, and it may be one of these.
-        let may_be_covered =
-            |damage: &&Damage| damage.held && damage.header.as_ref().is_none_or(|header| scope.covers(header));
-        skipped.extend(registry.damaged.iter().filter(may_be_covered).filter_map(|damage| damage.job.clone()));
+        skipped.extend(unreadable(registry, &scope).filter_map(|damage| damage.job.clone()));
         Ok((chosen.into_iter().cloned().collect(), skipped))
     }
 }
 
+/// The damaged records of jobs that may be alive, and that `scope` may cover.
+fn unreadable<'a>(registry: &'a Registry, scope: &'a Scope) -> impl Iterator<Item = &'a Damage> {
+    registry.doubtful().filter(move |damage| match (&damage.job, &damage.header, scope) {
+        // The id is the better witness: the damage may be in the header.
+        (Some(job), _, Scope::Workspace(workspace)) if job.workspace_hash().is_some() => job.may_be_in(workspace),
+        (_, Some(header), _) => scope.covers(header),
+        (_, None, _) => true,
+    })
+}
+
 pub fn preview(target: &Target) -> Result<Preview> {
     target.scope()?;
-    let registry = Registry::read()?;
+    let registry = target.read(Store::for_reading()?)?;
     let (records, skipped) = target.select(&registry)?;
     Ok(Preview { jobs: super::describe(&records)?, skipped, warnings: registry.warnings() })
 }
@@ -104,29 +154,37 @@ pub fn preview(target: &Target) -> Result<Preview> {
 /// Ends jobs side by side, each under its own grace unless one is given.
 pub fn stop(target: &Target, grace: Option<Duration>, progress: Progress<'_>) -> Result<(Stopped, Barriers)> {
     let scope = target.scope()?;
-    // The directory must exist before the barrier can, even if no job has made it yet.
-    let mut trouble = scope.as_ref().and_then(|_| Store::for_writing().err());
-    let stores = match Store::survey() {
-        Ok((stores, doubt)) => {
-            trouble = trouble.or(doubt);
-            stores
-        }
-        Err(error) => {
-            let stopped = Stopped { outcome: Outcome::Unverified, warnings: vec![error.message], ..Stopped::default() };
-            return Ok((stopped, Barriers::default()));
-        }
-    };
-    let raise = |store: &Store| store.raise(scope.as_ref()?).inspect_err(|error| trouble = Some(error.clone())).ok();
-    let barriers = Barriers(stores.iter().filter_map(raise).collect());
+    let mut barriers = Barriers::default();
+    let (mut stores, mut doubt) = barriers.raise(scope.as_ref());
+    if let Some(error) = doubt.take_if(|_| stores.is_empty()) {
+        let mut stopped = Stopped::default();
+        stopped.doubt(error.message);
+        return Ok((stopped, barriers));
+    }
 
-    let registry = Registry::of(stores)?;
+    let registry = target.read(stores.clone())?;
     let (records, skipped) = target.select(&registry)?;
     let mut met: BTreeSet<JobId> = records.iter().map(|record| record.job().clone()).collect();
     let mut stopped = end_all(records, grace, scope.is_none(), progress);
-    // The barrier lets through what a stopping job starts. If a spared process started it, it has outlived that job.
-    for _ in 0..if scope.is_some() && !met.is_empty() { 8 } else { 0 } {
-        let mut late = target.select(&Registry::of(registry.stores.clone())?)?.0;
-        late.retain(|record| record.status.leader.is_some() && record.is_live() && met.insert(record.job().clone()));
+    stopped.skipped = skipped;
+    let Some(scope) = scope else { return Ok((stopped, barriers)) };
+
+    for _ in 0..8 {
+        // The barrier lets through what a stopping job starts. If a spared process started it, it has outlived that job.
+        let was_open = !barriers.stand();
+        if was_open {
+            (stores, doubt) = barriers.raise(Some(&scope));
+        } else if stopped.outcome == Outcome::Empty {
+            break;
+        }
+        let mut late = match target.select(&target.read(stores.clone())?) {
+            // Its records may have been deleted since.
+            Err(Error { code: Code::NoSuchWorkspace, .. }) => Vec::new(),
+            selected => selected?.0,
+        };
+        late.retain(|record| {
+            (was_open || record.status.leader.is_some()) && record.is_live() && met.insert(record.job().clone())
+        });
         if late.is_empty() {
             break;
         }
@@ -135,14 +193,22 @@ pub fn stop(target: &Target, grace: Option<Duration>, progress: Progress<'_>) ->
         stopped.jobs.extend(more.jobs);
         stopped.warnings.extend(more.warnings);
     }
-    stopped.skipped = skipped;
+
     stopped.warnings.extend(registry.warnings());
-    if let Some(error) = trouble {
-        // Jobs may be running without records, or with ones that we could not read, so finding none proves nothing.
-        stopped.warnings.push(error.message);
-        if stopped.jobs.is_empty() {
-            stopped.outcome = Outcome::Unverified;
-        }
+    for damage in unreadable(&registry, &scope) {
+        stopped.doubt(match &damage.job {
+            Some(job) if !damage.held => {
+                format!("job {job} may be alive; to give it up, run `tenure gc --forget {job}`")
+            }
+            Some(job) => format!("job {job} may be alive"),
+            None => "a job may be alive that could not be reached".to_owned(),
+        });
+    }
+    match (doubt, barriers.trouble.clone()) {
+        (Some(error), _) => stopped.doubt(error.message),
+        // Jobs may be running without records, so finding none proves nothing.
+        (None, Some(error)) if stopped.jobs.is_empty() => stopped.doubt(error.message),
+        (None, trouble) => stopped.warnings.extend(trouble.map(|error| error.message)),
     }
     Ok((stopped, barriers))
 }
@@ -182,6 +248,9 @@ pub fn gc(grace: Option<Duration>) -> Result<(Stopped, usize)> {
 /// Gives up a crashed job whose end cannot be proved, and signals nothing. Any member that lives runs on, unlisted.
 pub fn forget(job: &Text) -> Result<Stopped> {
     let registry = Registry::read()?;
+    if let Some(stopped) = forget_damaged(&registry, job)? {
+        return Ok(stopped);
+    }
     let mut records = registry.resolve(job, None)?;
     // A crashed job's name may have been taken again.
     if records.iter().any(|record| record.state() == State::Crashed) {
@@ -215,12 +284,25 @@ pub fn forget(job: &Text) -> Result<Stopped> {
     Ok(stopped)
 }
 
+/// `None` unless `job` is the id of a damaged record that nobody holds.
+fn forget_damaged(registry: &Registry, job: &Text) -> Result<Option<Stopped>> {
+    let Some(job) = job.as_os_str().to_str().and_then(|job| job.parse::<JobId>().ok()) else { return Ok(None) };
+    let is_free = |store: &&Store| matches!(store.get(&job), Some(Err(Damage { held: false, .. })));
+    let Some(store) = registry.stores.iter().find(is_free) else { return Ok(None) };
+    store.discard(&job)?;
+    let mut stopped = Stopped::default();
+    stopped.doubt(format!("the damaged record of job {job} was deleted; any process that it had runs on"));
+    Ok(Some(stopped))
+}
+
 fn stays_listed(job: &JobId) -> String {
     format!("job {job} stays listed; to give it up, run `tenure gc --forget {job}`")
 }
 
 /// Another stop's own work (`--then`, git removing a worktree) is only waited for, unless it `was_named`.
 fn end_all(records: Vec<Record>, grace: Option<Duration>, was_named: bool, progress: Progress<'_>) -> Stopped {
+    // Those that end first must still be there when the last has.
+    let _pins: Vec<Pin> = records.iter().map(Record::pin).collect();
     let (crashed, live): (Vec<_>, Vec<_>) = records.into_iter().partition(|record| record.state() == State::Crashed);
     let mut waiting: VecDeque<Waiting> =
         live.into_iter().map(|record| Waiting::ask(record, grace, was_named)).collect();
@@ -320,7 +402,8 @@ impl Waiting {
     fn has_live_hook(&self) -> bool {
         let is_hook =
             |other: &Record| other.header.cleanup && other.header.parent_job.as_ref() == Some(self.record.job());
-        self.record.store.unfinished().unwrap_or_default().iter().flatten().any(|other| is_hook(other) && other.held)
+        let neighbours = self.record.store.unfinished_among(Among::workspace(&self.record.header.workspace));
+        neighbours.unwrap_or_default().iter().flatten().any(|other| is_hook(other) && other.held)
     }
 
     fn is_hopeless(&self) -> bool {

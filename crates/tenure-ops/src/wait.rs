@@ -8,7 +8,7 @@ use tenure_proto::record::State;
 use tenure_proto::{Code, Context, Error, Moment, Reason, Report, Result};
 use tenure_store::Record;
 
-/// Between the FIFO's closing and the lock's, or when the FIFO has been deleted.
+/// Between the FIFO's closing and the lock's, or when the FIFO has been deleted and cannot be reached.
 const LOOK_AGAIN: Duration = Duration::from_millis(10);
 
 pub(super) enum End {
@@ -22,10 +22,12 @@ pub(super) enum End {
 /// `None` if the job has not ended by `deadline`. Leaves the newest sight of the record in `record`.
 pub(super) fn await_end(record: &mut Record, deadline: Option<Moment>) -> Result<Option<End>> {
     let lost = |record: &Record| End::Reported(Box::new(recovery::unverified(record, Reason::NoRecord)));
+    // If it is deleted meanwhile, the report is still written to this.
+    let file = record.open();
     loop {
         // The line first: if it is open now, its closing cannot be missed.
         let line = record.call().system("cannot open the job's FIFO")?;
-        match record.reread() {
+        match record.reread_with(file.as_ref()) {
             Some(fresh) => *record = fresh,
             None if line.is_some() => {}
             None => return Ok(Some(if record.status.leader.is_none() { End::Withdrawn } else { lost(record) })),
@@ -43,7 +45,7 @@ pub(super) fn await_end(record: &mut Record, deadline: Option<Moment>) -> Result
 
 /// The job's report, once it has one and its hook has run.
 pub fn wait(record: &Record, timeout: Option<Duration>) -> Result<Report> {
-    let (mut record, job) = (record.clone(), record.job());
+    let (mut record, job, _pin) = (record.clone(), record.job(), record.pin());
     match await_end(&mut record, timeout.map(|timeout| now() + timeout))? {
         Some(End::Reported(report)) => Ok(*report),
         Some(End::Crashed) => {

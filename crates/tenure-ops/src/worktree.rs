@@ -181,15 +181,18 @@ pub fn remove_worktree(
     if occupants == Occupants::End {
         sweep::check_not_home(&worktree)?;
     }
-    if let Some(job) = target.select(&Registry::read()?)?.1.first() {
-        return Err(refuse(
-            Code::NotStopped,
-            format!("this command runs inside its job {job}, and cannot end that; run it from outside"),
-        ));
+    let registry = Registry::read()?;
+    if let Some(job) = target.select(&registry)?.1.first() {
+        let why = match registry.damaged.iter().find(|damage| damage.job.as_ref() == Some(job)) {
+            Some(damage) => format!("job {job} may be alive in it, and {damage}"),
+            None => format!("this command runs inside its job {job}, and cannot end that; run it from outside"),
+        };
+        return Err(refuse(Code::NotStopped, why));
     }
     check_occupants(strays()?)?;
 
-    let (mut stopped, _barriers) = super::stop(&Target::Under(name.clone()), grace, progress)?;
+    let (mut stopped, barriers) = super::stop(&Target::Under(name.clone()), grace, progress)?;
+    barriers.insist(&mut stopped);
     if !stopped.success() {
         let failed = stopped
             .jobs

@@ -23,6 +23,7 @@
 //! | [`self_continue`] | The kernel continues this process, if it can, when no other would. |
 //! | [`Sink`], [`fd`] | A write to a sink never blocks, and leaves the flags of the caller's descriptor alone. |
 //! | [`Dir`], [`Open`], [`Endpoint`] | Files and sockets that only this user can reach. |
+//! | [`HeldNumbers`], [`deleted`] | What outlasts the deletion of a file. A deleted file is opened only on a proof of where it was. |
 //! | [`Changes`], [`PathWatch`], [`Notices`] | Wake a poll when files may have changed. The caller then looks. |
 //! | [`procfs`], [`habits`], [`ports`], [`mark`], [`namespaces`], [`ProcEntry`], [`hides_processes`], [`has_unique_ids`] | Facts about other processes. What goes by pid is a hint until a [`Process`] confirms it. |
 //! | [`Cgroup`], [`fence`] | Confinement that is added to [`members`], and replaces nothing. |
@@ -72,10 +73,10 @@ pub use common::asynchronous;
 #[cfg(unix)]
 pub use common::login;
 pub use common::{
-    Caught, Dir, Endpoint, Failure, Gate, Launched, Open, Origin, PathWatch, Poll, Ready, Received, Sink, Stdio,
-    children, fd, host, me, now, portable, procfs, pty, random, terminal, wall_ms,
+    Caught, Dir, Endpoint, Failure, Gate, HeldNumbers, Launched, Open, Origin, PathWatch, Poll, Ready, Received, Sink,
+    Stdio, children, fd, host, me, now, portable, procfs, pty, random, terminal, wall_ms,
 };
-pub use linux_only::{Cgroup, Notices, ProcEntry, fence, habits, namespaces, self_continue};
+pub use linux_only::{Cgroup, Notices, ProcEntry, deleted, fence, habits, namespaces, self_continue};
 #[cfg(tracked)]
 pub use os::has_unique_ids;
 #[cfg(windows)]

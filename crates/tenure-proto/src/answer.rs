@@ -125,13 +125,23 @@ pub struct Stopped {
     /// Jobs that were left running: the caller is inside them, or their record cannot be read.
     pub skipped: Vec<JobId>,
     pub warnings: Vec<String>,
+    /// Something that is in no report stands against success.
+    #[serde(skip)]
+    pub is_in_doubt: bool,
 }
 
 impl Stopped {
+    /// Makes it unverified, and no success, for a reason that is in no job's report.
+    pub fn doubt(&mut self, why: String) {
+        self.is_in_doubt = true;
+        self.outcome = self.outcome.max(Outcome::Unverified);
+        self.warnings.push(why);
+    }
+
     /// Whether everything that was to end has ended.
     pub fn success(&self) -> bool {
         let blind = self.jobs.is_empty() && self.outcome != Outcome::Empty;
-        !blind && self.skipped.is_empty() && self.jobs.iter().all(Report::is_stopped)
+        !blind && !self.is_in_doubt && self.skipped.is_empty() && self.jobs.iter().all(Report::is_stopped)
     }
 }
 

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::Text;
+use crate::record::stable_hash;
 
 /// A process id. It is only a name: a signal needs a pinned process.
 pub type Pid = u32;
@@ -22,10 +23,26 @@ pub struct Identity {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobId(String);
 
+const ALPHABET: &[u8; 32] = b"abcdefghjkmnpqrstuvwxyz023456789";
+/// The digit that each byte stands for, or `u8::MAX`.
+const DIGITS: [u8; 256] = {
+    let (mut digits, mut digit) = ([u8::MAX; 256], 0);
+    while digit < ALPHABET.len() {
+        digits[ALPHABET[digit] as usize] = digit as u8;
+        digit += 1;
+    }
+    digits
+};
+/// In an id that tells something of its job, this many characters are random, and three more follow.
+const RANDOM_CHARACTERS: usize = 7;
+
 impl JobId {
     #[doc(hidden)]
+    pub const WORKSPACE_BITS: u32 = 14;
+
+    /// Eight characters, which tell nothing.
+    #[doc(hidden)]
     pub fn from_random(mut bits: u64) -> Self {
-        const ALPHABET: &[u8; 32] = b"abcdefghjkmnpqrstuvwxyz023456789";
         // A letter comes first, so that nobody takes an id for a pid.
         let digits = [23, 32, 32, 32, 32, 32, 32, 32].map(|base| {
             let digit = ALPHABET[(bits % base) as usize];
@@ -33,6 +50,46 @@ impl JobId {
             char::from(digit)
         });
         Self(digits.iter().collect())
+    }
+
+    /// Ten characters. The last three hold a hash of the workspace, and whether the job has a name, so that a list of
+    /// ids says which records need not be read.
+    #[doc(hidden)]
+    pub fn new(random: u64, workspace: &Workspace, is_named: bool) -> Self {
+        let Self(mut id) = Self::from_random(random);
+        let told = usize::from(workspace.short_hash() << 1 | u16::from(is_named));
+        id.truncate(RANDOM_CHARACTERS);
+        id.extend([10, 5, 0].map(|shift| char::from(ALPHABET[told >> shift & 31])));
+        Self(id)
+    }
+
+    fn told(id: &str) -> Option<u16> {
+        let last: [u8; 3] = id.as_bytes().get(RANDOM_CHARACTERS..)?.try_into().ok()?;
+        let digit = |byte: u8| Some(DIGITS[usize::from(byte)]).filter(|&digit| digit != u8::MAX);
+        last.into_iter().try_fold(0, |told, byte| Some(told << 5 | u16::from(digit(byte)?)))
+    }
+
+    /// The [`Workspace::short_hash`] that the text of an id holds, if it holds one.
+    #[doc(hidden)]
+    pub fn workspace_hash_in(id: &str) -> Option<u16> {
+        Self::told(id).map(|told| told >> 1)
+    }
+
+    #[doc(hidden)]
+    pub fn workspace_hash(&self) -> Option<u16> {
+        Self::workspace_hash_in(&self.0)
+    }
+
+    /// False only if the job is known to be in another workspace.
+    #[doc(hidden)]
+    pub fn may_be_in(&self, workspace: &Workspace) -> bool {
+        self.workspace_hash().is_none_or(|hash| hash == workspace.short_hash())
+    }
+
+    /// False only if the job is known to have no name.
+    #[doc(hidden)]
+    pub fn may_be_named(&self) -> bool {
+        Self::told(&self.0).is_none_or(|told| told & 1 == 1)
     }
 
     pub fn as_str(&self) -> &str {
@@ -72,6 +129,12 @@ impl Mark {
         Self(Self::TAG << 48 | bits >> 16)
     }
 
+    /// What the commands of this job's checks carry. They are not members, and a recovery ends them too.
+    #[doc(hidden)]
+    pub fn of_checks(self) -> Self {
+        Self(self.0 ^ 1)
+    }
+
     pub fn value(self) -> u64 {
         self.0
     }
@@ -109,6 +172,12 @@ impl Workspace {
     pub fn as_text(&self) -> &Text {
         &self.0
     }
+
+    /// What the ids of its jobs tell of it. Other workspaces may have the same.
+    #[doc(hidden)]
+    pub fn short_hash(&self) -> u16 {
+        (stable_hash(self.0.as_bytes()) >> (64 - JobId::WORKSPACE_BITS)) as u16
+    }
 }
 
 impl fmt::Display for Workspace {
@@ -120,6 +189,20 @@ impl fmt::Display for Workspace {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_id_rules_out_only_what_it_tells() {
+        let [one, two] = ["one", "two"].map(|name| Workspace::named(&name.into()).unwrap());
+        for is_named in [false, true] {
+            let id = JobId::new(u64::MAX, &one, is_named);
+            assert_eq!((id.may_be_in(&one), id.may_be_in(&two), id.may_be_named()), (true, false, is_named));
+        }
+        for untold in [JobId::from_random(7), "a".parse().unwrap(), "aaaaaaaaa1".parse().unwrap()] {
+            assert!(untold.may_be_in(&one) && untold.may_be_in(&two) && untold.may_be_named());
+        }
+        // Stored ids depend on this.
+        assert_eq!(JobId::new(0, &one, true).as_str(), "aaaaaaazcw");
+    }
 
     #[test]
     fn only_a_tagged_number_is_a_mark() {

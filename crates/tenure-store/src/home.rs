@@ -1,18 +1,39 @@
 //! Finding the state directory, and the primitives that its parts share.
 
+use std::collections::BTreeMap;
 use std::fs::{File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
+use tenure_os::deleted::DeletedFile;
 use tenure_os::{Dir, Open, portable};
-use tenure_proto::{Code, Context, Error, Result, Text};
+use tenure_proto::{Code, Context, Error, JobId, Result, Text};
+
+use crate::presence::{Numbering, is_any_held};
+use crate::workspace;
 
 #[derive(Clone)]
 pub struct Store {
     pub(crate) dir: Arc<Dir>,
-    path: Arc<Path>,
+    place: Arc<Place>,
+}
+
+struct Place {
+    path: PathBuf,
+    canonical: OnceLock<PathBuf>,
+    /// Where the last search saw each deleted record.
+    lost: Mutex<BTreeMap<JobId, Vec<DeletedFile>>>,
+}
+
+fn canonical(path: &Path) -> PathBuf {
+    workspace::canonical(path).unwrap_or_else(|_| path.to_owned())
+}
+
+/// Whether jobs seem to be running that were recorded at this path, whatever is there now.
+fn is_in_use(path: &Path) -> bool {
+    is_any_held(Numbering::of(&canonical(path)).jobs()).unwrap_or(false)
 }
 
 /// Where the state may be, best first. `XDG_RUNTIME_DIR` and `TMPDIR` play no part: MCP clients strip them, and their
@@ -54,13 +75,18 @@ impl Store {
         let (mut stores, mut errors, mut doubt) = (Vec::new(), Vec::new(), None);
         let candidates = candidates();
         for path in &candidates {
-            match Self::open(path, false) {
+            let opened = match Self::open(path, false) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound && !is_in_use(path) => continue,
+                // It was deleted under its jobs, which will leave their reports in the new one.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => Self::open(path, true),
+                opened => opened,
+            };
+            match opened {
                 Ok(store) => stores.push(store),
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 Err(cause) => {
                     errors.push(unusable(path, &cause));
                     // Jobs are never recorded in one that is someone else's, or that we turned down ourselves.
-                    if cause.raw_os_error().is_some() && Dir::is_own(path) {
+                    if (cause.raw_os_error().is_some() && Dir::is_own(path)) || is_in_use(path) {
                         doubt = errors.last().cloned();
                     }
                 }
@@ -70,15 +96,35 @@ impl Store {
     }
 
     fn open(path: &Path, create: bool) -> io::Result<Self> {
-        Ok(Self { dir: Arc::new(Dir::private(path, create)?), path: path.into() })
+        let place = Place { path: path.into(), canonical: OnceLock::new(), lost: Mutex::default() };
+        Ok(Self { dir: Arc::new(Dir::private(path, create)?), place: Arc::new(place) })
+    }
+
+    /// The directory that has taken this one's place, if this one was deleted. It is never made here: that would bring
+    /// back what someone is removing.
+    pub(crate) fn successor(&self) -> Option<Self> {
+        let dir = (!self.dir.is_at(self.path())).then(|| Dir::private(self.path(), false).ok())??;
+        Some(Self { dir: Arc::new(dir), place: self.place.clone() })
+    }
+
+    pub(crate) fn canonical(&self) -> &Path {
+        self.place.canonical.get_or_init(|| canonical(self.path()))
+    }
+
+    pub(crate) fn numbering(&self) -> Numbering {
+        Numbering::of(self.canonical())
+    }
+
+    pub(crate) fn lost(&self) -> MutexGuard<'_, BTreeMap<JobId, Vec<DeletedFile>>> {
+        self.place.lost.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn path(&self) -> &Path {
-        &self.path
+        &self.place.path
     }
 
     pub(crate) fn checked<T>(&self, result: io::Result<T>) -> Result<T> {
-        result.map_err(|cause| unusable(&self.path, &cause))
+        result.map_err(|cause| unusable(self.path(), &cause))
     }
 
     /// Runs `action`, and again after making `directory` if that was missing.
@@ -113,17 +159,17 @@ impl Store {
             let _ = self.dir.remove(&format!("{directory}/.{name}"));
             self.checked(self.publish(directory, name, &make()?).and_then(|file| file.sync_all()))?;
         }
-        Ok((self.path.join(directory).join(name), is_new))
+        Ok((self.path().join(directory).join(name), is_new))
     }
 
     /// The names that have been published in a directory.
     pub(crate) fn published(&self, directory: &str) -> io::Result<Vec<String>> {
-        Ok(self.dir.list(directory)?.into_iter().filter(|name| !name.starts_with('.')).collect())
+        self.dir.list_where(directory, |name| !name.starts_with('.'))
     }
 
     /// Takes turns with other processes at `task`, until the returned file is dropped.
     pub fn turn(&self, task: &str, patience: Duration) -> Result<File> {
-        let what = || format!("cannot take a turn at {task} in {}", Text::from(&*self.path));
+        let what = || format!("cannot take a turn at {task} in {}", Text::from(self.path()));
         let file = self.dir.open(&format!("{task}.lock"), Open::Lock).context(Code::StateUnusable, what)?;
         let deadline = tenure_os::now() + patience;
         loop {

@@ -13,6 +13,9 @@
 mod barrier;
 mod home;
 mod log;
+mod lost;
+mod pin;
+mod presence;
 mod prune;
 mod reader;
 pub mod workspace;
@@ -21,5 +24,6 @@ mod writer;
 pub use barrier::Barrier;
 pub use home::Store;
 pub use log::{LogReader, LogWriter};
-pub use reader::{Damage, Line, Record};
+pub use pin::Pin;
+pub use reader::{Among, Damage, Line, Record};
 pub use writer::Recorder;

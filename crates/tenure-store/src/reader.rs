@@ -2,15 +2,16 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, Read, Seek, Write};
 
 use tenure_os::portable::{AsFd, BorrowedFd};
 use tenure_os::{Changes, Open};
 use tenure_proto::record::{Answer, Header, Machine, Request, State, Status};
-use tenure_proto::{Code, Error, Identity, JobId, Report, Result, Text, VERSION, json_line};
+use tenure_proto::{Code, Error, Identity, JobId, Report, Result, Text, VERSION, Workspace, json_line};
 
-use crate::Store;
 use crate::home::is_held;
+use crate::presence::is_any_missing;
+use crate::{Pin, Store};
 
 const MAX_RECORD_BYTES: u64 = 4 << 20;
 
@@ -24,6 +25,33 @@ pub struct Record {
     pub held: bool,
     /// Whether it has been moved among the finished ones.
     pub retired: bool,
+    /// Whether its file was deleted, and was reached through a process that has it open.
+    pub is_lost: bool,
+}
+
+/// Which records to read. Some of other workspaces may come with them.
+#[derive(Clone, Copy)]
+pub enum Among<'a> {
+    All,
+    Workspaces(&'a [Workspace]),
+}
+
+impl<'a> Among<'a> {
+    pub fn workspace(workspace: &'a Workspace) -> Self {
+        Self::Workspaces(std::slice::from_ref(workspace))
+    }
+
+    /// Tells by a record's name whether to read it.
+    fn filter(self) -> impl Fn(&str) -> bool {
+        let hashes: Option<Vec<u16>> = match self {
+            Self::All => None,
+            Self::Workspaces(workspaces) => Some(workspaces.iter().map(Workspace::short_hash).collect()),
+        };
+        move |name| {
+            let told = hashes.as_ref().zip(JobId::workspace_hash_in(name));
+            !name.starts_with('.') && told.is_none_or(|(hashes, hash)| hashes.contains(&hash))
+        }
+    }
 }
 
 /// A record that cannot be trusted. Nothing is ever signalled on its word.
@@ -106,54 +134,117 @@ impl Store {
         self.dir.short_path(&format!("fifo/{job}.socket"))
     }
 
-    fn load(&self, directory: &str, name: &str) -> Option<Result<Record, Damage>> {
-        let file = format!("{directory}/{name}");
-        let damage = |why, held| {
-            let header = self.lines(&file).next().and_then(|line| serde_json::from_slice(&line).ok());
-            Damage { job: name.parse().ok(), path: self.path().join(&file).into(), why, header, held }
-        };
-        let read = || {
-            let opened = self.dir.open(&file, Open::Read)?;
+    fn damage(&self, directory: &str, name: &str, why: String, held: bool) -> Damage {
+        let path = self.path().join(directory).join(name).into();
+        Damage { job: name.parse().ok(), path, why, header: None, held }
+    }
+
+    /// The record in an open file. `None` if its start was refused.
+    fn read(&self, directory: &str, name: &str, mut file: &File, is_lost: bool) -> Option<Result<Record, Damage>> {
+        let mut bytes = Vec::with_capacity(2048);
+        let mut read = || {
             // The lock first: if it is free, what we read next is final.
-            let held = is_held(&opened);
-            let mut bytes = Vec::with_capacity(2048);
-            opened.take(MAX_RECORD_BYTES).read_to_end(&mut bytes)?;
+            let held = is_held(file);
+            if !std::mem::take(&mut bytes).is_empty() {
+                file.rewind()?;
+            }
+            bytes.reserve(2048);
+            file.take(MAX_RECORD_BYTES).read_to_end(&mut bytes)?;
             io::Result::Ok((parse(name, &bytes, held), held))
         };
         // A keeper may have been compacting the record as we read it.
         let read = read().and_then(|first| if matches!(first, (Err(_), true)) { read() } else { Ok(first) });
-        let is_removed = || self.dir.measure(&file).is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
+        let is_removed = || {
+            self.dir.measure(&format!("{directory}/{name}")).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+        };
         Some(match read {
             // A start that was refused removed it and let go, after we had opened it.
             Ok((Ok((_, Status { leader: None, report: None, .. })), false)) if is_removed() => return None,
             Ok((Ok((header, status)), held)) => {
-                Ok(Record { store: self.clone(), header, status, held, retired: directory == "done" })
+                let retired = directory == "done" || (is_lost && status.state == State::Ended);
+                Ok(Record { store: self.clone(), header, status, held, retired, is_lost })
             }
-            Ok((Err(why), held)) => Err(damage(why, held)),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
-            Err(error) => Err(damage(format!("cannot be read ({error})"), true)),
+            Ok((Err(why), held)) => {
+                let first = bytes.split(|&byte| byte == b'\n').next().unwrap_or_default();
+                Err(Damage { header: serde_json::from_slice(first).ok(), ..self.damage(directory, name, why, held) })
+            }
+            Err(error) => Err(self.damage(directory, name, format!("cannot be read ({error})"), true)),
         })
     }
 
-    fn lines(&self, file: &str) -> impl Iterator<Item = Vec<u8>> {
-        let lines = |file: File| io::BufReader::new(file.take(MAX_RECORD_BYTES)).split(b'\n').map_while(io::Result::ok);
-        self.dir.open(file, Open::Read).into_iter().flat_map(lines)
+    fn read_opened(
+        &self,
+        directory: &str,
+        name: &str,
+        opened: io::Result<File>,
+        is_lost: bool,
+    ) -> Option<Result<Record, Damage>> {
+        match opened {
+            Ok(file) => self.read(directory, name, &file, is_lost),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            Err(error) => Some(Err(self.damage(directory, name, format!("cannot be read ({error})"), true))),
+        }
     }
 
-    /// `None` if there is no such record.
+    pub(crate) fn load(&self, directory: &str, name: &str) -> Option<Result<Record, Damage>> {
+        let found =
+            self.read_opened(directory, name, self.dir.open(&format!("{directory}/{name}"), Open::Read), false)?;
+        // It may be a copy that has replaced the record. A job that runs must not pass for one that has crashed.
+        let is_free = directory == "live" && !found.as_ref().map_or_else(|damage| damage.held, |record| record.held);
+        let original = is_free.then(|| self.load_lost(&name.parse().ok()?)).flatten();
+        Some(original.filter(|original| original.as_ref().ok().is_none_or(|record| record.held)).unwrap_or(found))
+    }
+
+    fn load_lost(&self, job: &JobId) -> Option<Result<Record, Damage>> {
+        self.read_opened("live", job.as_str(), self.open_lost(job), true)
+    }
+
+    /// `None` if there is no such record, on the disk or in a live keeper's hands.
     pub fn get(&self, job: &JobId) -> Option<Result<Record, Damage>> {
         // Records move only from the first place to the second.
-        self.load("live", job.as_str()).or_else(|| self.load("done", job.as_str()))
-    }
-
-    fn all(&self, directory: &str) -> Result<Vec<Result<Record, Damage>>> {
-        let names = self.checked(self.published(directory))?;
-        Ok(names.iter().filter_map(|name| self.load(directory, name)).collect())
+        let stored = self.load("live", job.as_str()).or_else(|| self.load("done", job.as_str()));
+        stored.or_else(|| {
+            let current = || self.successor().unwrap_or_else(|| self.clone());
+            // As it finishes, a job whose record was deleted writes a new one.
+            current().load_lost(job).or_else(|| current().load("done", job.as_str()))
+        })
     }
 
     /// Live jobs, draining ones, and those that crashed.
     pub fn unfinished(&self) -> Result<Vec<Result<Record, Damage>>> {
-        self.all("live")
+        self.unfinished_among(Among::All)
+    }
+
+    /// Live jobs whose record was deleted are among them. Only if there is one does this look at any process.
+    pub fn unfinished_among(&self, among: Among<'_>) -> Result<Vec<Result<Record, Damage>>> {
+        let (numbering, is_wanted) = (self.numbering(), among.filter());
+        let numbers = |names: &[String]| -> Vec<u64> {
+            names.iter().filter_map(|name| Some(numbering.job(&name.parse().ok()?))).collect()
+        };
+        let mut names = self.checked(self.dir.list_where("live", &is_wanted))?;
+        let mut found = Vec::with_capacity(names.len());
+        names.retain(|name| self.load("live", name).map(|entry| found.push(entry)).is_some());
+
+        let ranges = match among {
+            Among::All => vec![numbering.jobs()],
+            Among::Workspaces(workspaces) => numbering.jobs_in(workspaces),
+        };
+        let is_missing =
+            is_any_missing(&ranges, numbers(&names), || Ok(numbers(&self.dir.list_where("live", &is_wanted)?)));
+        // Where the kernel cannot tell, only a search can, if this platform has one.
+        if is_missing.as_ref().map_or_else(|error| error.kind() != io::ErrorKind::Unsupported, |&is| is) {
+            let (mut lost, doubt) = self.search_for_records();
+            lost.retain(|job| is_wanted(job.as_str()) && !names.iter().any(|name| name == job.as_str()));
+            let is_live = |entry: &Result<Record, Damage>| {
+                entry.as_ref().map_or_else(|damage| damage.held, |record| record.held && !record.retired)
+            };
+            found.extend(lost.iter().filter_map(|job| self.load_lost(job)).filter(is_live));
+            if let (Some(doubt), Ok(true)) = (doubt, is_missing) {
+                let why = format!("of a running job was deleted, and {doubt}; try from outside any sandbox");
+                found.push(Err(self.damage("live", "*", why, true)));
+            }
+        }
+        Ok(found)
     }
 
     /// Where the records of unfinished jobs change and, if `with_logs`, their logs. For one who watches many jobs.
@@ -163,7 +254,12 @@ impl Store {
     }
 
     pub fn finished(&self) -> Result<Vec<Result<Record, Damage>>> {
-        self.all("done")
+        self.finished_among(Among::All)
+    }
+
+    pub fn finished_among(&self, among: Among<'_>) -> Result<Vec<Result<Record, Damage>>> {
+        let names = self.checked(self.dir.list_where("done", among.filter()))?;
+        Ok(names.iter().filter_map(|name| self.load("done", name)).collect())
     }
 }
 
@@ -175,6 +271,27 @@ impl Record {
     /// The record as it is now. `None` if it has been deleted or damaged.
     pub fn reread(&self) -> Option<Self> {
         self.store.get(self.job())?.ok()
+    }
+
+    /// Keeps it, and its log, from being pruned.
+    pub fn pin(&self) -> Pin {
+        self.store.pin(self.job())
+    }
+
+    /// Its file, which stays readable whatever is deleted.
+    pub fn open(&self) -> Option<File> {
+        let stored = |directory| self.store.dir.open(&format!("{directory}/{}", self.job()), Open::Read).ok();
+        let lost = || self.store.open_lost(self.job()).ok();
+        self.is_lost.then(lost).flatten().or_else(|| stored("live")).or_else(|| stored("done")).or_else(lost)
+    }
+
+    /// As [`reread`](Self::reread), and from the file that [`open`](Self::open) gave if it is to be had nowhere else.
+    pub fn reread_with(&self, file: Option<&File>) -> Option<Self> {
+        let from_file = || {
+            file?.rewind().ok()?;
+            self.store.read("live", self.job().as_str(), file?, true)
+        };
+        self.store.get(self.job()).or_else(from_file)?.ok()
     }
 
     /// The report, once nothing is left for a stop to do.
@@ -215,8 +332,11 @@ impl Record {
 
     /// The keeper's answer to a request, which on a busy job may be some way back.
     pub fn answer(&self, ticket: u32) -> Option<Answer> {
-        let file = format!("{}/{}", if self.retired { "done" } else { "live" }, self.job());
-        let statuses = self.store.lines(&file).filter_map(|line| serde_json::from_slice::<Status>(&line).ok());
+        let lines = |file: File| io::BufReader::new(file.take(MAX_RECORD_BYTES)).split(b'\n').map_while(io::Result::ok);
+        let statuses = std::iter::once_with(|| self.open())
+            .flatten()
+            .flat_map(lines)
+            .filter_map(|line| serde_json::from_slice::<Status>(&line).ok());
         let mut answers = self.status.answers.iter().cloned().chain(statuses.flat_map(|status| status.answers));
         answers.find(|answer| answer.ticket == ticket)
     }
@@ -227,7 +347,14 @@ impl Record {
 
     /// `None` when nobody listens any more.
     pub fn call(&self) -> io::Result<Option<Line>> {
-        match self.store.dir.open(&format!("fifo/{}", self.job()), Open::Call) {
+        let may_listen = self.held && !self.retired && self.status.state != State::Draining;
+        let opened = match (self.store.dir.open(&format!("fifo/{}", self.job()), Open::Call), self.status.keeper) {
+            (Err(error), Some(keeper)) if error.kind() == io::ErrorKind::NotFound && may_listen => {
+                self.store.call_lost(self.job(), keeper.pid)
+            }
+            (opened, _) => opened,
+        };
+        match opened {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             opened => Ok(Some(Line(opened?))),
         }

@@ -4,11 +4,12 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 
 use tenure_os::Open;
-use tenure_os::portable::{AsFd, BorrowedFd, cut};
+use tenure_os::portable::{AsFd, BorrowedFd, cut, deleted_at};
 use tenure_proto::record::{Header, Request, Status};
 use tenure_proto::{JobId, Result, json_line};
 
 use crate::Store;
+use crate::presence::Presence;
 
 /// A record that has grown past this is cut back to its header and its last status.
 const COMPACT_AT: u64 = 256 << 10;
@@ -22,6 +23,7 @@ pub struct Recorder {
     length: u64,
     fifo: Option<File>,
     unread: Vec<u8>,
+    presence: Presence,
 }
 
 impl Store {
@@ -35,6 +37,7 @@ impl Store {
         let length = line.len() as u64;
         Ok(Recorder {
             store: self.clone(),
+            presence: Presence::announce(self.numbering().job(&job)),
             job,
             file,
             header_bytes: length,
@@ -48,6 +51,14 @@ impl Store {
     pub(crate) fn retire(&self, job: &JobId) {
         let _ = self.dir.remove(&format!("fifo/{job}"));
         let _ = self.within("done", |dir| dir.rename(&format!("live/{job}"), &format!("done/{job}")));
+    }
+
+    /// Deletes a damaged record that nobody holds, with all else of its job.
+    pub fn discard(&self, job: &JobId) -> Result<()> {
+        self.checked(self.dir.remove(&format!("live/{job}")).or_else(|_| self.dir.remove(&format!("done/{job}"))))?;
+        let _ = self.dir.remove(&format!("fifo/{job}"));
+        (0..crate::log::SEGMENTS).for_each(|slot| drop(self.dir.remove(&format!("logs/{job}.{slot}"))));
+        Ok(())
     }
 
     /// Finishes the record of a job that nobody holds any more.
@@ -85,7 +96,11 @@ impl Recorder {
     pub fn resume(&mut self, status: &Status) {
         let mut bytes = Vec::new();
         let open = |directory| self.store.dir.open(&format!("{directory}/{}", self.job), Open::Read);
-        let read = open("live").or_else(|_| open("done")).and_then(|mut file| file.read_to_end(&mut bytes));
+        let opened = match deleted_at(&self.file) {
+            Some(_) => self.store.open_lost(&self.job),
+            None => open("live").or_else(|_| open("done")),
+        };
+        let read = opened.and_then(|mut file| file.read_to_end(&mut bytes));
         let whole = bytes.iter().rposition(|&byte| byte == b'\n').map(|at| at as u64 + 1);
         match whole.filter(|&whole| read.is_ok() && cut(&self.file, whole).is_ok()) {
             Some(whole) => {
@@ -129,14 +144,22 @@ impl Recorder {
         self.fifo = None;
     }
 
-    /// The job has finished.
-    pub fn retire(&mut self) {
+    /// The job has finished. If its record was deleted, it gets a new one, provided that there is a directory for it.
+    pub fn retire(&mut self, header: &Header, status: &Status) {
+        if deleted_at(&self.file).is_some() {
+            self.store = self.store.successor().unwrap_or_else(|| self.store.clone());
+            let _ = self.store.publish("done", self.job.as_str(), &[json_line(header), json_line(status)].concat());
+            // A copy that had replaced it would pass for a job that has crashed.
+            let _ = self.store.dir.remove(&format!("live/{}", self.job));
+        }
+        self.presence.withdraw();
         self.store.retire(&self.job);
         self.hang_up();
     }
 
     /// The job never started.
-    pub fn withdraw(self) {
+    pub fn withdraw(mut self) {
+        self.presence.withdraw();
         let _ = self.store.dir.remove(&format!("live/{}", self.job));
         let _ = self.store.dir.remove(&format!("fifo/{}", self.job));
     }

@@ -145,7 +145,8 @@ impl Workspace {
                 (stop()?.unwrap_or_default(), Some(own))
             }
         };
-        let (stopped, raised) = stopped;
+        let (mut stopped, raised) = stopped;
+        raised.insist(&mut stopped);
         if !stopped.success() {
             return Err(self.not_stopped(stopped).into());
         }

@@ -77,10 +77,13 @@ impl Args {
             return Ok(0);
         }
         let mut waiting = Waiting::new();
-        let (stopped, _barriers) = with_many_descriptors(|| {
+        let (mut stopped, barriers) = with_many_descriptors(|| {
             ops::stop(&target, self.grace.map(|span| span.0), &mut |jobs| waiting.show(jobs))
         })?;
         drop(waiting);
+        if self.then.is_some() {
+            barriers.insist(&mut stopped);
+        }
         output::warn(&stopped.warnings);
         self.out.show(&stopped, |stopped| match show::stopped(stopped) {
             text if !text.is_empty() => text,

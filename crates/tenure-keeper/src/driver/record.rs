@@ -1,14 +1,12 @@
 //! Keeping the job's record up to date.
 
-use tenure_os::{Cgroup, random};
+use tenure_os::Cgroup;
 use tenure_proto::record::{Answer, Status};
 use tenure_proto::{Identity, Result};
 
 use crate::job::Job;
 
 const KEPT_ANSWERS: usize = 16;
-/// One job in this many prunes the state directory, so that the others pay nothing.
-const PRUNE_ONE_IN: u64 = 256;
 
 #[derive(Default)]
 pub struct Publisher {
@@ -51,10 +49,10 @@ impl Publisher {
         job.limits.remove(&job.header.job);
         self.publish(job);
         if let Some(recorder) = &mut job.recorder {
-            recorder.retire();
-            if random().is_multiple_of(PRUNE_ONE_IN) {
-                recorder.store().prune(4 * PRUNE_ONE_IN as usize);
-            }
+            recorder.retire(&job.header, &self.published);
+            recorder
+                .store()
+                .prune_now_and_then(&job.header.job, job.mode.is_background() || job.spec.may_outlive_front());
         }
     }
 }

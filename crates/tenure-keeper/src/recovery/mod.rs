@@ -11,7 +11,7 @@ use tenure_os::capabilities::{KERNEL_ENDS_CRASHED_JOB, MARK_CAN_BE_SENT, SANDBOX
 use tenure_os::me;
 use tenure_os::procfs::{self, Stat, Table};
 use tenure_proto::record::{Machine, Place, State, Status};
-use tenure_proto::{Cause, Context, JobId, Leader, Mark, Outcome, Reason, Report, Result};
+use tenure_proto::{Cause, Context, JobId, Leader, Mark, Outcome, Policy, Reason, Report, Result};
 use tenure_store::{Record, Store};
 
 use self::cgroups::Cgroups;
@@ -48,10 +48,13 @@ impl Archive {
         within.filter_map(|record| record.header.mark).collect()
     }
 
-    /// Also those of nested jobs that nobody asked about, which the outer job's scan ends all the same.
+    /// Also the nested jobs that nobody asked about, which the outer job's scan ends all the same.
+    fn crashed_within<'a>(&'a self, top: &'a Record, here: &'a Machine) -> impl Iterator<Item = &'a Record> {
+        self.within(top).filter(|record| record.state() == State::Crashed && record.is_from(here))
+    }
+
     fn cgroups(&self, top: &Record, here: &Machine) -> Cgroups {
-        let is_crashed_here = |record: &&Record| record.state() == State::Crashed && record.is_from(here);
-        Cgroups::open(top, self.within(top).filter(is_crashed_here), here)
+        Cgroups::open(top, self.crashed_within(top, here), here)
     }
 }
 
@@ -144,6 +147,9 @@ pub fn recover(store: &Store, crashed: &[Record], grace: Option<Duration>) -> Re
     let cgroups: Vec<Cgroups> = tops.iter().map(|top| archive.cgroups(top, &here)).collect();
     let mut scans: Vec<Scan<'_>> =
         tops.iter().zip(&cgroups).map(|(top, cgroups)| scan_for(top, cgroups, &archive, &here, grace)).collect();
+    let (checked, of_checks): (Vec<&JobId>, Vec<Scan<'_>>) =
+        tops.iter().filter_map(|top| Some((top.job(), scan_for_checks(top, &archive, &here, &table)?))).unzip();
+    scans.extend(of_checks);
     stop_all(&mut scans).system("cannot read /proc")?;
     tops.iter().zip(&cgroups).for_each(|(top, cgroups)| cgroups.kill(top));
     for record in &open {
@@ -164,6 +170,12 @@ pub fn recover(store: &Store, crashed: &[Record], grace: Option<Duration>) -> Re
         }
         if top != *record.job() {
             (report.ended, report.ended_total) = Default::default();
+        }
+        for (_, scan) in checked.iter().zip(&scans[tops.len()..]).filter(|(job, _)| ***job == top) {
+            if !scan.survivors().is_empty() {
+                (report.outcome, report.reason) = (Outcome::Survivors, None);
+                report.survivors.extend_from_slice(scan.survivors());
+            }
         }
         reports.insert(record.job(), report);
     }
@@ -237,5 +249,16 @@ fn scan_for<'a>(
         let descends = || !MARK_CAN_BE_SENT || procfs::lineage(stat, table).any(vouches);
         cgroups.hold(stat) || is_root(stat) || (is_marked(stat) && descends())
     });
-    scan.for_job(ladder, header.mark.map(|mark| (mark, enclosing)), grace)
+    let was_paused = archive.crashed_within(record, here).any(|crashed| crashed.status.state == State::Paused);
+    scan.for_job(ladder, header.mark.map(|mark| (mark, enclosing)), grace).thawing(was_paused)
+}
+
+/// For the `cmd:` checks that were running, if there were any. As ever, they get no grace and are never spared.
+fn scan_for_checks(top: &Record, archive: &Archive, here: &Machine, table: &Table) -> Option<Scan<'static>> {
+    let marks = archive.crashed_within(top, here).filter_map(|record| record.header.mark);
+    let marks: BTreeSet<Mark> = marks.map(Mark::of_checks).collect();
+    let is_check = move |stat: &Stat, _: &Table| stat.mark.is_some_and(|mark| marks.contains(&mark));
+    let policy = Policy { spare: Vec::new(), ..top.header.policy.clone() };
+    let is_any = !MARK_CAN_BE_SENT && table.values().any(|stat| is_check(stat, table));
+    is_any.then(|| Scan::new(&policy, is_check).for_job(Ladder::new(&policy, None), None, Some(Duration::ZERO)))
 }

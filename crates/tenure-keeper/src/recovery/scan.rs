@@ -45,6 +45,8 @@ pub struct Scan<'a> {
     census: Census,
     /// Those that were seen among the newest pids.
     newcomers: BTreeSet<Identity>,
+    /// Whether those that are left were frozen, by a pause that nobody else will end.
+    must_thaw: bool,
     was_quiet: bool,
     is_over: bool,
 }
@@ -130,6 +132,7 @@ impl<'a> Scan<'a> {
             grace: None,
             census: Census::default(),
             newcomers: BTreeSet::new(),
+            must_thaw: false,
             was_quiet: false,
             is_over: false,
         }
@@ -139,6 +142,22 @@ impl<'a> Scan<'a> {
     pub(crate) fn for_job(mut self, ladder: Ladder, marks: Marks, grace: Option<Duration>) -> Self {
         self.targets.with_descendants = true;
         Self { ladder, marks, grace, ..self }
+    }
+
+    pub(crate) fn thawing(self, must_thaw: bool) -> Self {
+        Self { must_thaw, ..self }
+    }
+
+    /// Lets go of those that are left. Children are continued first, so that no parent sees one stopped.
+    fn finish(&mut self) {
+        let (table, held) = (&self.targets.table, std::mem::take(&mut self.targets.held));
+        let depth = |pid: &Pid| table.get(pid).map_or(0, |stat| procfs::lineage(stat, table).count());
+        let mut frozen: Vec<_> = held.iter().filter(|_| self.must_thaw).collect();
+        frozen.sort_by_cached_key(|(pid, _)| std::cmp::Reverse(depth(pid)));
+        for (_, process) in frozen.into_iter().filter(|(_, process)| process.stat().is_ok_and(|stat| stat.is_stopped()))
+        {
+            let _ = process.send(Signal::CONT);
+        }
     }
 
     /// Those that were still there at the deadline.
@@ -232,7 +251,7 @@ pub fn stop_all(scans: &mut [Scan<'_>]) -> io::Result<()> {
             std::thread::sleep(BETWEEN_ROUNDS);
         }
         for scan in open.extract_if(.., |scan| scan.is_over) {
-            scan.targets.held.clear();
+            scan.finish();
         }
     }
     Ok(())

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tenure_proto::record::{Header, Scope, State};
 use tenure_proto::{Code, Error, JobId, Result};
-use tenure_store::{Record, Recorder, Store};
+use tenure_store::{Among, Record, Recorder, Store};
 
 use crate::lineage;
 
@@ -30,7 +30,7 @@ pub fn admit(store: &Store, header: &mut Header) -> Result<Recorder> {
 pub fn admit_unrecorded(header: &Header) -> Result<()> {
     for store in Store::for_reading().unwrap_or_default() {
         if header.name.is_some() {
-            check_name(&unfinished(&store).unwrap_or_default(), header)?;
+            check_name(&neighbours(&store, header).unwrap_or_default(), header)?;
         }
         pass_barriers(&store, store.barriers().unwrap_or_default(), header)?;
     }
@@ -39,6 +39,11 @@ pub fn admit_unrecorded(header: &Header) -> Result<()> {
 
 fn unfinished(store: &Store) -> Result<Vec<Record>> {
     Ok(store.unfinished()?.into_iter().flatten().collect())
+}
+
+/// The unfinished jobs that may be in this one's workspace.
+fn neighbours(store: &Store, header: &Header) -> Result<Vec<Record>> {
+    Ok(store.unfinished_among(Among::workspace(&header.workspace))?.into_iter().flatten().collect())
 }
 
 fn parent_job(store: &Store, header: &Header) -> Option<JobId> {
@@ -56,7 +61,7 @@ fn parent_job(store: &Store, header: &Header) -> Option<JobId> {
 /// No other start can take a name while the returned file is open.
 fn claim_name(store: &Store, header: &Header) -> Result<std::fs::File> {
     let turn = store.turn("naming", Duration::from_secs(10))?;
-    check_name(&unfinished(store)?, header).map(|()| turn)
+    check_name(&neighbours(store, header)?, header).map(|()| turn)
 }
 
 fn check_name(records: &[Record], header: &Header) -> Result<()> {

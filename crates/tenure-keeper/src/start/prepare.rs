@@ -26,6 +26,8 @@ pub struct Options {
     pub cleanup: bool,
     pub job: Option<JobId>,
     pub parent_job: Option<JobId>,
+    /// For a check: the mark of the job that it checks, whose recovery is to end it too.
+    pub checked_mark: Option<Mark>,
     /// The state directory, where it is not the usual one.
     pub home: Option<PathBuf>,
     pub stdio: Stdio,
@@ -128,7 +130,10 @@ impl Prepared {
 
         // A start whose name is taken may be tried again, and must then find the caller's signal state.
         *recorder = enter(&spec, &options, &mut header).inspect_err(|_| signals.entry_state().restore())?;
-        header.mark = header.mark.filter(|_| recorder.is_some() || tenure_os::capabilities::ORPHANS_LEAVE_KEEPER);
+        // A tracker needs a mark of its own. Elsewhere one is of use only if a record leads to it.
+        if recorder.is_none() && !tenure_os::capabilities::ORPHANS_LEAVE_KEEPER {
+            header.mark = header.mark.and(options.checked_mark).map(Mark::of_checks);
+        }
         if spec.keeps() && mode == Mode::Foreground && owners.would_strand_leftovers(&spec, recorder.is_some()) {
             spec.leftovers = None;
         }
@@ -213,11 +218,12 @@ pub(super) fn header(spec: &Spec, options: &Options, new_session: bool) -> Resul
         ("restart", options.mode.is_background()),
         ("input", options.mode == Mode::Service && spec.service.takes_input()),
     ];
+    let workspace = workspace::choose(spec.workspace.as_ref(), &directory)?;
     Ok(Header {
         version: VERSION,
-        job: options.job.clone().unwrap_or_else(|| JobId::from_random(random())),
+        job: options.job.clone().unwrap_or_else(|| JobId::new(random(), &workspace, spec.name.is_some())),
         name: spec.name.clone(),
-        workspace: workspace::choose(spec.workspace.as_ref(), &directory)?,
+        workspace,
         directory: directory.into(),
         argv: spec.command().into_iter().map_while(shown).collect(),
         created_ms: tenure_os::wall_ms(),

@@ -3,6 +3,7 @@
 mod cgroup;
 mod changes;
 pub(crate) mod child_list;
+pub mod deleted;
 mod entry;
 pub(crate) mod facts;
 pub mod fence;

@@ -51,6 +51,16 @@ impl Dir {
         path.symlink_metadata().is_ok_and(|found| found.is_dir() && found.uid() == super::me::uid())
     }
 
+    /// Its device and inode.
+    pub fn identity(&self) -> Option<(u64, u64)> {
+        self.0.metadata().ok().map(|found| (found.dev(), found.ino()))
+    }
+
+    /// False once it has been deleted, or moved away from there.
+    pub fn is_at(&self, path: &Path) -> bool {
+        path.symlink_metadata().is_ok_and(|found| Some((found.dev(), found.ino())) == self.identity())
+    }
+
     pub fn try_clone(&self) -> io::Result<Self> {
         self.0.try_clone().map(Self)
     }
@@ -102,6 +112,11 @@ impl Dir {
 
     /// The names in a directory below this one. One that is missing is empty.
     pub fn list(&self, name: &str) -> io::Result<Vec<String>> {
+        self.list_where(name, |_| true)
+    }
+
+    /// As [`list`](Self::list), and only those that are `wanted` are kept in memory.
+    pub fn list_where(&self, name: &str, wanted: impl Fn(&str) -> bool) -> io::Result<Vec<String>> {
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let directory = match fs::openat(&self.0, name, flags, Mode::empty()) {
             Err(rustix::io::Errno::NOENT) => return Ok(Vec::new()),
@@ -109,9 +124,12 @@ impl Dir {
         };
         let mut names = Vec::new();
         for entry in fs::Dir::new(directory)? {
-            names.push(entry?.file_name().to_string_lossy().into_owned());
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy();
+            if name != "." && name != ".." && wanted(&name) {
+                names.push(name.into_owned());
+            }
         }
-        names.retain(|name| name != "." && name != "..");
         Ok(names)
     }
 

@@ -99,6 +99,13 @@ pub fn is_locked(file: &File) -> bool {
     file.try_lock_shared().and_then(|()| file.unlock().map_err(TryLockError::Error)).is_err()
 }
 
+/// When an open file was deleted, in milliseconds since 1970. `None` if it was not.
+pub fn deleted_at(file: &File) -> Option<u64> {
+    use std::os::unix::fs::MetadataExt;
+    let found = file.metadata().ok().filter(|found| found.nlink() == 0)?;
+    Some(found.ctime().max(0) as u64 * 1000 + found.ctime_nsec() as u64 / 1_000_000)
+}
+
 /// Shortens a file that is being appended to.
 pub fn cut(file: &File, length: u64) -> io::Result<()> {
     file.set_len(length)

@@ -43,6 +43,31 @@ pub mod habits {
     }
 }
 
+pub mod deleted {
+    use std::io;
+    use std::path::Path;
+
+    #[derive(Debug, Clone)]
+    #[non_exhaustive]
+    pub struct DeletedFile {
+        pub name: String,
+    }
+
+    impl DeletedFile {
+        pub fn open(&self, _: &Path, _: crate::Open) -> io::Result<std::fs::File> {
+            super::unsupported()
+        }
+    }
+
+    pub fn lasting_numbers() -> io::Result<crate::HeldNumbers> {
+        super::unsupported()
+    }
+
+    pub fn held_by(_: tenure_proto::Pid, _: &Path) -> io::Result<Vec<DeletedFile>> {
+        super::unsupported()
+    }
+}
+
 pub mod fence {
     pub fn probe() -> std::io::Result<()> {
         super::unsupported()

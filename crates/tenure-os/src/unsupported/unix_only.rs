@@ -267,3 +267,15 @@ pub mod procfs {
         0
     }
 }
+
+never!(HeldNumbers {
+    fn hold(u64) -> io::Result<()>;
+    fn release(u64);
+    fn find(std::ops::Range<u64>) -> io::Result<Option<std::ops::Range<u64>>>;
+});
+
+impl HeldNumbers {
+    pub fn on(_: &crate::Dir) -> io::Result<Self> {
+        unsupported()
+    }
+}

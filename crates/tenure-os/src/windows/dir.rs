@@ -83,6 +83,15 @@ impl Dir {
         acl::rights_of_others(path).is_ok()
     }
 
+    /// It is known only by its path.
+    pub fn identity(&self) -> Option<(u64, u64)> {
+        None
+    }
+
+    pub fn is_at(&self, path: &Path) -> bool {
+        self.0 == path
+    }
+
     pub fn try_clone(&self) -> io::Result<Self> {
         Ok(Self(self.0.clone()))
     }
@@ -139,6 +148,10 @@ impl Dir {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
             entries => entries?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect(),
         }
+    }
+
+    pub fn list_where(&self, name: &str, wanted: impl Fn(&str) -> bool) -> io::Result<Vec<String>> {
+        Ok(self.list(name)?.into_iter().filter(|name| wanted(name)).collect())
     }
 
     pub fn short_path(&self, name: &str) -> PathBuf {

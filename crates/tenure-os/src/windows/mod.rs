@@ -49,7 +49,7 @@ pub use spawn::{Failure, Gate, Launched, Program, Stdio};
 use tenure_proto::Moment;
 pub use watch::{Changes, PathWatch};
 
-pub use crate::unsupported::unix_only::{Endpoint, hides_processes, mark, pty};
+pub use crate::unsupported::unix_only::{Endpoint, HeldNumbers, hides_processes, mark, pty};
 
 /// Defines the program's entry point in a `#![no_main]` binary, from a function that returns the exit code.
 #[macro_export]

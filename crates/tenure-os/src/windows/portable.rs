@@ -154,3 +154,8 @@ pub fn read_waiting(file: &File, buffer: &mut [u8]) -> io::Result<usize> {
 pub fn become_command(_: &mut Command) -> io::Error {
     io::ErrorKind::Unsupported.into()
 }
+
+/// Windows does not say.
+pub fn deleted_at(_: &File) -> Option<u64> {
+    None
+}

@@ -5,6 +5,7 @@ use std::time::Duration;
 use tenure_ops::{self as ops, Record};
 use tenure_proto::answer::Waited;
 use tenure_proto::{Awaited, Code, Result};
+use tenure_store::Pin;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::connection::{Connection, Phase, shutting_down};
@@ -29,13 +30,14 @@ pub struct JobWaiter<'a> {
     /// A job that the connection owns is seen to its end. Any other may go on for ever.
     last_phase: Phase,
     was_last_look: bool,
+    _pin: Pin,
 }
 
 impl<'a> JobWaiter<'a> {
     pub fn new(connection: &'a Connection, record: &'a Record, topic: Topic, timeout: Option<Duration>) -> Self {
         let last_phase = if connection.owned.has(record.job()) { Phase::Emptied } else { Phase::Closing };
         let deadline = timeout.map(|timeout| Instant::now() + timeout);
-        Self { connection, record, topic, deadline, watch: None, last_phase, was_last_look: false }
+        Self { connection, record, topic, deadline, watch: None, last_phase, was_last_look: false, _pin: record.pin() }
     }
 
     /// As [`next`](Self::next), but after `pause` at the latest.

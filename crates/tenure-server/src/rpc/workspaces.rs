@@ -25,7 +25,10 @@ pub async fn stop(connection: &Rc<Connection>, params: WorkspaceStopParams) -> R
     let full = |_| Error::new(Code::Busy, format!("a connection can keep {MAX_BARRIERS} barriers; release one"));
     let place = place.transpose().map_err(full)?;
     let stop = move || ops::stop(&target, params.grace.map(|span| span.0), &mut |_| {});
-    let (stopped, barriers) = connection.blocking(Work::Stop, stop).await?;
+    let (mut stopped, barriers) = connection.blocking(Work::Stop, stop).await?;
+    if place.is_some() {
+        barriers.insist(&mut stopped);
+    }
     let barrier = place.filter(|_| stopped.success()).map(|place| {
         let number = connection.last_barrier.get() + 1;
         connection.last_barrier.set(number);

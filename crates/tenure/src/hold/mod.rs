@@ -22,7 +22,7 @@ use tenure_os::portable::AsFd;
 use tenure_os::{host, me};
 use tenure_proto::record::State;
 use tenure_proto::{Code, Context, Error, Exit, JobId, Outcome, Pid, Report, Result};
-use tenure_store::{Line, Record, Store};
+use tenure_store::{Line, Pin, Record, Store};
 pub use wait_set::{WaitSet, Watched, block, block_for};
 
 /// How long a front may take to exit once its job is known to have ended.
@@ -57,6 +57,8 @@ pub struct Hold {
     /// When the record was last consulted: the job's FIFO, which closes at its end, and whether that is not enough.
     line: Option<Line>,
     is_polling: bool,
+    /// The job is not pruned while there is a handle to it.
+    _pins: Vec<Pin>,
 }
 
 /// By id alone, so that it can never be another job that has this name.
@@ -79,6 +81,7 @@ impl Hold {
     /// A hold that does not own its job.
     pub fn on(id: JobId) -> Self {
         Self {
+            _pins: Store::for_reading().unwrap_or_default().iter().map(|store| store.pin(&id)).collect(),
             id,
             output_limit: 0,
             front: None,
