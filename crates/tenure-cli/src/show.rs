@@ -165,7 +165,12 @@ pub fn report(report: &Report) -> String {
     }];
     parts.extend(report.limit.map(|limit| format!("it reached its --max-{limit}")));
     parts.extend(report.last_check.is_some().then(|| format!("it was {}", cause(report))));
-    parts.extend(report.leader.map(|leader| format!("its leader ({}) went with {}", leader.pid, leader.exit)));
+    parts.extend(report.leader.map(|leader| {
+        let successor = report.successors.iter().find(|successor| successor.pid == leader.pid);
+        let who =
+            successor.map_or("its leader".to_owned(), |successor| format!("its leader's successor {}", successor.name));
+        format!("{who} ({}) went with {}", leader.pid, leader.exit)
+    }));
     if report.ended_total > 0 {
         let each = report.ended.iter().map(|ended| format!("{} ({}, {})", ended.name, ended.pid, ended.signal));
         parts.push(format!("also ended {}", few(report.ended_total, each)));

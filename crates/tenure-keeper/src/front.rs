@@ -139,6 +139,11 @@ impl Front {
         self.link.send(command);
     }
 
+    /// This generation's, once the keeper has made it.
+    pub fn leader(&self) -> Option<Pid> {
+        self.leader
+    }
+
     /// What the keeper has said that a plain front has no use for.
     pub fn take_messages(&mut self) -> Vec<Message> {
         std::mem::take(&mut self.unhandled)

@@ -44,6 +44,7 @@ pub fn machine(spec: &Spec, mode: Mode, header: &Header, began: Moment) -> Machi
         grace: header.policy.grace.0,
         hook_timeout: spec.on_end_timeout().map(|timeout| timeout.0),
         has_ready_check: spec.service.ready.is_some(),
+        allows_successor: spec.allows_successor(),
         has_restart_policy: spec.service.restart() != Restart::No,
         health_interval: spec.service.health.as_ref().map(|_| spec.service.health_interval()),
         front_idle_timeout: spec.idle_timeout().filter(|_| mode == Mode::Foreground || spec.service.pty),

@@ -44,7 +44,7 @@ pub mod wrapper;
 pub use ending::Ending;
 pub use front::init;
 pub use ladder::SpareRules;
-pub use messages::{Command, Message};
+pub use messages::{Candidate, Command, Message};
 pub use mode::Mode;
 pub use output::idle::IdleTimer;
 pub use sandbox::Sandbox;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tenure_proto::record::Stream;
-use tenure_proto::{Cause, Exit, Pid, Signal};
+use tenure_proto::{Cause, Exit, Identity, Pid, Signal, Text};
 
 use crate::ending::Ending;
 
@@ -31,6 +31,8 @@ pub enum Command {
     Recycle(Cause),
     /// The answer to [`Message::Over`]: the delay before the next generation, if there is to be one.
     RestartAfter(Option<Duration>),
+    /// The answer to [`Message::Vacant`]. There may be none.
+    Succeed(Vec<Candidate>),
     /// The readiness check has passed.
     Ready,
     /// Where this generation listens as it becomes ready.
@@ -44,6 +46,13 @@ pub enum Command {
         serial: u32,
         truncated: bool,
     },
+}
+
+/// A child of the keeper that is to take the leader's place.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Candidate {
+    pub identity: Identity,
+    pub name: Text,
 }
 
 /// From the keeper to the front.
@@ -64,6 +73,8 @@ pub enum Message {
     Paused(bool),
     /// How many bytes the keeper has had for the log, whether or not they are in it.
     Written(u64),
+    /// The leader has exited 0, and may have a successor.
+    Vacant,
     /// The leader has exited, and the other members live on.
     Kept,
     /// This generation is empty. `was_asked` means that the next one follows whatever the answer.

@@ -219,8 +219,11 @@ pub struct Report {
     pub name: Option<Text>,
     pub workspace: Option<Workspace>,
     pub cause: Cause,
-    /// Absent unless it is known how the leader ended.
+    /// Absent unless it is known how the leader ended. If it had a successor, this is that one.
     pub leader: Option<Leader>,
+    /// The servers that took the leader's place when it had sent them to the background.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub successors: Vec<Named>,
     pub outcome: Outcome,
     pub reason: Option<Reason>,
     pub containment: Containment,
@@ -260,6 +263,7 @@ impl Report {
             workspace: Some(header.workspace.clone()),
             cause,
             leader: None,
+            successors: Vec::new(),
             outcome: Outcome::Unverified,
             reason: None,
             containment: Containment::Subreaper,

@@ -299,6 +299,11 @@ impl Spec {
         self.log_size.map_or(4 << 20, |size| size.0)
     }
 
+    /// Whether a server that the leader sends to the background takes its place.
+    pub fn allows_successor(&self) -> bool {
+        self.service.ready.is_some() && matches!(self.leftovers, None | Some(Leftovers::Wait))
+    }
+
     pub fn keeps(&self) -> bool {
         self.leftovers == Some(Leftovers::Keep)
     }

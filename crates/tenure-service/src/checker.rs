@@ -15,6 +15,7 @@ use tenure_store::Store;
 
 use crate::debugger;
 use crate::net::{self, Verdict};
+use crate::successor::Members;
 
 /// How long after its own timeout a checker is ended.
 const SLACK: Duration = Duration::from_secs(2);
@@ -86,6 +87,14 @@ impl Subject {
             job: self.header.job.clone(),
             was_blind: Cell::new(false),
         })
+    }
+
+    /// The members, and which of them hold the listener that the readiness check is about. `None` if that is not known.
+    pub fn members(&self, store: &Store) -> Option<Members> {
+        let keeper = self.keeper(store)?;
+        let all = keeper.members();
+        let holders = net::holders(self.spec.service.ready.as_ref()?, self.header.port, &all);
+        (!keeper.was_blind.get()).then(|| Members::new(keeper.keeper, all, holders))
     }
 
     /// For a server that ignores `$PORT`, as many do.

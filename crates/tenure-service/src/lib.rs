@@ -15,6 +15,7 @@ pub mod plain;
 mod port;
 mod search;
 mod start;
+mod successor;
 mod supervisor;
 
 pub use foreground::run_on_pty;

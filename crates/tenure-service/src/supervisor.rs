@@ -14,6 +14,7 @@ use crate::checker::Subject;
 use crate::console::Console;
 use crate::health::{Alarm, HealthMonitor};
 use crate::log;
+use crate::successor::Succession;
 
 struct Supervisor {
     front: Front,
@@ -26,6 +27,8 @@ struct Supervisor {
     refusal: Option<(Code, String)>,
     /// While a generation runs.
     monitor: Option<HealthMonitor>,
+    /// While a generation runs that may have one.
+    succession: Option<Succession>,
     backoff: Backoff,
     began: Moment,
     log_from: u64,
@@ -55,6 +58,7 @@ pub fn run(prepared: Prepared, spec: Spec, console: Option<Console>, mut starter
                 starter,
                 refusal,
                 monitor,
+                succession: None,
                 backoff,
                 began: now(),
                 log_from: 0,
@@ -77,6 +81,7 @@ impl Supervisor {
             self.front.watch(&mut poll);
             self.starter.iter().for_each(|starter| starter.watch_for_end(&mut poll));
             self.monitor.iter().for_each(|monitor| monitor.watch(&mut poll));
+            self.succession.iter().for_each(|succession| succession.watch(&mut poll));
             self.console.iter_mut().for_each(|console| console.watch(&mut poll));
             let ready = poll.wait();
             let ending = self.front.advance(&ready);
@@ -114,6 +119,9 @@ impl Supervisor {
                 if let Some(listener) = listener {
                     self.front.send(&Command::Listens(listener.to_string()));
                 }
+                if let Some(succession) = &mut self.succession {
+                    succession.check_passed(self.subject.members(&self.store).as_ref());
+                }
                 self.front.send(&Command::Ready);
             }
             Some(Alarm::Unhealthy(why)) => self.recycle(Cause::Unhealthy, why),
@@ -122,6 +130,10 @@ impl Supervisor {
             // Nobody has been told of the job, so it cannot be left running.
             Some(Alarm::Undecided(why)) => self.refuse(Code::NotReady, why),
             Some(Alarm::NotReady(code, why)) => self.refuse(code, why),
+        }
+        let look = || self.subject.members(&self.store);
+        if let Some(chosen) = self.succession.as_mut().and_then(|succession| succession.advance(look)) {
+            self.front.send(&Command::Succeed(chosen));
         }
     }
 
@@ -141,16 +153,20 @@ impl Supervisor {
     fn hear(&mut self, message: Message) {
         match message {
             Message::Started => {
+                let (spec, leader) = (&self.subject.spec, self.front.leader());
+                self.succession =
+                    leader.filter(|_| spec.allows_successor()).map(|leader| Succession::new(leader, spec.linger()));
                 (self.began, self.monitor) =
                     (now(), Some(HealthMonitor::new(&self.subject, &self.store, self.log_from)));
                 if let Some(console) = &mut self.console {
                     console.idle.start();
                 }
                 if self.subject.spec.service.ready.is_none() {
-                    self.succeed();
+                    self.tell_starter();
                 }
             }
-            Message::Ready => self.succeed(),
+            Message::Ready => self.tell_starter(),
+            Message::Vacant if let Some(succession) = &mut self.succession => succession.leader_exited(),
             Message::Written(bytes) if let Some(monitor) = &mut self.monitor => {
                 monitor.hear_written(self.console.as_ref().map_or(0, Console::written).max(bytes));
             }
@@ -172,7 +188,7 @@ impl Supervisor {
         }
     }
 
-    fn succeed(&mut self) {
+    fn tell_starter(&mut self) {
         if let Some(mut starter) = self.starter.take() {
             answer(&mut starter, Ok(()));
             me::trim_code();
@@ -182,6 +198,7 @@ impl Supervisor {
     /// The generation is empty: end its check, and see its last output into the log.
     fn settle(&mut self) {
         self.monitor = None;
+        self.succession = None;
         self.console.iter_mut().for_each(Console::settle);
         self.log_from = LogReader::end(&self.store, &self.subject.header.job);
     }

@@ -24,6 +24,8 @@ pub struct Report {
     pub cause: Cause,
     /// How the leader exited. It is unknown only after a crash, or if the leader is a survivor.
     pub status: Option<ExitStatus>,
+    /// The servers that took the leader's place when it had sent them to the background. `status` is theirs.
+    pub successors: Vec<Leftover>,
     /// What is left of the job.
     pub outcome: Outcome,
     /// Why the outcome is [`Unverified`](Outcome::Unverified).
@@ -100,6 +102,7 @@ impl Report {
             name: report.name.as_ref().map(os_string),
             cause: report.cause,
             status: tenure_os::host::exit_status(report.exit()),
+            successors: report.successors.iter().map(|one| leftover(one.pid, &one.name, None, None)).collect(),
             outcome: report.outcome,
             reason: report.reason,
             containment: report.containment,

@@ -456,7 +456,7 @@ export type Report = {
   job: string;
   /** The check and its last answer, if the cause is `unhealthy` or `not_ready`. */
   last_check?: string | null;
-  /** Absent unless it is known how the leader ended. */
+  /** Absent unless it is known how the leader ended. If it had a successor, this is that one. */
   leader: Leader | null;
   /** Which limit was reached, if that is the cause. */
   limit?: Limit | null;
@@ -464,6 +464,8 @@ export type Report = {
   outcome: Outcome;
   reason: Reason | null;
   spared: Array<Named>;
+  /** The servers that took the leader's place when it had sent them to the background. */
+  successors?: Array<Named>;
   survivors: Array<Survivor>;
   /** Whether relayed output was dropped because its reader had stalled. */
   truncated: boolean;

@@ -87,6 +87,7 @@ class Report:
     workspace: str | None = None
     cause: str
     leader: Leader | None = None
+    successors: list[Spared] = field(default_factory=list)
     outcome: str
     reason: str | None = None
     containment: str

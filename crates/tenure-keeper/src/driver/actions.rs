@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tenure_os::capabilities::{PROVES_EMPTY, SIGNALS_REACH_ANY_LEADER};
 use tenure_os::{Process, children, mark, me, now, random, self_continue};
-use tenure_proto::{Cause, Code, Context, Moment, Outcome, Pid, Reason, Report, Result, Signal, Usage};
+use tenure_proto::{Cause, Code, Context, Leader, Moment, Outcome, Pid, Reason, Report, Result, Signal, Usage};
 
 use super::hook::{self, RunFront};
 use super::leader::Launcher;
@@ -50,6 +50,8 @@ pub struct Driver {
     pub group: Pid,
     pub trim_at: Option<Moment>,
     pub continue_timer: self_continue::Timer,
+    /// Children that were reaped while a successor was being chosen.
+    pub recent_exits: Vec<Leader>,
     freezer: Freezer,
     /// Who was there in the last round.
     census: Census,
@@ -74,6 +76,7 @@ impl Driver {
             group: me::group(),
             trim_at: None,
             continue_timer: self_continue::Timer::default(),
+            recent_exits: Vec::new(),
             freezer: Freezer::default(),
             census: Census::default(),
             run_front,

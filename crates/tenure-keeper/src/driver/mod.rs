@@ -10,6 +10,7 @@ mod members;
 mod record;
 mod sampler;
 mod server;
+mod successors;
 mod uplinks;
 
 use std::time::Duration;
@@ -278,6 +279,7 @@ impl Driver {
             Command::Forward { signal, to_group } => self.offer(Event::Forward { signal, to_group }),
             Command::Recycle(cause) => self.offer(Event::Recycle(cause)),
             Command::RestartAfter(delay) => self.offer(Event::Decided(delay)),
+            Command::Succeed(chosen) => self.adopt(chosen),
             Command::Ready => self.offer(Event::Ready),
             Command::Listens(listener) => self.note(Fact::Listens(listener)),
             Command::Checked(answer) => self.note(Fact::Checked(answer)),
@@ -328,14 +330,17 @@ impl Driver {
             let Reaped::Child(pid, change) = reaped else { break };
             let is_leader = self.job.machine.live_leader().is_some_and(|leader| leader.pid == pid);
             match change {
-                Change::Exited(exit) if is_leader => {
+                Change::Exited(exit) if self.job.machine.leaders().any(|leader| leader == pid) => {
                     self.mind_launch();
                     // It may have died of a limit since this turn began.
                     self.mind_limits();
-                    self.offer(Event::LeaderExited(exit));
+                    self.leader_exited(pid, exit);
                 }
                 Change::Exited(exit) if self.job.machine.hook() == Some(pid) => self.offer(Event::HookExited(exit)),
-                Change::Exited(_) => has_lost_member = true,
+                Change::Exited(exit) => {
+                    has_lost_member = true;
+                    self.member_exited(pid, exit);
+                }
                 Change::Stopped(signal) if is_leader => self.offer(Event::LeaderStopped(signal)),
                 Change::Continued if is_leader => self.offer(Event::LeaderContinued),
                 Change::Stopped(_) | Change::Continued => {}

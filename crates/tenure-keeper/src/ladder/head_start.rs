@@ -27,7 +27,7 @@ pub(super) struct HeadStart {
     /// Members below a live wrapper that have it too.
     heirs: BTreeSet<Who>,
     /// Once a leader has been asked to stop: whether it is a wrapper.
-    leader_wraps: Option<bool>,
+    pub leader_wraps: Option<bool>,
 }
 
 impl HeadStart {

@@ -172,6 +172,10 @@ impl Ladder {
         self.head_start.leader_exited(exit);
     }
 
+    pub fn has_asked_leader(&self) -> bool {
+        self.head_start.leader_wraps.is_some()
+    }
+
     /// The leader has exited, and the server may be among the topmost members.
     pub fn pass_head_start(&mut self) {
         self.head_start.is_passed_down = true;

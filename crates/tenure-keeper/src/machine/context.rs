@@ -88,6 +88,7 @@ impl Context {
     pub fn describe(&self, report: &mut Report) {
         report.cause = self.cause();
         report.leader = self.current.ended_leader();
+        report.successors = self.current.successors.iter().take(Report::MAX_LISTED).cloned().collect();
         report.limit = self.current.limit.filter(|_| report.cause == Cause::Limit);
         report.last_check = self.current.summary().last_check.filter(|_| Some(report.cause) == self.current.cause);
         report.generations = self.generations(true);

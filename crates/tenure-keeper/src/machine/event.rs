@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tenure_proto::{Cause, Error, Exit, Identity, JobId, Limit, Moment, Outcome, Pid, Report, Result, Signal};
+use tenure_proto::{
+    Cause, Error, Exit, Identity, JobId, Leader, Limit, Moment, Outcome, Pid, Report, Result, Signal, Text,
+};
 
 use crate::ending::Ending;
 use crate::ladder::{Rung, Step, Who};
@@ -54,6 +56,8 @@ pub enum Event {
     Ready,
     /// The service process's answer: the delay before the next generation, if there is to be one.
     Decided(Option<Duration>),
+    /// The service process's choice, as far as the keeper can follow it.
+    Succeeded(Succession),
 
     // About tenure's own processes.
     /// The guard has left the caller's process group.
@@ -114,6 +118,14 @@ pub struct NewLeader {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Succession {
+    /// These children of the keeper, with their names. There may be none.
+    By(Vec<(Who, Text)>),
+    /// There is a server, and the keeper would not get its status. So every member is waited for.
+    Unwaitable,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NewHook {
     pub front: Pid,
     pub log: Option<JobId>,
@@ -157,6 +169,8 @@ pub enum Fact {
     Stepped(Step),
     /// A member other than the leader has come or gone, so the next round should not wait.
     MembersChanged,
+    /// One of several successors has been reaped, and it was not the last.
+    SuccessorExited(Leader),
     Thawed,
     Rooted(Vec<Identity>),
     /// From the service process, for the record.
@@ -252,5 +266,5 @@ pub enum Action {
 pub enum Milestone {
     Started(Pid),
     Failed(Error),
-    Exited(tenure_proto::Leader),
+    Exited(Leader),
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tenure_proto::{Cause, Code, Error, Exit, Leftovers, Limit, Moment, Outcome, Report, Result, Signal};
+use tenure_proto::{Cause, Code, Error, Exit, Leader, Leftovers, Limit, Moment, Outcome, Report, Result, Signal};
 
 use super::context::Context;
 use super::event::{Action, Found, Milestone, NewLeader, Walk};
@@ -86,29 +86,12 @@ impl Context {
         self.tell_service(Message::Ready);
     }
 
-    pub fn note_leaders_exit(&mut self, exit: Exit) {
-        self.current.exit = Some(exit);
-        self.ladder.leader_exited(exit);
-        self.pace.hurry();
-        // A front that mirrors a stop must not outlast the leader that it mirrors.
-        if std::mem::take(&mut self.current.job_control).front_mirrors_leader() {
-            self.act(Action::Tell(Message::Continued));
+    /// With no `until`, the other members are waited for.
+    pub fn linger(&mut self, until: Option<Moment>) -> State {
+        self.announce_exit();
+        if self.settings.leftovers == Leftovers::End && until.is_some() {
+            self.current.cause = Some(Cause::Exit);
         }
-        if let Some(leader) = self.current.ended_leader() {
-            self.act(Action::Emit(Milestone::Exited(leader)));
-        }
-    }
-
-    pub fn linger(&mut self, exit: Exit) -> State {
-        self.note_leaders_exit(exit);
-        let until = match self.settings.leftovers {
-            Leftovers::End => {
-                self.current.cause = Some(Cause::Exit);
-                Some(self.now + self.settings.linger)
-            }
-            Leftovers::Keep => Some(self.now),
-            Leftovers::Wait => None,
-        };
         State::Lingering { until }
     }
 
@@ -170,6 +153,7 @@ impl Context {
     /// Ends this generation. A second call can only shorten the deadline.
     pub fn end_generation(&mut self, cause: Cause, grace: Option<Duration>) -> State {
         self.current.cause.get_or_insert(cause);
+        self.announce_exit();
         // A leader may need the others in order to stop cleanly, and the spared must not be left frozen.
         self.thaw(None);
         self.ladder.follow(self.ladder.plan(self.now, grace));
@@ -289,6 +273,11 @@ impl Context {
         // A front that is told twice takes no harm, and one that is never told would.
         self.job.is_front_released = false;
         self.pace = Pace::default();
+        // The keeper may have reaped any of several successors, so they are plain members, of unknown status.
+        for successor in std::mem::take(&mut self.current.other_leaders) {
+            self.ladder.successor_exited(successor.pid);
+            self.current.first_failure.get_or_insert(Leader { pid: successor.pid, exit: Exit::default() });
+        }
         if !has_leader && self.current.live_leader().is_some() {
             self.note_leaders_exit(Exit::default());
         }

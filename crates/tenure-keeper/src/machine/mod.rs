@@ -13,11 +13,12 @@ mod restarting;
 #[cfg(test)]
 mod simulation;
 mod state;
+mod succession;
 mod table;
 mod timers;
 
 use context::Context;
-pub use event::{Action, Event, Fact, Found, Milestone, NewHook, NewLeader, Update, Walk};
+pub use event::{Action, Event, Fact, Found, Milestone, NewHook, NewLeader, Succession, Update, Walk};
 pub use finishing::HOOK_GRACE;
 use state::{Current, JobFacts, Pause, State};
 pub use state::{FrontRole, Settings};
@@ -73,6 +74,7 @@ impl Machine {
                 self.cx.ladder.delivered(&step);
             }
             Fact::MembersChanged => self.cx.pace.hurry(),
+            Fact::SuccessorExited(gone) => self.cx.successor_exited(gone),
             Fact::Thawed => self.cx.job.pause = Pause::None,
             Fact::Rooted(roots) => self.cx.job.roots = roots,
             Fact::Listens(listener) => self.cx.current.listener = Some(listener),
@@ -126,6 +128,16 @@ impl Machine {
         self.cx.current.live_leader()
     }
 
+    /// The live leader, or each live successor.
+    pub fn leaders(&self) -> impl Iterator<Item = Pid> {
+        self.live_leader().into_iter().chain(self.cx.current.other_leaders.iter().copied()).map(|leader| leader.pid)
+    }
+
+    /// Whether it is waiting for [`Event::Succeeded`].
+    pub fn is_vacant(&self) -> bool {
+        matches!(self.state, State::Vacant { .. })
+    }
+
     /// The front of the running hook.
     pub fn hook(&self) -> Option<Pid> {
         if let State::Hook { hook, .. } = &self.state { Some(hook.front) } else { None }
@@ -171,7 +183,7 @@ impl Machine {
             holding!() | resting!() if self.is_paused() => record::State::Paused,
             // `restart` reads from this whether the command could be executed. `start` is told directly.
             holding!() if !current.is_ready || (current.number > 1 && !current.was_executed) => record::State::Starting,
-            State::Running | State::Lingering { .. } => record::State::Running,
+            State::Running | State::Vacant { .. } | State::Lingering { .. } => record::State::Running,
             State::Keeping | State::Kept => record::State::Kept,
             State::Backoff { .. } => record::State::Backoff,
             State::Stopping | State::Deciding { .. } | State::Measuring | State::Flushing { .. } => {
@@ -183,8 +195,8 @@ impl Machine {
         };
         Status {
             state,
-            leader: current.leader.map(|leader| leader.pid),
-            exit: current.exit.unwrap_or_default(),
+            leader: current.ended_leader().map(|ended| ended.pid).or(current.leader.map(|leader| leader.pid)),
+            exit: current.exit.filter(|_| !current.is_vacant).unwrap_or_default(),
             generation: current.number,
             previous: self.cx.job.earlier.last().and_then(|last| last.leader),
             generations: self.cx.generations(report.is_some() || matches!(self.state, resting!())),

@@ -17,6 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 impl Context {
     pub fn generation_is_over(&mut self, outcome: Outcome) -> State {
+        self.announce_exit();
         let cause = *self.current.cause.get_or_insert(Cause::Exit);
         if !outcome.is_clean(None) {
             return self.measure(outcome);

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use tenure_proto::{
-    Cause, Error, Exit, Generation, Identity, JobId, Leader, Leftovers, Limit, Moment, Outcome, Pid, Report,
+    Cause, Error, Exit, Generation, Identity, JobId, Leader, Leftovers, Limit, Moment, Named, Outcome, Pid, Report,
+    Signal,
 };
 
 use super::job_control::JobControl;
@@ -20,8 +21,10 @@ pub enum State {
     /// The start has failed. A leader that was at its gate is on its way out.
     Abandoning { error: Error, until: Moment },
 
-    /// The leader lives.
+    /// The leader lives, or a successor does.
     Running,
+    /// The leader has exited 0, and the service process is choosing a successor. `until` is for the linger, if none comes.
+    Vacant { until: Option<Moment> },
     /// The leader has exited, and the other members may finish. Under `--leftovers wait` there is no limit.
     Lingering { until: Option<Moment> },
     /// The other members are to be kept. The front returns once it has relayed what was written so far.
@@ -83,6 +86,8 @@ pub struct Settings {
     /// Present when there is a hook. Zero is no limit.
     pub hook_timeout: Option<Duration>,
     pub has_ready_check: bool,
+    /// Whether a server that goes to the background takes the leader's place.
+    pub allows_successor: bool,
     pub has_restart_policy: bool,
     /// How often the service process checks the job's health.
     pub health_interval: Option<Duration>,
@@ -157,7 +162,17 @@ pub enum Pause {
 pub struct Current {
     /// 0 until there is a leader.
     pub number: u32,
+    /// The command's own process, and later its successor.
     pub leader: Option<Who>,
+    /// If there are several successors, the rest of those that live.
+    pub other_leaders: Vec<Who>,
+    /// The first of several successors to fail. Its status is the job's.
+    pub first_failure: Option<Leader>,
+    pub successors: Vec<Named>,
+    /// The leader has exited, and nobody has been told.
+    pub is_vacant: bool,
+    /// Requests that wait for a successor, with their tickets.
+    pub held_signals: Vec<(u32, Signal)>,
     /// Present once the leader has gone. A keeper that was killed may have taken the status with it.
     pub exit: Option<Exit>,
     /// The first reason for it to end.
@@ -179,7 +194,8 @@ impl Current {
 
     /// `None` unless it is known how the leader ended.
     pub fn ended_leader(&self) -> Option<Leader> {
-        Some(Leader { pid: self.leader?.pid, exit: self.exit.filter(|exit| exit.is_known())? })
+        let exit = self.exit.filter(|exit| exit.is_known())?;
+        Some(self.first_failure.unwrap_or(Leader { pid: self.leader?.pid, exit }))
     }
 
     pub fn summary(&self) -> Generation {

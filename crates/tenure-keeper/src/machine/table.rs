@@ -1,5 +1,5 @@
-//! What the keeper does in every state, for every event. The moves that the rows name are in `holding`, `restarting` and
-//! `finishing`.
+//! What the keeper does in every state, for every event. The moves that the rows name are in `holding`, `succession`,
+//! `restarting` and `finishing`.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use super::state::{End, FrontRole, State};
 /// There are members, and nobody has asked them to stop.
 macro_rules! holding {
     () => {
-        State::Running | State::Lingering { .. } | State::Keeping | State::Kept
+        State::Running | State::Vacant { .. } | State::Lingering { .. } | State::Keeping | State::Kept
     };
 }
 /// Between two generations.
@@ -69,12 +69,16 @@ pub fn next(cx: &mut Context, state: State, event: Event) -> Result<State, Impos
         (Executed(result), same @ (Running | Stopping)) => { cx.executed(result); same }
         (Ready, same @ listening!())                    => { cx.ready(); same }
 
-        // The leader. Its exit takes Running to Lingering.
-        (LeaderExited(exit), Running)                                           => cx.linger(exit),
+        // The leader. Its exit takes Running to Lingering, or to Vacant if a server may have gone to the background.
+        (LeaderExited(exit), Running)                                           => cx.leader_is_gone(exit),
         (LeaderExited(exit), same @ (Stopping | Flushing { .. } | reported!())) => { cx.note_leaders_exit(exit); same }
         (LeaderStopped(signal), same @ (Running | Stopping))                    => { cx.leader_stopped(signal); same }
         (LeaderContinued, same @ (Running | Stopping))                          => { cx.leader_continued(); same }
         (Executed(_) | LeaderStopped(_) | LeaderContinued, same @ (Flushing { .. } | reported!())) => same,
+
+        // A successor takes Vacant back to Running. With none, it goes on to Lingering.
+        (Succeeded(succession), Vacant { until })                         => cx.succeed(succession, until),
+        (Signal { ticket, signal, members: false }, same @ Vacant { .. }) => { cx.hold_signal(ticket, signal); same }
 
         // What the leader leaves behind: `end_generation` leads to Stopping, and `keep` through Keeping to Kept.
         // `generation_is_over` leads to Deciding for a service, to Backoff after `restart`, and else to Measuring.
@@ -86,8 +90,8 @@ pub fn next(cx: &mut Context, state: State, event: Event) -> Result<State, Impos
         (Walked(walk), Kept) => if cx.are_all_spared(walk) { cx.end_generation(Cause::Exit, None) } else { Kept },
         (Flushed { .. }, Keeping)                             => { cx.act(Action::Deliver); Keeping }
         (Delivered { complaints }, Keeping)                   => cx.let_front_return(complaints),
-        (Empty, Lingering { .. } | Keeping | Kept | Stopping) => cx.generation_is_over(Outcome::Empty),
-        (OnlyOutsiders { in_cgroup }, state @ (Lingering { .. } | Keeping | Kept | Stopping)) => {
+        (Empty, Vacant { .. } | Lingering { .. } | Keeping | Kept | Stopping) => cx.generation_is_over(Outcome::Empty),
+        (OnlyOutsiders { in_cgroup }, state @ (Vacant { .. } | Lingering { .. } | Keeping | Kept | Stopping)) => {
             cx.end_outsiders(state, in_cgroup)
         }
 
@@ -100,7 +104,7 @@ pub fn next(cx: &mut Context, state: State, event: Event) -> Result<State, Impos
             outer_stop(cx, state, left)
         }
         (Idle, Kept)                                         => Kept,
-        (Idle, state @ (Running | Lingering { .. } | Keeping | Stopping | resting!() | Flushing { .. }
+        (Idle, state @ (Running | Vacant { .. } | Lingering { .. } | Keeping | Stopping | resting!() | Flushing { .. }
             | reported!())) => {
             stop(cx, state, Cause::Idle, None)
         }
@@ -187,15 +191,16 @@ pub fn next(cx: &mut Context, state: State, event: Event) -> Result<State, Impos
             | TimedOut | FrontDue, state @ (busy!() | narrow!()))
         // There is no leader.
         | (Executed(_) | LeaderExited(_) | LeaderStopped(_) | LeaderContinued,
-            state @ (Lingering { .. } | Keeping | Kept | resting!()))
+            state @ (Vacant { .. } | Lingering { .. } | Keeping | Kept | resting!()))
         // There is a leader, or nobody is looking for members.
         | (Empty | OnlyOutsiders { .. }, state @ (Running | resting!() | Flushing { .. } | Hook { .. }))
         // No such timer runs.
-        | (Due, state @ (Running | Keeping)) | (TimedOut, state @ reported!())
+        | (Due, state @ (Running | Vacant { .. } | Keeping)) | (TimedOut, state @ reported!())
         | (FrontDue, state @ (Stopping | reported!()))
         // Only the state that asked gets the answer.
         | (Flushed { .. } | HookExited(_), state @ listening!())
-        | (Guarded | Spawned(_) | Walked(_) | Measured(_) | Delivered { .. } | HookStarted(_) | Writers { .. },
+        | (Guarded | Spawned(_) | Walked(_) | Measured(_) | Delivered { .. } | HookStarted(_) | Writers { .. }
+            | Succeeded(_),
             state @ (listening!() | busy!() | narrow!())) => return Err(Impossible(state)),
     })
 }

@@ -49,7 +49,7 @@ fn own_deadline(cx: &Context, state: &State, now: Moment) -> Option<Moment> {
         // A slow reader is waited for, as the bare command would, until something stops the job.
         State::Flushing { earliest_cut, .. } => cx.job.final_stop.map(|stop| stop.deadline.max(*earliest_cut)),
         State::Hook { hook, .. } => earliest(hook.stop_at, hook.give_up_at),
-        State::Running | State::Keeping | State::Draining { .. } | busy!() => None,
+        State::Running | State::Vacant { .. } | State::Keeping | State::Draining { .. } | busy!() => None,
     }
 }
 
@@ -68,7 +68,7 @@ fn front_period(cx: &Context, state: &State) -> Option<Duration> {
         State::Running | State::Lingering { .. } | State::Keeping => idle.into_iter().chain(health).min(),
         State::Kept => health,
         State::Backoff { .. } => idle,
-        State::Deciding { .. } | State::Flushing { .. } => soon,
+        State::Vacant { .. } | State::Deciding { .. } | State::Flushing { .. } => soon,
         State::Stopping | State::Gated { .. } | State::Abandoning { .. } | State::Draining { .. } => None,
         reported!() | busy!() => None,
     };

@@ -16,8 +16,9 @@ use std::{fmt, io};
 
 use tenure_keeper::role;
 use tenure_os::capabilities::{ORPHANS_LEAVE_KEEPER, UNIX_LISTENERS};
+use tenure_os::ports::{self, Network};
 use tenure_os::procfs::{self, Stat};
-use tenure_proto::{Check, Code, Error, HttpStatus, Named, Url};
+use tenure_proto::{Check, Code, Error, HttpStatus, Named, Pid, Url};
 
 use self::owner::{Proof, prove};
 use self::route::Aim;
@@ -87,6 +88,22 @@ pub fn other_job(port: u16, mut candidates: impl FnMut() -> Vec<Stat>) -> Option
         || std::iter::successors(Some(holder), |child| procfs::stat(child.parent).ok()).take(1 << 16).any(is_holding);
     let is_publisher = PUBLISHERS.iter().any(|publisher| name.as_bytes().starts_with(publisher.as_bytes()));
     (is_in_job && !is_publisher).then_some(verdict)
+}
+
+/// The members that can be seen to hold the listener that a check is about. If it names none, that is `port`, or any.
+pub fn holders(check: &Check, port: Option<u16>, members: &[Stat]) -> Vec<Pid> {
+    let tcp = |port| {
+        let listeners = Network::Ours.listeners().unwrap_or_default();
+        listeners.iter().filter(|one| Aim::Port(port).covers(one)).map(|one| one.inode).collect()
+    };
+    let inodes: Vec<u64> = match check {
+        Check::Unix(path) => ports::unix_listeners(path, members).unwrap_or_default(),
+        Check::Port(named) => tcp(named.or(port)),
+        Check::Http(url) => tcp(url.port.or(port).or(Some(url.default_port()))),
+        Check::Log(_) | Check::Cmd(_) => tcp(port),
+    };
+    let holds = |member: &&Stat| procfs::sockets(member).is_ok_and(|held| held.iter().any(|one| inodes.contains(one)));
+    members.iter().filter(|member| !inodes.is_empty() && holds(member)).map(|member| member.pid).collect()
 }
 
 /// Runs a `port`, `unix:` or `http://` check once, for at most about `timeout`.

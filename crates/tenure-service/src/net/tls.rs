@@ -12,7 +12,10 @@ pub const IS_BUILT: bool = true;
 
 /// The handshake happens at the first write.
 pub fn wrap<S: Read + Write>(stream: S, url: &Url) -> io::Result<impl Read + Write + use<S>> {
-    #[allow(deprecated, reason = "it lacks post-quantum key exchange, and nothing here is secret or leaves the machine")]
+    #[allow(
+        deprecated,
+        reason = "it lacks post-quantum key exchange, and nothing here is secret or leaves the machine"
+    )]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let mut schemes = provider.signature_verification_algorithms.supported_schemes();
     schemes.extend([SignatureScheme::ECDSA_NISTP521_SHA512, SignatureScheme::ED448]);

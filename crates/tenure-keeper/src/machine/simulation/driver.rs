@@ -1,7 +1,7 @@
 //! The driver's loop, over the model. The guard is told each event first, and takes over when the keeper is killed.
 
 use tenure_os::children::Change;
-use tenure_proto::{Cause, Code, Error, Exit, Moment};
+use tenure_proto::{Cause, Code, Error, Exit, Leader, Moment};
 
 use super::kernel::{Kind, ms};
 use super::story::Incident;
@@ -48,7 +48,7 @@ impl World<'_> {
                 incident,
                 self.executed_at,
                 self.flushed_at.filter(|_| self.keeper.awaits_flush()),
-                self.decision.as_ref().map(|(at, _)| *at),
+                self.decision.as_ref().map(|(at, _)| *at).into_iter().chain(self.chooses_at).min(),
                 self.model.has_news().then_some(self.model.now),
             ],
             Attention::Guard => [self.guarded_at, self.guard_dies_at(), None, None, None],
@@ -75,6 +75,11 @@ impl World<'_> {
                 }
                 if let Some((_, decided)) = self.decision.take_if(|(at, _)| *at <= now) {
                     self.offer(decided);
+                }
+                if self.chooses_at.take_if(|at| *at <= now).is_some() && self.keeper.is_vacant() && self.is_listening()
+                {
+                    let succession = self.choose_successors();
+                    self.handle(Event::Succeeded(succession));
                 }
                 self.reap();
                 self.look_for_end();
@@ -202,9 +207,14 @@ impl World<'_> {
         while let Some((pid, change)) = self.is_listening().then(|| self.model.reap()).flatten() {
             let is_leader = self.keeper.live_leader().is_some_and(|leader| leader.pid == pid);
             match change {
+                Change::Exited(exit)
+                    if self.keeper.leaders().count() > 1 && self.keeper.leaders().any(|it| it == pid) =>
+                {
+                    self.note(Fact::SuccessorExited(Leader { pid, exit }));
+                }
                 Change::Exited(exit) if is_leader => {
                     self.mind_launch(Moment(std::time::Duration::MAX));
-                    self.judge.leader_exited(self.model.now);
+                    self.judge.leader_exited(&self.model, self.is_front_alive);
                     self.offer(Event::LeaderExited(exit));
                 }
                 Change::Exited(exit) if self.keeper.hook() == Some(pid) => self.offer(Event::HookExited(exit)),

@@ -5,13 +5,31 @@ use tenure_proto::{Cause, Limit, Signal};
 use super::kernel::{Id, Kind, Process, ms};
 use super::story::{Incident, Nature};
 use super::world::World;
-use crate::machine::{Event, FrontRole};
+use crate::machine::{Event, FrontRole, Succession};
+use crate::round::sighting;
 
 impl World<'_> {
     fn ticket(&mut self) -> u32 {
         self.tickets += 1;
         self.judge.open_tickets.push(self.tickets);
         self.tickets
+    }
+
+    /// The service process's answer to a leader's exit.
+    pub fn choose_successors(&mut self) -> Succession {
+        let choice = self.story.surroundings.successions.get(self.choices).copied().unwrap_or(Some(0));
+        self.choices += 1;
+        let Some(bits) = choice else { return Succession::Unwaitable };
+        let may_succeed = |&id: &Id| {
+            let is_spared = self.keeper.ladder().spares(&sighting(self.model.who(id), &self.model.stat(id), false));
+            !is_spared && self.model.processes[id].nature != Nature::NestedKeeper
+        };
+        let children = self.model.keepers_children().into_iter().filter(may_succeed).zip(0..8);
+        let chosen: Vec<Id> = children.filter(|(_, place)| bits >> place & 1 == 1).map(|(id, _)| id).collect();
+        if !self.fuse.is_next() {
+            self.judge.succeeded(&chosen);
+        }
+        Succession::By(chosen.iter().map(|&id| (self.model.who(id), "server".into())).collect())
     }
 
     /// Gives the event that the keeper gets of it, if any.
@@ -21,12 +39,14 @@ impl World<'_> {
             Incident::Ready => Event::Ready,
             Incident::Resume => Event::Resume { ticket: self.ticket() },
             Incident::Pause { end_after } => {
-                if matches!(self.state(), "Running" | "Lingering" | "Keeping" | "Kept" | "Backoff") {
+                if matches!(self.state(), "Running" | "Vacant" | "Lingering" | "Keeping" | "Kept" | "Backoff") {
                     self.pause_ends_at = end_after.map(|span| now + ms(span));
                 }
                 Event::Pause { ticket: self.ticket(), end_after: end_after.map(ms) }
             }
-            Incident::Signal => Event::Signal { ticket: self.ticket(), signal: Signal::HUP, members: true },
+            Incident::Signal => {
+                Event::Signal { ticket: self.ticket(), signal: Signal::HUP, members: self.tickets % 2 == 0 }
+            }
             Incident::Restart => {
                 if role.can_restart()
                     && !self.judge.is_ending()

@@ -28,6 +28,11 @@ pub struct Judge<'a> {
     reasons: Vec<Reason>,
     /// Each generation's leader that the job's holder has heard of.
     leaders: Vec<Id>,
+    /// For each generation, those whose status is the job's: its leader, or the latest successors.
+    heads: Vec<Vec<Id>>,
+    /// When the leader exited 0, while it is open whether it has a successor.
+    vacant_since: Option<Moment>,
+    is_exit_announced: bool,
     may_restart: bool,
     /// The keeper knows that another generation is to follow.
     is_restart_due: bool,
@@ -49,6 +54,9 @@ impl<'a> Judge<'a> {
             faults: Vec::new(),
             reasons: Vec::new(),
             leaders: Vec::new(),
+            heads: Vec::new(),
+            vacant_since: None,
+            is_exit_announced: false,
             may_restart: false,
             is_restart_due: false,
             answer_by: None,
@@ -132,6 +140,8 @@ impl<'a> Judge<'a> {
 
     pub fn leader_is_known(&mut self, leader: Id) {
         self.leaders.push(leader);
+        self.heads.push(vec![leader]);
+        self.is_exit_announced = false;
         self.reasons.retain(|reason| reason.is_final);
         self.may_restart = false;
         self.is_restart_due = false;
@@ -141,10 +151,31 @@ impl<'a> Judge<'a> {
         self.has_run = true;
     }
 
-    pub fn leader_exited(&mut self, now: Moment) {
-        if self.story.job.leftovers == Leftovers::End {
-            self.generation_may_end(now + ms(self.story.job.linger), Cause::Exit, None);
+    /// The last of the heads has.
+    pub fn leader_exited(&mut self, model: &Model<'_>, has_service: bool) {
+        let has_succeeded = |&head: &Id| model.processes[head].exit.is_some_and(|exit| exit.success());
+        self.vacant_since = Some(model.now);
+        if !(self.story.job.has_checks && has_service && self.heads().iter().all(has_succeeded)) {
+            self.succeeded(&[]);
         }
+    }
+
+    pub fn succeeded(&mut self, successors: &[Id]) {
+        let since = self.vacant_since.take().expect("a leader has exited");
+        match self.heads.last_mut() {
+            Some(heads) if !successors.is_empty() => *heads = successors.to_vec(),
+            _ if self.story.job.leftovers != Leftovers::End => {}
+            _ => self.generation_may_end(since + ms(self.story.job.linger), Cause::Exit, None),
+        }
+    }
+
+    fn heads(&self) -> &[Id] {
+        self.heads.last().map_or(&[], Vec::as_slice)
+    }
+
+    pub fn exit_is_announced(&mut self) {
+        let is_repeated = std::mem::replace(&mut self.is_exit_announced, true);
+        self.require(!is_repeated, "untrue: `exited` came twice");
     }
 
     /// Just before the model carries it out.
@@ -179,7 +210,7 @@ impl<'a> Judge<'a> {
     /// A server below wrappers has the head start that it would have had as the leader.
     fn head_start(&mut self, model: &Model<'_>, id: Id, signal: Signal) {
         let (process, job) = (&model.processes[id], &self.story.job);
-        let is_for_it = process.kind == Kind::Leader || process.nature.has_handlers();
+        let is_for_it = self.heads().contains(&id) || process.nature.has_handlers();
         self.require(
             signal == Signal::TERM || is_for_it,
             "ladder: the stop signal for a member that does not catch it",
@@ -195,10 +226,7 @@ impl<'a> Judge<'a> {
         let is_server = |parent: Id| {
             matches!(model.processes[parent].nature, Nature::ExitsAfter(_) | Nature::Deaf | Nature::CleansUp(_))
         };
-        if is_early
-            && !self.reasons.is_empty()
-            && self.leaders.last().is_some_and(|&it| still_counts(&model.processes[it]))
-        {
+        if is_early && !self.reasons.is_empty() && self.heads().iter().all(|&it| still_counts(&model.processes[it])) {
             self.require(
                 !process.parent.is_some_and(is_server),
                 "ladder: a worker was asked in its server's head start",
@@ -239,21 +267,22 @@ impl<'a> Judge<'a> {
         self.reports += 1;
         self.outcome(model, report);
         let has_happened = self.reasons.iter().any(|reason| reason.cause == report.cause);
-        let last = self.leaders.last().map(|&leader| &model.processes[leader]);
-        let has_exited = last.is_some_and(|leader| leader.exit.is_some());
+        let has_exited = self.heads().iter().all(|&head| model.processes[head].exit.is_some());
         self.require(has_happened || (report.cause == Cause::Exit && has_exited), "untrue: a cause that never arose");
         if self.is_restart_due && self.is_ending() && report.is_clean() {
             let is_final = self.reasons.iter().any(|reason| reason.is_final && reason.cause == report.cause);
             self.require(is_final, "untrue: a stop cancelled a restart, and is not the cause");
         }
         let may_be_unknown = self.was_taken_over || !report.is_clean();
-        let is_right = |said: Option<tenure_proto::Leader>, real: Option<&Process>| match (said, real) {
-            (Some(said), Some(real)) => said.pid == real.pid && Some(said.exit) == real.exit,
-            (said, _) => said.is_none() && may_be_unknown,
+        let is_right = |said: Option<tenure_proto::Leader>, heads: &[Id]| {
+            let Some(said) = said else { return may_be_unknown };
+            let heads = || heads.iter().map(|&head| &model.processes[head]);
+            let hides_failure = said.exit.success() && heads().any(|head| head.exit != Some(said.exit));
+            heads().any(|head| (head.pid, head.exit) == (said.pid, Some(said.exit))) && !hides_failure
         };
-        let mut are_right = is_right(report.leader, last);
+        let mut are_right = is_right(report.leader, self.heads());
         for listed in &report.generations {
-            are_right &= is_right(listed.leader, Some(&model.processes[self.leaders[listed.generation as usize - 1]]));
+            are_right &= is_right(listed.leader, &self.heads[listed.generation as usize - 1]);
         }
         self.require(are_right, "untrue: a leader's status is not the kernel's");
         let expected = self.leaders.len().min(Report::MAX_GENERATIONS);

@@ -88,6 +88,8 @@ pub struct Surroundings {
     pub restarts: Vec<u64>,
     /// `None` for a service process that never answers.
     pub decision_delay: Option<u64>,
+    /// For each leader that exits 0: which of the keeper's children succeed it, as bits. `None` if none can be waited for.
+    pub successions: Vec<Option<u8>>,
     pub hook: HookNature,
     /// Whether a stranger takes each pid as soon as it is free.
     pub has_bystanders: bool,
@@ -132,8 +134,9 @@ pub enum Incident {
 }
 
 /// The states that last. Some are hard to meet by time alone.
-const CUES: [&str; 12] = [
+const CUES: [&str; 13] = [
     "Running",
+    "Vacant",
     "Gated",
     "Lingering",
     "Keeping",
@@ -223,10 +226,17 @@ fn surroundings() -> impl Strategy<Value = Surroundings> {
         1 => Just(HookNature::Hangs),
         1 => Just(HookNature::CannotStart),
     ];
-    let front = (mostly(6), collection::vec(any_time(), 0..4), mostly(8));
+    let front = (
+        mostly(6),
+        collection::vec(any_time(), 0..4),
+        mostly(8),
+        collection::vec(option::weighted(0.9, 0..8_u8), 0..4),
+    );
     (start, front, hook, any::<(bool, bool)>()).prop_map(|(start, front, hook, (has_bystanders, spared_hold_pipes))| {
-        let ((guard_delay, failing_spawn, exec_delay, exec_fails), (flush_delay, restarts, decision_delay)) =
-            (start, front);
+        let (
+            (guard_delay, failing_spawn, exec_delay, exec_fails),
+            (flush_delay, restarts, decision_delay, successions),
+        ) = (start, front);
         Surroundings {
             guard_delay: guard_delay.map(|delay| delay / 20),
             failing_spawn,
@@ -235,6 +245,7 @@ fn surroundings() -> impl Strategy<Value = Surroundings> {
             flush_delay,
             restarts,
             decision_delay,
+            successions,
             hook,
             has_bystanders,
             spared_hold_pipes,

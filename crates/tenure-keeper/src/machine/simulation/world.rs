@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use tenure_proto::record::Header;
-use tenure_proto::{Cause, Code, Error, Exit, Moment, Outcome, Policy, Report, Signal, Span};
+use tenure_proto::{Cause, Code, Error, Exit, Leftovers, Moment, Outcome, Policy, Report, Signal, Span};
 
 use super::fuse::Fuse;
 use super::judge::{Judge, KILL_WAIT};
@@ -11,7 +11,9 @@ use super::kernel::{HOME_SESSION, Id, Kind, Model, ms};
 use super::story::{Cue, HookNature, Incident, Nature, Story};
 use super::walk::InRound;
 use crate::ladder::{Ladder, Rung};
-use crate::machine::{Action, Event, Fact, Found, FrontRole, Machine, NewHook, NewLeader, Settings, Update, Walk};
+use crate::machine::{
+    Action, Event, Fact, Found, FrontRole, Machine, Milestone, NewHook, NewLeader, Settings, Update, Walk,
+};
 use crate::messages::{Message, Shared};
 use crate::round::{Census, round, sighting};
 
@@ -38,6 +40,9 @@ pub struct World<'a> {
     pub executed_at: Option<Moment>,
     pub flushed_at: Option<Moment>,
     pub decision: Option<(Moment, Event)>,
+    /// When the service process names successors, and how often it has.
+    pub chooses_at: Option<Moment>,
+    pub choices: usize,
     /// When `--timeout` and a pause run out, by the manual.
     pub timeout_at: Option<Moment>,
     pub pause_ends_at: Option<Moment>,
@@ -69,6 +74,7 @@ impl<'a> World<'a> {
             grace: ms(job.grace),
             hook_timeout: job.hook_timeout.map(ms),
             has_ready_check: job.has_checks,
+            allows_successor: job.has_checks && job.leftovers != Leftovers::Keep,
             has_restart_policy: job.role == FrontRole::Service && !story.surroundings.restarts.is_empty(),
             health_interval: job.has_checks.then_some(ms(1000)),
             front_idle_timeout: job.has_idle_timeout.then_some(ms(1000)),
@@ -90,6 +96,8 @@ impl<'a> World<'a> {
             executed_at: None,
             flushed_at: None,
             decision: None,
+            chooses_at: None,
+            choices: 0,
             timeout_at,
             pause_ends_at: None,
             spawns: 0,
@@ -178,6 +186,8 @@ impl<'a> World<'a> {
                     self.judge.restart_is_allowed(is_prompt);
                 }
             }
+            Action::Tell(Message::Vacant) => self.chooses_at = surroundings.decision_delay.map(|after| now + ms(after)),
+            Action::Emit(Milestone::Exited(_)) => self.judge.exit_is_announced(),
             Action::Round(rung) => return Some(Event::Walked(self.round(rung))),
             Action::LookForSpared => {
                 let found = if self.has_only_spared() { Found::OnlySpared } else { Found::Members };
