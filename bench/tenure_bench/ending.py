@@ -13,7 +13,7 @@ BYSTANDERS = 2000
 
 
 def end(lab: Lab) -> Iterator[Row]:
-    yield Row("1,000 processes", seconds, interleaved(7, _samplers(lab, 1000)), over="killpg", must=1.5, aim=1.05)
+    yield Row("1,000 processes", seconds, interleaved(7, _samplers(lab, 1000)), over="killpg", must=1.4, aim=1.05)
 
 
 def scale(lab: Lab) -> Iterator[Row]:

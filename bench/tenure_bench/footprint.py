@@ -27,7 +27,7 @@ def _memory(lab: Lab, label: str) -> Row:
             lab.check_listed(JOBS)
         lab.terminate(wrappers)
         lab.check_nothing_left()
-    return Row(label, size, figures, must=450 * KIB, aim=200 * KIB)
+    return Row(label, size, figures, must=350 * KIB, aim=200 * KIB)
 
 
 def idle(lab: Lab) -> Iterator[Row]:

@@ -1,6 +1,7 @@
 """Output on its way through tenure: the relay and the log."""
 
 import os
+import shutil
 import subprocess
 import time
 from collections.abc import Iterator
@@ -18,14 +19,18 @@ LOG_BOUND = 4 * MIB
 def relay(lab: Lab) -> Iterator[Row]:
     relayed = [lab.tenure, "run", "--leftovers", "keep", "--"]
     _check_relays(lab, relayed)
-    writer = [lab.fixture, "write", str(GIB)]
-    commands = {
-        "tenure": [*relayed, *writer],
-        "pipe": writer,
-        "cat": ["/bin/sh", "-c", '"$@" | cat', "sh", *writer],  # The plainest relay there is.
+    writers = {
+        "1 GiB": ([lab.fixture, "write", str(GIB)], 1.3),
+        "head -c 1G /dev/zero": ([str(shutil.which("head")), "-c", str(GIB), "/dev/zero"], 1.2),  # In small writes.
     }
-    figures = interleaved(5, {name: partial(_time_to_drain, lab, command) for name, command in commands.items()})
-    yield Row("1 GiB", seconds, figures, over="pipe", must=2.0, aim=1.3)
+    for label, (writer, aim) in writers.items():
+        commands = {
+            "tenure": [*relayed, *writer],
+            "pipe": writer,
+            "cat": ["/bin/sh", "-c", '"$@" | cat', "sh", *writer],  # The plainest relay there is.
+        }
+        figures = interleaved(5, {name: partial(_time_to_drain, lab, command) for name, command in commands.items()})
+        yield Row(label, seconds, figures, over="pipe", must=2.0, aim=aim)
 
 
 def _check_relays(lab: Lab, prefix: list[str]) -> None:

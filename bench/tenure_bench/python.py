@@ -41,4 +41,4 @@ def run(lab: Lab) -> Iterator[Row]:
         samplers = {"tenure": lambda: runner.run(timed(through_tenure)), "asyncio": lambda: runner.run(timed(bare))}
         figures = interleaved(ROUNDS, samplers)
         runner.run(workspace.close())
-    yield Row('ws.run(["true"])', seconds, figures, over="asyncio", must=2.5)
+    yield Row('ws.run(["true"])', seconds, figures, over="asyncio", must=2.3, aim=1.5)

@@ -50,6 +50,14 @@ def test_a_replacement_with_a_mistake_costs_nothing(box: Box) -> None:
     assert Actor("web").untouched
 
 
+def test_a_job_cannot_replace_itself(box: Box) -> None:
+    inside = "tenure start --name web --if-running replace -- true 2> said; echo $? > code"
+    job = box.start("--name web -c", f"actor web --background; {inside}; exec sleep 60")
+    assert box.await_file("code") == "2\n"
+    assert f"inside job {job}, which it would replace" in box.await_file("said")
+    assert Actor("web").untouched and list(box.jobs("--all")) == [job]
+
+
 def test_the_port_is_the_same_again_while_it_is_free(box: Box) -> None:
     first = box.json(f"start {WEB}")
     assert info(box, first["job"])["port"] == first["port"]

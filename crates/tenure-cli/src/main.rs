@@ -168,6 +168,10 @@ fn main() -> u8 {
 fn parse(arguments: &[OsString]) -> Result<Command, clap::Error> {
     match arguments {
         [_, run, dashes, argv @ ..] if run == "run" && dashes == "--" => Ok(Command::Run(run::Args::plain(argv))),
+        // As the libraries start a job.
+        [_, run, flag, place] if run == "run" && flag == "--spec" && place.as_encoded_bytes().starts_with(b"fd:") => {
+            Ok(Command::Run(run::Args::from_spec(place)))
+        }
         // Help and errors come from the whole definition.
         [_, run, ..]
             if run == "run"

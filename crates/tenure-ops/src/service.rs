@@ -78,6 +78,13 @@ fn await_reusable(holder: &Record, wanted: &Service) -> Result<()> {
 }
 
 fn replace(holder: &Record) -> Result<()> {
+    // This process would end with it, and nothing would take its place.
+    if super::registry::Registry::read()?.enclosing().iter().any(|outer| outer.job() == holder.job()) {
+        let job = holder.job();
+        return Err(Error::usage(format!(
+            "not started: this command is inside job {job}, which it would replace; run it from outside"
+        )));
+    }
     let target = Target::Jobs { jobs: vec![Text::from(holder.job().as_str())], workspace: None };
     let (stopped, _) = super::stop(&target, None, &mut |_| {})?;
     if stopped.success() {

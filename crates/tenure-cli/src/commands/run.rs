@@ -25,6 +25,11 @@ impl Args {
         Self { job: NewJob { spec: None, flags }, ..Self::default() }
     }
 
+    /// With only `--spec`.
+    pub fn from_spec(place: &OsString) -> Self {
+        Self { job: NewJob { spec: Some(place.clone().into()), flags: Spec::default() }, ..Self::default() }
+    }
+
     pub fn try_parse_from(arguments: &[OsString]) -> Result<Self, clap::Error> {
         let command = <Self as clap::Args>::augment_args(clap::Command::new("run"));
         clap::FromArgMatches::from_arg_matches_mut(&mut command.try_get_matches_from(arguments)?)

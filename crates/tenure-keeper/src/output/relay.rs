@@ -4,11 +4,12 @@ use std::fs::File;
 use std::io;
 
 use tenure_os::portable::AsFd;
-use tenure_os::{Poll, Ready, Sink, Stdio, fd};
+use tenure_os::{Poll, Ready, Sink, Stdio, fd, now};
 use tenure_proto::record::Stream;
-use tenure_proto::{JobId, Spec};
+use tenure_proto::{JobId, Moment, Spec};
 use tenure_store::{LogWriter, Store};
 
+use super::flood::Flood;
 use super::idle::IdleTimer;
 
 const PIPE_BYTES: usize = 64 << 10;
@@ -26,7 +27,11 @@ struct Flow {
     sent: usize,
     /// During a flush, how much is still to be read.
     quota: Option<usize>,
-    is_enlarged: bool,
+    /// `None` until it has been asked for.
+    is_enlarged: Option<bool>,
+    flood: Flood,
+    /// The source is not watched until then.
+    rests_until: Option<Moment>,
 }
 
 #[derive(Default)]
@@ -42,7 +47,17 @@ pub struct Relay {
 
 impl Flow {
     fn new(stream: Stream, source: File, sink: Option<Sink>) -> Self {
-        Self { stream, source, sink, buffer: Vec::new(), sent: 0, quota: None, is_enlarged: false }
+        let (buffer, sent, quota, is_enlarged, flood, rests_until) = Default::default();
+        Self { stream, source, sink, buffer, sent, quota, is_enlarged, flood, rests_until }
+    }
+
+    fn enlarge(&mut self) -> bool {
+        *self.is_enlarged.get_or_insert_with(|| fd::enlarge(&self.source, LARGE_PIPE_BYTES))
+    }
+
+    /// After a read that has emptied the pipe. A small one would fill during a rest, and hold up its writer.
+    fn consider_rest(&mut self) {
+        self.rests_until = self.flood.emptied(now()).filter(|_| self.quota.is_none() && self.enlarge());
     }
 
     fn is_stalled(&self) -> bool {
@@ -55,10 +70,11 @@ impl Flow {
 
     /// Returns whether the source may still give more. An error is the sink's.
     fn advance(&mut self, log: &mut Option<LogWriter>) -> io::Result<bool> {
+        self.rests_until = None;
         for _ in 0..READS_PER_TURN {
             if !self.is_stalled() && self.quota != Some(0) {
-                if self.buffer.len() == PIPE_BYTES && !std::mem::replace(&mut self.is_enlarged, true) {
-                    fd::enlarge(&self.source, LARGE_PIPE_BYTES);
+                if self.buffer.len() == PIPE_BYTES {
+                    self.enlarge();
                 }
                 self.sent = 0;
                 self.buffer.clear();
@@ -68,6 +84,10 @@ impl Flow {
                     return Ok(false);
                 }
                 self.quota = self.quota.map(|quota| quota.saturating_sub(length));
+                self.flood.add(length);
+                if length < PIPE_BYTES {
+                    self.consider_rest();
+                }
             }
             let unsent = &self.buffer[self.sent..];
             self.sent += match (&mut self.sink, &mut *log) {
@@ -78,7 +98,7 @@ impl Flow {
                     unsent.len()
                 }
             };
-            if self.is_stalled() {
+            if self.is_stalled() || self.rests_until.is_some() {
                 break;
             }
         }
@@ -186,7 +206,7 @@ impl Relay {
                 _ = if flow.is_stalled() { poll.writable(sink) } else { poll.broken(sink) };
             }
             if !flow.is_stalled() && flow.quota != Some(0) {
-                poll.readable(&flow.source);
+                _ = if flow.rests_until.is_some() { poll.until(flow.rests_until) } else { poll.readable(&flow.source) };
             }
         }
         poll.until(self.idle.deadline(self.is_stalled()));
@@ -197,9 +217,12 @@ impl Relay {
         let mut left = Vec::new();
         self.flows.retain_mut(|flow| {
             let sink_is = |test: &dyn Fn(&Sink) -> bool| flow.sink.as_ref().is_some_and(test);
+            let has_rested = flow.rests_until.is_some() && !flow.is_stalled();
             let advanced = if sink_is(&|sink| ready.is_closed(sink)) {
                 Err(io::ErrorKind::BrokenPipe.into())
-            } else if !self.is_dormant && (ready.may_have(&flow.source) || sink_is(&|sink| ready.has(sink))) {
+            } else if !self.is_dormant
+                && (has_rested || ready.may_have(&flow.source) || sink_is(&|sink| ready.has(sink)))
+            {
                 self.idle.reset();
                 flow.advance(&mut self.log)
             } else {

@@ -10,7 +10,7 @@ use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 use rustix::pipe::PipeFlags;
 use rustix::pty::{self, OpenptFlags};
 
-use super::fd::{is_inherited, number};
+use super::fd::{flags, number};
 pub use super::no_wait::write_no_wait;
 
 /// Opens a directory so that it can be neither read nor written.
@@ -38,12 +38,17 @@ pub fn all_inherited(table_size: u32) -> Vec<RawFd> {
     // Trying a small table number by number is several times faster than having `/proc` list it.
     let listed = (table_size > 256).then(|| all_open().ok()).flatten();
     let candidates = listed.unwrap_or_else(|| (0..table_size).collect());
-    candidates.into_iter().map(|number| number as RawFd).filter(|&number| is_inherited(number)).collect()
+    // A shell's own descriptor 255 leaves its commands a large table that is nearly empty. Since Linux 6.2 this is how
+    // many are open, and before that 0. Asking costs about as much as trying 64.
+    let count = (table_size > 64).then(|| fs::stat(c"/proc/self/fd").ok()).flatten();
+    let count = count.map(|found| found.st_size as usize).filter(|&count| count > 0).unwrap_or(usize::MAX);
+    let open = candidates.into_iter().filter_map(|number| Some((number as RawFd, flags(number as RawFd).ok()?)));
+    open.take(count).filter(|(_, flags)| flags & libc::FD_CLOEXEC == 0).map(|(number, _)| number).collect()
 }
 
-/// Asks for a larger pipe, so that its writer and reader take turns less often.
-pub fn enlarge(pipe: impl AsFd, bytes: usize) {
-    let _ = rustix::pipe::fcntl_setpipe_size(pipe, bytes);
+/// Asks for a larger pipe, so that its writer and reader take turns less often. Gives whether that was granted.
+pub fn enlarge(pipe: impl AsFd, bytes: usize) -> bool {
+    rustix::pipe::fcntl_setpipe_size(pipe, bytes).is_ok()
 }
 
 /// Whether the other end of a Unix socket was opened by this user.

@@ -79,7 +79,12 @@ impl Process {
     /// A number that no other process of this boot has. `None` before Linux 6.9, where all pidfds share one inode.
     pub fn inode(&self) -> io::Result<Option<u64>> {
         const PID_FS_MAGIC: u32 = 0x5049_4446;
-        let is_unique = |pidfd: &&OwnedFd| rustix::fs::fstatfs(pidfd).is_ok_and(|fs| fs.f_type as u32 == PID_FS_MAGIC);
+        static PROVED: AtomicBool = AtomicBool::new(false);
+        let is_unique = |pidfd: &&OwnedFd| {
+            let is_pid_fs = || rustix::fs::fstatfs(pidfd).is_ok_and(|fs| fs.f_type as u32 == PID_FS_MAGIC);
+            let is_unique = PROVED.load(Ordering::Relaxed) || is_pid_fs();
+            PROVED.fetch_or(is_unique, Ordering::Relaxed) || is_unique
+        };
         self.pidfd.as_ref().filter(is_unique).map(|pidfd| Ok(rustix::fs::fstat(pidfd)?.st_ino)).transpose()
     }
 

@@ -59,7 +59,9 @@ pub fn write_no_wait(_: &File, _: &[u8]) -> Option<io::Result<usize>> {
 }
 
 /// A pipe grows by itself.
-pub fn enlarge(_: impl AsFd, _: usize) {}
+pub fn enlarge(_: impl AsFd, _: usize) -> bool {
+    false
+}
 
 /// Whether the other end of a Unix socket was opened by this user.
 pub fn is_own_peer(socket: impl AsFd) -> bool {

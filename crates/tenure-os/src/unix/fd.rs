@@ -17,7 +17,7 @@ fn placeholder() -> io::Result<OwnedFd> {
     Ok(rustix::fs::open(c"/", files::NO_ACCESS | OFlags::CLOEXEC, Mode::empty())?)
 }
 
-fn flags(number: RawFd) -> io::Result<i32> {
+pub(crate) fn flags(number: RawFd) -> io::Result<i32> {
     // SAFETY: F_GETFD only looks.
     check(unsafe { libc::fcntl(number, libc::F_GETFD) })
 }

@@ -101,7 +101,9 @@ pub fn persist<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
 }
 
 /// It is large from the start.
-pub fn enlarge(_: impl AsFd, _: usize) {}
+pub fn enlarge(_: impl AsFd, _: usize) -> bool {
+    false
+}
 
 /// Fails once the pipe is empty and its other end has gone.
 fn peek(pipe: &impl AsFd) -> io::Result<usize> {
