@@ -79,7 +79,11 @@ fn await_reusable(holder: &Record, wanted: &Service) -> Result<()> {
 
 fn replace(holder: &Record) -> Result<()> {
     // This process would end with it, and nothing would take its place.
-    if super::registry::Registry::read()?.enclosing().iter().any(|outer| outer.job() == holder.job()) {
+    if super::registry::Registry::of_workspace(&holder.header.workspace)?
+        .enclosing()
+        .iter()
+        .any(|outer| outer.job() == holder.job())
+    {
         let job = holder.job();
         return Err(Error::usage(format!(
             "not started: this command is inside job {job}, which it would replace; run it from outside"
