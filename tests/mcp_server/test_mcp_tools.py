@@ -94,6 +94,15 @@ def test_typing_into_a_terminal_and_a_pipe(box: Box) -> None:
         assert "takes no input" in agent.fail("send", "unsupported", job="deaf", text="x").facts["message"]
 
 
+def test_a_paste_and_enter(box: Box) -> None:
+    reader = "stty raw -echo; printf '\\033[?2004hup '; head -c 16 | cat -v; sleep 100"
+    with connect(box, "--allow-start") as agent:
+        agent.call("start", command=reader, name="reader", input="terminal")
+        agent.call("screen", job="reader", until="up")
+        agent.call("send", job="reader", text="abc", paste=True, enter=True)
+        assert agent.call("screen", job="reader", until="M$").output == "up ^[[200~abc^[[201~^M"
+
+
 def test_a_long_log_is_cut_and_can_be_paged_without_loss(box: Box) -> None:
     box.tenure("wait", box.start("--name count -- seq 20000"))
     whole = "".join(f"{number}\n" for number in range(1, 20001))

@@ -32,7 +32,7 @@ pub use stop::{Barriers, Preview, Target, forget, gc, preview, stop, stop_record
 pub use sweep::{end_strays, strays};
 pub use tenure_service::log::Plain;
 pub use tenure_store::{Record, workspace};
-pub use terminal::{resize, screen, screen_unless, send};
+pub use terminal::{Input, resize, screen, screen_unless, send};
 pub use wait::wait;
 pub use worktree::{Occupants, remove_worktree};
 

@@ -6,18 +6,28 @@ use std::time::Duration;
 
 use tenure_os::now;
 use tenure_proto::answer::Screen;
-use tenure_proto::{Code, Error, Pattern, Result, WindowSize};
+use tenure_proto::{Code, Error, Key, Moment, Pattern, Result, Text, WindowSize};
 use tenure_service::console::{Client, Emulator};
 use tenure_store::{LogReader, Record};
 
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 
-/// Returns when the job's stdin has taken the bytes, the job has ended, or nobody waits for that any more.
-pub fn send(record: &Record, bytes: &[u8], eof: bool, is_abandoned: &Arc<AtomicBool>) -> Result<()> {
+/// What to give a job, in this order.
+pub struct Input {
+    pub text: Text,
+    pub is_paste: bool,
+    pub keys: Vec<Key>,
+    pub eof: bool,
+}
+
+/// Returns when the job's stdin has taken it all, the job has ended, or nobody waits for that any more.
+pub fn send(record: &Record, input: &Input, deadline: Option<Moment>, is_abandoned: &Arc<AtomicBool>) -> Result<()> {
     let mut client = Client::connect(record)?;
     client.give_up_on(is_abandoned.clone());
-    client.write(bytes, None)?;
-    if eof { client.end_of_file(None) } else { Ok(()) }
+    let deliver = if input.is_paste { Client::paste } else { Client::write };
+    deliver(&mut client, input.text.as_bytes(), deadline)?;
+    input.keys.iter().try_for_each(|key| client.press(key, deadline))?;
+    if input.eof { client.end_of_file(deadline) } else { Ok(()) }
 }
 
 pub fn resize(record: &Record, size: WindowSize) -> Result<()> {

@@ -15,6 +15,10 @@ pub struct Key {
 }
 
 impl Key {
+    pub fn enter() -> Self {
+        "enter".parse().expect("enter is a key")
+    }
+
     /// What a terminal sends. A program can ask for another form of the cursor keys.
     pub fn bytes(&self, application_cursor: bool) -> Vec<u8> {
         match self.bytes[..] {

@@ -137,7 +137,13 @@ impl Job {
         Ok(bytes.as_ref().chunks(INPUT_PIECE_BYTES).try_for_each(|piece| client.write(piece, input_deadline()))?)
     }
 
-    /// Presses a key, such as `enter`, `up`, `f5` or `ctrl-c`.
+    /// Gives the job up to 1 MiB as a paste: in brackets and without controls, if the program has asked for brackets.
+    pub fn paste(&self, bytes: impl AsRef<[u8]>) -> Result<()> {
+        Ok(Client::connect(&self.record()?)?.paste(bytes.as_ref(), input_deadline())?)
+    }
+
+    /// Presses a key, such as `enter`, `up`, `f5` or `ctrl-c`. An `enter` that follows text waits a moment, so that the
+    /// program does not take it for part of a paste.
     pub fn press(&self, key: &str) -> Result<()> {
         let key = parse::<Key>("key", key)?;
         Ok(Client::connect(&self.record()?)?.press(&key, input_deadline())?)

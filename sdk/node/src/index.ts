@@ -9,7 +9,7 @@ export { Workspace } from "./workspace";
 export type { RunOptions, RunResult } from "./capture";
 export type { JobControls, JobProcess, SpawnOptions } from "./child";
 export type { ErrorCode } from "./errors";
-export type { OutputChunk, OutputOptions, Screen, ScreenOptions, StopOptions, WaitOptions } from "./job";
+export type { OutputChunk, OutputOptions, Screen, ScreenOptions, StopOptions, WaitOptions, WriteOptions } from "./job";
 export type { Check, JobOptions } from "./options";
 export type { Cause, Generation, JobInfo, Leader, Member, Outcome, Report, Stray, Text } from "./schema";
 export type { Bytes, Duration, SignalName, TerminalSize } from "./values";

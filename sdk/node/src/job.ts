@@ -7,6 +7,7 @@ import { refuseOthers, toBuffer, toPattern, toSignal, toSize, toSpan, toText } f
 import type { Bytes, Duration, SignalName, TerminalSize } from "./values";
 
 const PIECE_BYTES = 256 << 10;
+const PASTE_BYTES = 1 << 20;
 
 export interface StopOptions {
   /** Time from the first signal to KILL. Default: each job's own. */
@@ -18,6 +19,15 @@ export interface WaitOptions {
   timeout?: Duration;
   /** Gives up the wait. The job goes on. */
   signal?: AbortSignal;
+}
+
+export interface WriteOptions {
+  /** Sends up to 1 MiB as a paste: in brackets, if the program has asked for them. */
+  paste?: boolean;
+  /** Then presses Enter, after a pause that tells it from pasted text. */
+  enter?: boolean;
+  /** Then closes the input. */
+  eof?: boolean;
 }
 
 export interface OutputOptions {
@@ -132,13 +142,17 @@ export class Job implements AsyncDisposable {
   }
 
   /** Gives input to a job with `pty` or `stdin: "pipe"`, and resolves once it is taken. Writes keep their order. */
-  async write(data: Bytes, { eof = false, ...others }: { eof?: boolean } = {}): Promise<void> {
+  async write(data: Bytes, { paste = false, enter = false, eof = false, ...others }: WriteOptions = {}): Promise<void> {
     refuseOthers(others);
     const bytes = Buffer.from(data);
+    // A paste is one call, so that it has one pair of brackets.
+    if (paste && bytes.length > PASTE_BYTES) throw new TenureError("too_large", "a paste can be at most 1 MiB");
+    const size = paste ? PASTE_BYTES : PIECE_BYTES;
     const send = async (): Promise<void> => {
-      for (let at = 0; at === 0 || at < bytes.length; at += PIECE_BYTES) {
-        const piece = toText(bytes.subarray(at, at + PIECE_BYTES), "data");
-        await this.#call("job/write", { job: this.id, data: piece, eof: eof && at + PIECE_BYTES >= bytes.length });
+      for (let at = 0; at === 0 || at < bytes.length; at += size) {
+        const [piece, isLast] = [toText(bytes.subarray(at, at + size), "data"), at + size >= bytes.length];
+        const flags = { paste: paste || undefined, enter: (enter && isLast) || undefined, eof: eof && isLast };
+        await this.#call("job/write", { job: this.id, data: piece, ...flags });
       }
     };
     const sent = this.#writes.then(send);

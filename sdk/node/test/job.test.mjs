@@ -98,6 +98,15 @@ test("a terminal takes input, is resized and shows its screen", async () => {
   assert.equal((await job.wait()).leader.code, 5);
 });
 
+test("a paste is bracketed, and Enter follows it", async () => {
+  const reader = "stty raw -echo; printf '\\033[?2004hup '; head -c 16 | cat -v; sleep 100";
+  const job = await (await open()).start(sh(reader), { pty: true });
+  await job.screen({ until: "up" });
+  await assert.rejects(job.write(Buffer.alloc(2 << 20), { paste: true }), failure("too_large"));
+  await job.write("abc", { paste: true, enter: true });
+  assert.equal((await job.screen({ until: "M$" })).text, "up ^[[200~abc^[[201~^M");
+});
+
 test("a workspace is paused and resumed", async () => {
   const ws = await open();
   const job = await ws.start(["sleep", "100"]);

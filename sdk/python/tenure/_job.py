@@ -13,6 +13,7 @@ from ._types import Chunk, JobInfo, Leader, Output, Report, Screen, Stopped, is_
 from ._wire import Duration, Json, decode, duration, text
 
 _WRITE_BYTES = 256 << 10
+_PASTE_BYTES = 1 << 20
 
 
 def proved(answer: Json) -> Stopped:
@@ -102,13 +103,22 @@ class Job:
                 return
             after = output.cursor
 
-    async def write(self, data: bytes | str = b"", *, eof: bool = False) -> None:
-        """Input for a job with `pty=True` or `stdin="pipe"`. Returns when the job has taken it."""
+    async def write(
+        self, data: bytes | str = b"", *, paste: bool = False, enter: bool = False, eof: bool = False
+    ) -> None:
+        """Input for a job with `pty=True` or `stdin="pipe"`. Returns when the job has taken it.
+
+        `paste` sends up to 1 MiB in brackets, if the program has asked for them. `enter` then presses Enter, after a
+        pause that tells it from pasted text.
+        """
         view = memoryview(data.encode() if isinstance(data, str) else data).cast("B")
+        # A paste is one call. One byte over the limit is enough to have it refused.
+        size, view = (_PASTE_BYTES + 1, view[: _PASTE_BYTES + 1]) if paste else (_WRITE_BYTES, view)
         async with self._writing:
-            for at in range(0, len(view) or 1, _WRITE_BYTES):
-                is_last = at + _WRITE_BYTES >= len(view)
-                await self._call("write", data=text(bytes(view[at : at + _WRITE_BYTES])), eof=eof and is_last)
+            for at in range(0, len(view) or 1, size):
+                is_last = at + size >= len(view)
+                flags = {"paste": paste or None, "enter": (enter and is_last) or None, "eof": eof and is_last}
+                await self._call("write", data=text(bytes(view[at : at + size])), **flags)
 
     async def resize(self, columns: int, rows: int) -> None:
         await self._call("resize", size=f"{columns}x{rows}")

@@ -3,7 +3,7 @@ use std::io::Read;
 use serde::Serialize;
 use tenure_os::now;
 use tenure_proto::{Context, Error, JobId, Key, Result, Span, Text};
-use tenure_service::console::Client;
+use tenure_service::console::{Client, MAX_PASTE_BYTES};
 
 use super::OneJob;
 use crate::output::Out;
@@ -18,10 +18,13 @@ pub struct Args {
     /// Send all of this command's stdin instead
     #[arg(long, conflicts_with = "text")]
     stdin: bool,
+    /// Send the text as a paste: in brackets, if the program has asked for them
+    #[arg(long)]
+    paste: bool,
     /// Then press a key: ctrl-c, escape, up, f5, ... (repeats)
     #[arg(long)]
     key: Vec<Key>,
-    /// Then press Enter
+    /// Then press Enter, after a pause that tells it from pasted text
     #[arg(long)]
     enter: bool,
     /// Then close the job's stdin, or type its terminal's end of file
@@ -44,17 +47,29 @@ impl Args {
         if self.text.is_none() && self.key.is_empty() && !(self.stdin || self.enter || self.eof) {
             return Err(Error::usage("nothing to send: give TEXT, --stdin, --key, --enter or --eof"));
         }
+        if self.paste && self.text.is_none() && !self.stdin {
+            return Err(Error::usage("nothing to paste: give TEXT or --stdin"));
+        }
         let record = self.job.find()?;
         let mut client = Client::connect(&record)?;
         let deadline = || (!self.timeout.0.is_zero()).then(|| now() + self.timeout.0);
-        client.write(self.text.as_ref().map_or(&[], Text::as_bytes), deadline())?;
-        let mut piece = vec![0; if self.stdin { 64 << 10 } else { 0 }];
-        while self.stdin
-            && let length @ 1.. = std::io::stdin().read(&mut piece).system("cannot read stdin")?
-        {
-            client.write(&piece[..length], deadline())?;
+        let text = self.text.as_ref().map_or(&[][..], Text::as_bytes);
+        if self.paste {
+            let mut whole = text.to_vec();
+            if self.stdin {
+                let mut bounded = std::io::stdin().take(MAX_PASTE_BYTES as u64 + 1);
+                bounded.read_to_end(&mut whole).system("cannot read stdin")?;
+            }
+            client.paste(&whole, deadline())?;
+        } else if self.stdin {
+            let mut piece = vec![0; 64 << 10];
+            while let length @ 1.. = std::io::stdin().read(&mut piece).system("cannot read stdin")? {
+                client.write(&piece[..length], deadline())?;
+            }
+        } else {
+            client.write(text, deadline())?;
         }
-        let enter = self.enter.then(|| "enter".parse().expect("enter is a key"));
+        let enter = self.enter.then(Key::enter);
         self.key.iter().chain(&enter).try_for_each(|key| client.press(key, deadline()))?;
         if self.eof {
             client.end_of_file(deadline())?;

@@ -216,6 +216,7 @@ pub(super) fn header(spec: &Spec, options: &Options, new_session: bool) -> Resul
         // The kernel hangs up on an orphaned process group that holds a stopped process. A frozen one is not stopped.
         ("pause", new_session || spec.needs_cgroup()),
         ("restart", options.mode.is_background()),
+        ("paste", options.mode == Mode::Service && spec.service.takes_input()),
         ("input", options.mode == Mode::Service && spec.service.takes_input()),
     ];
     let workspace = workspace::choose(spec.workspace.as_ref(), &directory)?;

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 
+use rustix::fs::{Mode, OFlags};
 use rustix::termios::{self, InputModes, LocalModes, OptionalActions, SpecialCodeIndex, Termios, Winsize};
 use tenure_proto::WindowSize;
 
@@ -43,6 +44,14 @@ impl Pty {
     /// Whether the kernel hands input over by the line. If not, the program gets each key as it is.
     pub fn edits_lines(&self) -> bool {
         termios::tcgetattr(&self.master).is_ok_and(|now| now.local_modes.contains(LocalModes::ICANON))
+    }
+
+    /// Whether the program has yet to read something that it could. False if that cannot be found out.
+    pub fn has_unread_input(&self) -> bool {
+        let flags = OFlags::RDONLY | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let name = rustix::pty::ptsname(&self.master, Vec::new());
+        name.and_then(|name| rustix::fs::open(name, flags, Mode::empty()))
+            .is_ok_and(|side| super::fd::waiting(side) > 0)
     }
 
     /// What to type for end of file, after the byte `last`. In the middle of a line, the first press only hands it over.

@@ -132,6 +132,7 @@ pub mod pty {
         fn reset();
         fn resize(WindowSize);
         fn edits_lines() -> bool;
+        fn has_unread_input() -> bool;
         fn end_of_file(Option<u8>) -> Vec<u8>;
         fn read(&mut [u8]) -> Option<usize>;
         fn write(&[u8]) -> usize;

@@ -9,7 +9,6 @@ use serde::Deserialize;
 use tenure_ops::{self as ops, Record};
 use tenure_os::now;
 use tenure_proto::{Check, Code, Error, IfRunning, Key, Owner, Port, Result, Span, Spec, Stdin, Text};
-use tenure_service::console::Client;
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
@@ -133,6 +132,7 @@ pub async fn start(scope: &Rc<Scope>, arguments: Start) -> Result<Answer> {
 pub struct Send {
     job: Text,
     text: Option<String>,
+    paste: Option<bool>,
     keys: Option<Vec<Key>>,
     enter: Option<bool>,
     eof: Option<bool>,
@@ -140,7 +140,7 @@ pub struct Send {
 
 pub async fn send(scope: &Scope, arguments: Send) -> Result<Answer> {
     let (text, mut keys) = (arguments.text.unwrap_or_default(), arguments.keys.unwrap_or_default());
-    keys.extend(arguments.enter.filter(|&enter| enter).map(|_| "enter".parse().expect("enter is a key")));
+    keys.extend(arguments.enter.filter(|&enter| enter).map(|_| Key::enter()));
     let eof = arguments.eof.unwrap_or_default();
     if text.is_empty() && keys.is_empty() && !eof {
         return Err(Error::usage("nothing to send: give text, keys, enter or eof"));
@@ -151,12 +151,8 @@ pub async fn send(scope: &Scope, arguments: Send) -> Result<Answer> {
         return Err(Error::new(Code::Unsupported, why));
     }
     let (place, target) = (scope.connection.writers.queue(record.job()).lock_owned().await, record.clone());
-    let send = move || {
-        let (_place, mut client, deadline) = (place, Client::connect(&target)?, Some(now() + SEND_PATIENCE));
-        client.write(text.as_bytes(), deadline)?;
-        keys.iter().try_for_each(|key| client.press(key, deadline))?;
-        if eof { client.end_of_file(deadline) } else { Ok(()) }
-    };
+    let input = ops::Input { text: text.into(), is_paste: arguments.paste.unwrap_or_default(), keys, eof };
+    let send = move || (ops::send(&target, &input, Some(now() + SEND_PATIENCE), &Default::default()), place).0;
     scope.connection.blocking(Work::Write, send).await?;
     Ok(Answer::new(answer::job_now(&record)))
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tenure_ops as ops;
 use tenure_proto::answer::Screen;
-use tenure_proto::{Code, Error, JobId, Result};
+use tenure_proto::{Code, Error, JobId, Key, Result};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
@@ -45,8 +45,9 @@ pub async fn write(connection: &Rc<Connection>, params: WriteParams) -> Result<E
     let queue = connection.writers.queue(record.job());
     let in_order = async {
         let place = queue.lock_owned().await;
-        let eof = params.eof.unwrap_or_default();
-        let send = move |is_abandoned: &_| (ops::send(&record, data.as_bytes(), eof, is_abandoned), place).0;
+        let [is_paste, enter, eof] = [params.paste, params.enter, params.eof].map(Option::unwrap_or_default);
+        let input = ops::Input { text: data, is_paste, keys: enter.then(Key::enter).into_iter().collect(), eof };
+        let send = move |is_abandoned: &_| (ops::send(&record, &input, None, is_abandoned), place).0;
         connection.blocking_while_wanted(Work::Write, send).await
     };
     connection.unless_closed(Work::Write, in_order).await.map(|()| Empty {})

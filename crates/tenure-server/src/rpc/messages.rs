@@ -65,7 +65,11 @@ params! {
         pub job: Text,
         pub workspace: Option<Text>,
         pub data: Option<Text>,
-        /// Close the input after `data`.
+        /// Send `data` as a paste: in brackets, if the program has asked for them.
+        pub paste: Option<bool>,
+        /// Press Enter after `data`, with a pause that tells it from pasted text.
+        pub enter: Option<bool>,
+        /// Close the input last.
         pub eof: Option<bool>,
     }
 

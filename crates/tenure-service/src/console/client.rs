@@ -16,6 +16,7 @@ use tenure_proto::record::State;
 use tenure_proto::{Code, Context, Error, Exit, JobId, Key, Moment, Result, Signal, Text, WindowSize};
 use tenure_store::Record;
 
+use super::paste::LONGEST_PAUSE;
 use super::wire::{self, Call, Reply};
 use crate::foreground::window_size;
 
@@ -25,8 +26,12 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 const PIECE_BYTES: usize = 64 << 10;
 
+/// A paste is one call, so that nobody else's input can land inside its bracket.
+pub const MAX_PASTE_BYTES: usize = 1 << 20;
+
 pub struct Client {
     job: JobId,
+    can_paste: bool,
     calls: Outbox<Call>,
     replies: Inbox<Reply>,
     /// What came behind the last reply.
@@ -55,7 +60,8 @@ impl Client {
         loop {
             match UnixStream::connect(record.store.socket_path(&job)).and_then(wire::split) {
                 Ok((calls, replies)) => {
-                    return Ok(Self { job, calls, replies, unread: Vec::new(), is_abandoned: None });
+                    let can_paste = record.can("paste");
+                    return Ok(Self { job, can_paste, calls, replies, unread: Vec::new(), is_abandoned: None });
                 }
                 Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => {}
                 Err(error) => return Err(Error::io(Code::System, &format!("cannot reach job {job}"), &error)),
@@ -91,7 +97,7 @@ impl Client {
                 Some(reply) => return Ok(reply),
                 None if self.replies.is_closed() => return Err(ended(&self.job)),
                 None if is_abandoned || deadline.is_some_and(|deadline| now() >= deadline) => {
-                    let is_input = matches!(call, Call::Write(_) | Call::Press(_) | Call::EndOfFile);
+                    let is_input = matches!(call, Call::Write(_) | Call::Paste(_) | Call::Press(_) | Call::EndOfFile);
                     let what = if is_input { "take the input" } else { "answer" };
                     return Err(Error::new(Code::Timeout, format!("job {} did not {what} in time", self.job)));
                 }
@@ -107,7 +113,21 @@ impl Client {
             .try_for_each(|piece| self.call(&Call::Write(Text::from_bytes(piece)), deadline).map(drop))
     }
 
+    /// As [`write`](Self::write), and in brackets if the program has asked for them.
+    pub fn paste(&mut self, bytes: &[u8], deadline: Option<Moment>) -> Result<()> {
+        if bytes.len() > MAX_PASTE_BYTES {
+            return Err(Error::new(Code::TooLarge, "a paste can be at most 1 MiB"));
+        }
+        if !self.can_paste {
+            let why = format!("job {} was started by an older tenure, which cannot paste", self.job);
+            return Err(Error::new(Code::Unsupported, why));
+        }
+        if bytes.is_empty() { Ok(()) } else { self.call(&Call::Paste(Text::from_bytes(bytes)), deadline).map(drop) }
+    }
+
     pub fn press(&mut self, key: &Key, deadline: Option<Moment>) -> Result<()> {
+        // The pause before an Enter is ours, and does not count against the job.
+        let deadline = deadline.map(|deadline| if *key == Key::enter() { deadline + LONGEST_PAUSE } else { deadline });
         self.call(&Call::Press(key.clone()), deadline).map(drop)
     }
 
@@ -147,8 +167,8 @@ impl Client {
         let detach = session.run(&signals, &mut keyboard, &mut display);
         // CAN ends a sequence that has been written in part.
         let cancel: &[u8] = if session.shown.is_empty() { b"" } else { b"\x18" };
-        // The job's scrolling region goes too, which moves the cursor unless that is saved.
-        let last = [cancel, terminal::RESET_MODES, b"\x1b7\x1b[r\x1b8\r\n"].concat();
+        // The job's line set goes too, and its scrolling region, which moves the cursor unless that is saved.
+        let last = [cancel, b"\x1b(B\x0f", terminal::RESET_MODES, b"\x1b7\x1b[r\x1b8\r\n"].concat();
         let _ = display.write_by(&last, now() + Duration::from_secs(2));
         detach
     }

@@ -1,9 +1,31 @@
 //! What a job's terminal shows, and the answers that a real terminal would give.
 
-use tenure_proto::WindowSize;
-use tenure_proto::answer::{Cursor, Screen};
+use std::collections::VecDeque;
 
-pub struct Emulator(vt100::Parser<Answers>);
+use tenure_os::now;
+use tenure_proto::answer::{Cursor, Screen};
+use tenure_proto::{Moment, WindowSize};
+
+use super::line_set::LineSet;
+use crate::plain::continuation;
+
+/// How much is emulated between two looks at the clock. Four bytes can clear a million cells.
+const PIECE_BYTES: usize = 64;
+
+/// Output can cost far more to draw than to write, so it is queued, and drawn as time allows.
+pub struct Emulator {
+    parser: vt100::Parser<Answers>,
+    line_set: LineSet,
+    undrawn: VecDeque<Undrawn>,
+    /// The line set's translation of one piece.
+    translated: Vec<u8>,
+}
+
+struct Undrawn {
+    output: Vec<u8>,
+    drawn: usize,
+    wants_answers: bool,
+}
 
 /// Full-screen programs ask about their terminal, and some wait for ever if it does not say.
 #[derive(Default)]
@@ -60,27 +82,69 @@ fn without_middle(output: &[u8], rows: usize) -> (&[u8], &[u8]) {
 
 impl Emulator {
     pub fn new(size: WindowSize) -> Self {
-        Self(vt100::Parser::new_with_callbacks(size.rows(), size.columns(), 0, Answers::default()))
+        let parser = vt100::Parser::new_with_callbacks(size.rows(), size.columns(), 0, Answers::default());
+        Self { parser, line_set: LineSet::default(), undrawn: VecDeque::new(), translated: Vec::new() }
     }
 
-    /// Gives what the terminal would type in answer.
+    /// Draws all of it now. Gives what the terminal would type in answer.
     pub fn feed(&mut self, output: &[u8]) -> Vec<u8> {
-        let (first, last) = without_middle(output, self.0.screen().size().0.get().into());
-        self.0.process(first);
-        self.0.process(last);
-        std::mem::take(&mut self.0.callbacks_mut().0)
+        self.queue(output, true);
+        self.draw(None)
+    }
+
+    pub fn queue(&mut self, output: &[u8], wants_answers: bool) {
+        let (first, last) = without_middle(output, self.parser.screen().size().0.get().into());
+        self.undrawn.push_back(Undrawn { output: [first, last].concat(), drawn: 0, wants_answers });
+    }
+
+    /// How many bytes wait to be drawn.
+    pub fn backlog(&self) -> usize {
+        self.undrawn.iter().map(|undrawn| undrawn.output.len() - undrawn.drawn).sum()
+    }
+
+    /// Draws what is queued, until the deadline. Gives what the terminal would type in answer.
+    pub fn draw(&mut self, deadline: Option<Moment>) -> Vec<u8> {
+        let mut answers = Vec::new();
+        while let Some(undrawn) = self.undrawn.front_mut() {
+            let rest = &undrawn.output[undrawn.drawn..];
+            let length = Some(continuation(rest)).filter(|&length| length > 0).unwrap_or(PIECE_BYTES.min(rest.len()));
+            self.translated.clear();
+            self.line_set.translate(&rest[..length], &mut self.translated);
+            self.parser.process(&self.translated);
+            let fresh = std::mem::take(&mut self.parser.callbacks_mut().0);
+            if undrawn.wants_answers {
+                answers.extend(fresh);
+            }
+            undrawn.drawn += length;
+            self.undrawn.pop_front_if(|undrawn| undrawn.drawn == undrawn.output.len());
+            if deadline.is_some_and(|deadline| now() >= deadline) {
+                break;
+            }
+        }
+        answers
+    }
+
+    /// The program has gone. What is not drawn yet never will be, and the next one has not asked for its modes.
+    pub fn forget_program(&mut self) {
+        self.undrawn.clear();
+        self.line_set = LineSet::default();
+        self.parser.process(b"\x18\x1b[?2004l");
+    }
+
+    pub fn brackets_pastes(&self) -> bool {
+        self.parser.screen().bracketed_paste()
     }
 
     pub fn resize(&mut self, size: WindowSize) {
-        self.0.set_size(size.rows(), size.columns());
+        self.parser.set_size(size.rows(), size.columns());
     }
 
     pub fn application_cursor(&self) -> bool {
-        self.0.screen().application_cursor()
+        self.parser.screen().application_cursor()
     }
 
     pub fn screen(&self) -> Screen {
-        let screen = self.0.screen();
+        let screen = self.parser.screen();
         let ((rows, columns), (row, column)) = (screen.size(), screen.cursor_position());
         let lines: Vec<String> = screen.rows(0, columns.get()).map(|line| line.trim_end().to_owned()).collect();
         let size = WindowSize::fitting(columns.get(), rows.get());
@@ -89,9 +153,11 @@ impl Emulator {
 
     /// The sequences that make a real terminal show the same.
     pub fn drawing(&self) -> Vec<u8> {
-        let screen = self.0.screen();
+        let screen = self.parser.screen();
         let alternate = if screen.alternate_screen() { "\x1b[?1049h" } else { "\x1b[?1049l" };
-        format!("{alternate}{}", screen.state_formatted()).into_bytes()
+        let mut drawing = format!("{alternate}{}{}", screen.state_formatted(), self.line_set.selection()).into_bytes();
+        drawing.extend(self.undrawn.iter().flat_map(|undrawn| &undrawn.output[undrawn.drawn..]));
+        drawing
     }
 }
 
@@ -112,6 +178,24 @@ mod tests {
                 by_line.feed(piece.as_bytes());
             }
             assert_eq!(whole.drawing(), by_line.drawing(), "after {before:?}");
+        }
+    }
+
+    #[test]
+    fn the_line_set_and_split_characters_are_drawn_wherever_the_output_is_cut() {
+        for (output, text) in [
+            ("\x1b(0lq\x1b[1mq\x1b]0;title\x07k\x1b(Blqk", "┌──┐lqk"),
+            ("\x1b)0x\x0exAé\x0fx", "x│Aéx"),
+            ("\x1b(0q\x1b[3b\x1b7\x1b(B\r\nq\x1b8j", "────┘\nq"),
+            ("\x1b(0\x1bcq", "q"),
+            ("éaéaé", "éaéaé"),
+        ] {
+            for cut in 0..output.len() {
+                let mut emulator = Emulator::new(WindowSize::default());
+                emulator.feed(&output.as_bytes()[..cut]);
+                emulator.feed(&output.as_bytes()[cut..]);
+                assert_eq!(emulator.screen().text, text, "cut at {cut}");
+            }
         }
     }
 

@@ -3,17 +3,21 @@
 mod client;
 mod device;
 mod emulator;
+mod line_set;
+mod paste;
 mod peers;
 mod wire;
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
-pub use client::{Client, Detach};
+pub use client::{Client, Detach, MAX_PASTE_BYTES};
 pub(crate) use device::Device;
 pub use emulator::Emulator;
+use paste::EnterPause;
 use peers::{PeerId, Peers};
 use tenure_keeper::{IdleTimer, Prepared};
-use tenure_os::{Poll, Ready, fd};
+use tenure_os::{Poll, Ready, fd, now};
 use tenure_proto::record::Stream;
 use tenure_proto::{Code, Context, Error, Exit, JobId, Result, Spec};
 use tenure_store::{LogWriter, Store};
@@ -24,12 +28,40 @@ const MAX_UNREAD_ANSWERS: usize = 64;
 /// Enough reads to empty a terminal, and a bound for when a spared process keeps filling it.
 pub(crate) const LAST_READS: usize = 16;
 
+/// The job is not read while the emulator is this far behind.
+const MAX_UNDRAWN_BYTES: usize = 32 << 10;
+/// How long the emulator may draw in one turn. The keeper waits only a few seconds for a decision on a restart.
+const DRAWING_TURN: Duration = Duration::from_millis(20);
+/// The same, when somebody is about to depend on the screen or its modes.
+const CATCHING_UP: Duration = Duration::from_millis(500);
+
 /// Input on its way to the job.
 struct Typing {
-    /// `None` for the emulator's own answers.
+    /// `None` if nobody waits for it, as with the emulator's own answers.
     peer: Option<PeerId>,
     bytes: Vec<u8>,
-    closes: bool,
+    sent: usize,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Text,
+    BracketedPaste,
+    Enter,
+    /// Any other key that is no character, or an answer.
+    Control,
+    ClosePipe,
+}
+
+impl Kind {
+    fn of_key(bytes: &[u8]) -> Self {
+        match bytes {
+            b"\r" => Self::Enter,
+            [first, ..] if first.is_ascii_control() => Self::Control,
+            _ => Self::Text,
+        }
+    }
 }
 
 pub(crate) struct Console {
@@ -37,6 +69,7 @@ pub(crate) struct Console {
     peers: Peers,
     typing: VecDeque<Typing>,
     last_typed: Option<u8>,
+    enter_pause: EnterPause,
     /// Nobody holds the terminal's other side, which happens only at the job's end.
     is_deserted: bool,
     store: Store,
@@ -56,6 +89,7 @@ impl Console {
             device,
             typing: VecDeque::new(),
             last_typed: None,
+            enter_pause: EnterPause::default(),
             is_deserted: false,
             store: store.clone(),
             job: job.clone(),
@@ -78,40 +112,85 @@ impl Console {
     pub fn watch(&mut self, poll: &mut Poll) {
         poll.until(self.idle.deadline(self.is_paused));
         if let Some(device) = self.device.fd().filter(|_| !self.is_deserted) {
-            if matches!(self.device, Device::Terminal(..)) {
+            if self.device.emulator().is_some() && self.backlog() < MAX_UNDRAWN_BYTES {
                 poll.readable(device);
             }
-            if !self.typing.is_empty() {
+            if !self.typing.is_empty() && self.enter_pause.next_look().is_none() {
                 poll.writable(device);
             }
         }
+        poll.until(self.enter_pause.next_look()).until((self.backlog() > 0).then(now));
         self.peers.watch(poll, self.device.emulator());
     }
 
     pub fn advance(&mut self, ready: &Ready) {
-        if self.device.fd().is_some_and(|device| ready.may_have(device)) {
+        if self.device.fd().is_some_and(|device| ready.may_have(device)) && self.backlog() < MAX_UNDRAWN_BYTES {
             self.read();
         }
-        for (id, call) in self.peers.take_calls(ready) {
+        let calls = self.peers.take_calls(ready);
+        self.draw(if calls.iter().all(|(_, call)| matches!(call, Call::Write(_))) {
+            DRAWING_TURN
+        } else {
+            CATCHING_UP
+        });
+        for (id, call) in calls {
             if let Some(reply) = self.answer(id, call).unwrap_or_else(|error| Some(Reply::Failed(error))) {
                 self.peers.reply(id, &reply);
             }
         }
         self.write();
-        // Whoever gave up waiting does not want it typed later.
-        self.typing.retain(|typing| typing.peer.is_none_or(|id| self.peers.has(id)));
+        self.forget_abandoned();
+    }
+
+    /// Whoever gave up waiting does not want it typed later.
+    fn forget_abandoned(&mut self) {
+        self.typing.retain_mut(|typing| match typing.kind {
+            _ if typing.peer.is_none_or(|id| self.peers.has(id)) => true,
+            Kind::BracketedPaste => {
+                let bytes = paste::cut_short(&typing.bytes, typing.sent);
+                *typing = Typing { peer: None, bytes, sent: 0, kind: Kind::Control };
+                true
+            }
+            _ => false,
+        });
+        if self.typing.front().is_none_or(|next| next.kind != Kind::Enter) {
+            self.enter_pause.cancel();
+        }
+    }
+
+    fn backlog(&self) -> usize {
+        self.device.emulator().map_or(0, Emulator::backlog)
+    }
+
+    fn draw(&mut self, time: Duration) {
+        let Device::Terminal(_, emulator) = &mut self.device else { return };
+        if emulator.backlog() == 0 {
+            return;
+        }
+        self.revision += 1;
+        let answers = emulator.draw(Some(now() + time));
+        // A job that we keep waiting is not idle.
+        self.idle.reset();
+        if !answers.is_empty() && self.typing.len() < MAX_UNREAD_ANSWERS {
+            self.typing.push_back(Typing { peer: None, bytes: answers, sent: 0, kind: Kind::Control });
+        }
     }
 
     /// `None` if the reply comes later.
     fn answer(&mut self, id: PeerId, call: Call) -> Result<Option<Reply>> {
-        let (bytes, closes) = match (call, &mut self.device) {
-            (Call::Write(text), _) => (text.as_bytes().to_vec(), false),
-            (Call::Press(key), Device::Terminal(_, emulator)) => (key.bytes(emulator.application_cursor()), false),
-            (Call::Press(key), Device::Pipe(_)) => {
-                (if key.bytes(false) == b"\r" { b"\n".into() } else { key.bytes(false) }, false)
+        let (bytes, kind) = match (call, &mut self.device) {
+            (Call::Paste(text), Device::Terminal(_, emulator)) if emulator.brackets_pastes() => {
+                (paste::bracketed(text.as_bytes()), Kind::BracketedPaste)
             }
-            (Call::EndOfFile, Device::Terminal(pty, _)) => (pty.end_of_file(self.last_typed), false),
-            (Call::EndOfFile, Device::Pipe(_)) => (Vec::new(), true),
+            (Call::Write(text) | Call::Paste(text), _) => (text.as_bytes().to_vec(), Kind::Text),
+            (Call::Press(key), Device::Terminal(_, emulator)) => {
+                (key.bytes(emulator.application_cursor()), Kind::of_key(&key.bytes(false)))
+            }
+            (Call::Press(key), Device::Pipe(_)) => {
+                (if key.bytes(false) == b"\r" { b"\n".into() } else { key.bytes(false) }, Kind::Text)
+            }
+            (Call::EndOfFile, Device::Terminal(pty, _)) => (pty.end_of_file(self.last_typed), Kind::Control),
+            (Call::EndOfFile, Device::Pipe(_)) => (Vec::new(), Kind::ClosePipe),
             (_, Device::Pipe(_)) => {
                 return Err(Error::new(Code::Unsupported, format!("job {} has no terminal", self.job)));
             }
@@ -134,22 +213,31 @@ impl Console {
             }
         };
         self.last_typed = bytes.last().copied().or(self.last_typed);
-        self.typing.push_back(Typing { peer: Some(id), bytes, closes });
+        self.typing.push_back(Typing { peer: Some(id), bytes, sent: 0, kind });
         Ok(None)
     }
 
     fn write(&mut self) {
         while let Some(mut typing) = self.typing.pop_front() {
-            let written = if typing.bytes.is_empty() { Some(0) } else { self.device.write(&typing.bytes) };
+            if let (Kind::Enter, Device::Terminal(pty, _)) = (typing.kind, &self.device)
+                && self.enter_pause.holds_enter(pty)
+            {
+                return self.typing.push_front(typing);
+            }
+            let unsent = &typing.bytes[typing.sent..];
+            let written = if unsent.is_empty() { Some(0) } else { self.device.write(unsent) };
+            if matches!(typing.kind, Kind::Text | Kind::BracketedPaste) && !unsent.is_empty() {
+                self.enter_pause.text_was_typed();
+            }
             let reply = match written.filter(|_| !self.is_deserted) {
                 None => Reply::Failed(Error::new(Code::NotRunning, format!("the stdin of job {} is closed", self.job))),
-                Some(length) if length == typing.bytes.len() => Reply::Done,
+                Some(length) if length == unsent.len() => Reply::Done,
                 Some(length) => {
-                    typing.bytes.drain(..length);
+                    typing.sent += length;
                     return self.typing.push_front(typing);
                 }
             };
-            if typing.closes {
+            if typing.kind == Kind::ClosePipe {
                 self.device = Device::Pipe(None);
             }
             typing.peer.into_iter().for_each(|id| self.peers.reply(id, &reply));
@@ -166,12 +254,9 @@ impl Console {
             return false;
         };
         self.log.write(Stream::Stdout, output);
-        self.revision += 1;
-        self.idle.reset();
-        let answers = emulator.feed(output);
-        if !self.peers.show(output) && !answers.is_empty() && self.typing.len() < MAX_UNREAD_ANSWERS {
-            self.typing.push_back(Typing { peer: None, bytes: answers, closes: false });
-        }
+        self.enter_pause.output_came();
+        let is_answered_by_writer = self.peers.show(output);
+        emulator.queue(output, !is_answered_by_writer);
         true
     }
 
@@ -182,7 +267,9 @@ impl Console {
                 break;
             }
         }
-        if let Device::Terminal(pty, _) = &self.device {
+        self.draw(CATCHING_UP);
+        if let Device::Terminal(pty, emulator) = &mut self.device {
+            emulator.forget_program();
             pty.reset();
         }
     }

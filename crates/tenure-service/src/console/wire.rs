@@ -14,8 +14,10 @@ use tenure_proto::{Error, Exit, Key, Text, WindowSize};
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Call {
-    /// These three are answered when the job's stdin has taken them.
+    /// These four are answered when the job's stdin has taken them.
     Write(Text),
+    /// Only for a job whose record has the capability `paste`.
+    Paste(Text),
     Press(Key),
     EndOfFile,
     Resize(WindowSize),

@@ -53,6 +53,12 @@ impl Job {
         self.apart(|job, _| job.send(bytes)).await
     }
 
+    /// As [`crate::Job::paste`]. If it is cancelled, the bytes are still sent.
+    pub async fn paste(&self, bytes: impl AsRef<[u8]>) -> Result<()> {
+        let bytes = bytes.as_ref().to_owned();
+        self.apart(|job, _| job.paste(bytes)).await
+    }
+
     /// As [`crate::Job::press`].
     pub async fn press(&self, key: &str) -> Result<()> {
         let key = key.to_owned();
