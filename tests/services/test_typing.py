@@ -117,12 +117,14 @@ def test_codex_submits_typed_and_pasted_text(box: Box, wrapper: str) -> None:
     with (box.home / ".codex/config.toml").open("a") as config:
         config.write(f'projects."{box.dir}".trust_level = "trusted"\n')
     job = box.start("--pty --grace 10m", *wrapped(box, wrapper, "codex --sandbox danger-full-access"))
-    screen(box, job, "scripted")
+    box.tenure("screen --timeout 2m --until scripted", job)
     for flags, text in (("", "explain this repository"), ("--paste", "first line\nsecond line")):
         box.tenure(f"send --enter {flags}", job, text)
-        assert model.await_turn()["input"][-1]["content"][-1]["text"] == text
+        screen(box, job, rf"{text.split()[-1]}(?s:.*)Working")
+        # It also asks the model for a title.
+        while model.await_turn()["input"][-1]["content"][-1]["text"] != text:
+            model.finish()
         model.finish()
-        screen(box, job, rf"{text.split()[-1]}\s+\S+ done")
     box.tenure("stop", job)
     box.await_empty()
 

@@ -764,8 +764,12 @@ export type WorkspaceStopped = {
 
 export type WriteParams = {
   data?: Text | null;
-  /** Close the input after `data`. */
+  /** Press Enter after `data`, with a pause that tells it from pasted text. */
+  enter?: boolean | null;
+  /** Close the input last. */
   eof?: boolean | null;
   job: Text;
+  /** Send `data` as a paste: in brackets, if the program has asked for them. */
+  paste?: boolean | null;
   workspace?: Text | null;
 };

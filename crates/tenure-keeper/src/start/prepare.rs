@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use tenure_os::{Program, Signals, Stdio, fd, mark, me, now, portable, random};
+use tenure_os::{Program, SignalState, Signals, Stdio, fd, mark, me, now, portable, random};
 use tenure_proto::record::Header;
 use tenure_proto::{Code, Context, Error, IfRunning, JobId, Mark, Owner, Result, Service, Signal, Spec, Text, VERSION};
 use tenure_store::{Recorder, Store, workspace};
@@ -146,12 +146,14 @@ impl Prepared {
         let mut stdio = options.stdio;
         stdio.is_terminal |= options.takes_terminal;
         let (relay, keepers_relay) = relays(&spec, mode, &mut stdio).system("cannot make the command's pipes")?;
+        // Only `run --pty` stands in for the caller. In other terminals Ctrl-C must work, whatever the caller ignored.
+        let is_fresh = options.takes_terminal || (stdio.is_terminal && mode.is_background());
+        let signal_state = if is_fresh { SignalState::defaults() } else { signals.entry_state() };
         // By the time of a restart, the keeper has left the directory.
         let directory = (spec.cwd.is_some() || (mode.is_background() && header.directory.as_path().is_dir()))
             .then_some(&header.directory);
         let environment = (spec.env_clear, &variables(&spec, &header)[..]);
-        let program =
-            Program::new(&spec.command(), environment, directory, new_session, header.mark, signals.entry_state());
+        let program = Program::new(&spec.command(), environment, directory, new_session, header.mark, signal_state);
         let program = program.system("cannot prepare the command")?;
 
         let began = now();

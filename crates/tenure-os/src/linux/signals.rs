@@ -36,11 +36,25 @@ fn dispose(signal: Signal, disposition: libc::sighandler_t) {
 pub struct SignalState {
     blocked: u64,
     ignores_children: bool,
+    resets_all: bool,
 }
 
 impl SignalState {
+    /// Nothing blocked and nothing ignored, whatever the caller had.
+    pub fn defaults() -> Self {
+        Self { blocked: 0, ignores_children: false, resets_all: true }
+    }
+
     /// Touches no memory but its stack, so the leader may call it before `exec`.
     pub fn restore(self) {
+        if self.resets_all {
+            // All zeros is the default action, in every architecture's layout.
+            let action = [0_u64; 4];
+            for number in 1..=64_usize {
+                // SAFETY: the action is live and large enough. The kernel refuses it for KILL and STOP.
+                let _ = unsafe { syscall!(Sysno::rt_sigaction, number, action.as_ptr(), 0, size_of::<u64>()) };
+            }
+        }
         if self.ignores_children {
             dispose(Signal::CHLD, libc::SIG_IGN);
         }
@@ -75,8 +89,11 @@ pub struct Signals {
 impl Signals {
     pub fn capture() -> io::Result<Self> {
         let fd = open_signalfd()?;
-        let entry =
-            SignalState { blocked: mask(libc::SIG_SETMASK, u64::MAX), ignores_children: Self::ignored(Signal::CHLD) };
+        let entry = SignalState {
+            blocked: mask(libc::SIG_SETMASK, u64::MAX),
+            ignores_children: Self::ignored(Signal::CHLD),
+            resets_all: false,
+        };
         if entry.ignores_children {
             // The kernel would reap children unseen, and their pids could be reused under us.
             dispose(Signal::CHLD, libc::SIG_DFL);

@@ -147,6 +147,12 @@ pub struct SignalState {
 }
 
 impl SignalState {
+    /// Nothing blocked and nothing ignored, whatever the caller had.
+    pub fn defaults() -> Self {
+        // SAFETY: all zeros is the empty set.
+        Self { blocked: unsafe { std::mem::zeroed() }, ignored: 0 }
+    }
+
     pub fn restore(self) {
         for number in catchable().filter(|&number| disposition(number) == ours()) {
             dispose(number, if self.ignored & 1 << number == 0 { libc::SIG_DFL } else { libc::SIG_IGN });

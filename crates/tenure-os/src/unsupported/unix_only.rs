@@ -155,6 +155,43 @@ pub mod pty {
 pub mod terminal {
     pub const RESET_MODES: &[u8] = b"";
 
+    pub mod control {
+        use std::fs::File;
+        use std::io;
+
+        use tenure_proto::Pid;
+
+        use super::super::unsupported;
+
+        never!(Control {
+            fn can_be_lent() -> bool;
+            fn take() -> io::Result<()>;
+            fn lend_to(Pid) -> io::Result<()>;
+            fn hang_up();
+            fn is_closed() -> bool;
+        });
+
+        impl Control {
+            pub fn new(_: File) -> io::Result<Self> {
+                unsupported()
+            }
+
+            pub fn inherited() -> Option<Self> {
+                None
+            }
+        }
+
+        pub fn give_group(_: Pid) -> io::Result<()> {
+            unsupported()
+        }
+
+        pub fn continue_group(_: Pid) {}
+
+        pub fn next_exited() -> Option<(Pid, bool)> {
+            None
+        }
+    }
+
     never!(Terminal {
         fn is_hung_up() -> bool;
         fn reclaim() -> bool;

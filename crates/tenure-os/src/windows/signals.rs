@@ -126,6 +126,10 @@ pub fn request_stop(who: Identity) -> io::Result<()> {
 pub struct SignalState;
 
 impl SignalState {
+    pub fn defaults() -> Self {
+        Self
+    }
+
     pub fn restore(self) {}
 }
 

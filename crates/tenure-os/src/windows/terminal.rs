@@ -3,7 +3,7 @@
 use windows_sys::Win32::System::Console::{CONSOLE_SCREEN_BUFFER_INFO, GetConsoleScreenBufferInfo};
 
 use super::handle::{AsFd, check, raw};
-pub use crate::unsupported::unix_only::terminal::{RESET_MODES, Terminal};
+pub use crate::unsupported::unix_only::terminal::{RESET_MODES, Terminal, control};
 
 /// Columns and rows, if this is a console.
 pub fn size(fd: impl AsFd) -> Option<(u16, u16)> {

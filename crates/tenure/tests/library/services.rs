@@ -96,7 +96,8 @@ fn a_terminal_takes_keys_and_shows_a_screen() {
     job.press("ctrl-c").unwrap();
     assert!(!job.finish().unwrap().success() && job.screen().unwrap().text.contains("got this"));
 
-    let reader = sh("stty raw -echo; printf '\\033[?2004hup '; head -c 16 | cat -v; sleep 100").pty(40, 10).start().unwrap();
+    let reader =
+        sh("stty raw -echo; printf '\\033[?2004hup '; head -c 16 | cat -v; sleep 100").pty(40, 10).start().unwrap();
     reader.wait_for_screen("up", AGES).unwrap();
     reader.paste("abc").and_then(|()| reader.press("enter")).unwrap();
     assert_eq!(reader.wait_for_screen("M$", AGES).unwrap().text, "up ^[[200~abc^[[201~^M");

@@ -1,5 +1,7 @@
 //! The caller's terminal.
 
+pub mod control;
+
 use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd};
 
