@@ -148,7 +148,9 @@ def test_a_log_check_on_an_empty_log_points_at_buffering_and_the_advice_works(bo
     server = ("--", "python3", "-c", "import time; print('up'); time.sleep(100)")
     err = box.tenure("start --ready log:up --ready-timeout 500ms", *server, code=1).err
     assert all(advice in err for advice in ("may be buffered", "--pty", "PYTHONUNBUFFERED=1"))
-    assert "may be buffered" in box.tenure("wait --for log:up --timeout 50ms", box.start("", *server), code=124).err
+    silent = box.start("", *server)
+    assert "may be buffered" in box.tenure("wait --for log:up --timeout 50ms", silent, code=124).err
+    assert "may be buffered" in Served(box).fail("job/wait", job=silent, timeout="50ms", **{"for": "log:up"})[1]
     box.start("--ready log:up --pty", *server)
     job = box.start("--ready log:up -e PYTHONUNBUFFERED=1", *server)
     assert "has no match" in box.tenure("wait --for log:down --timeout 50ms", job, code=124).err
@@ -173,6 +175,9 @@ def test_a_costly_pattern_keeps_every_timeout_and_stalls_nobody(box: Box) -> Non
     server.send("job/wait", job=job, **{"for": COSTLY})
     assert server.fail("job/wait", job=job, timeout="100ms", **{"for": COSTLY})[0] == "timeout"
     server.sync()
+    wide = box.start("--pty --size 1000x200 -c", "head -c 140000 /dev/urandom | base64 -w999; exec actor drawn")
+    Actor("drawn")
+    box.tenure("screen --timeout 200ms --until", "(?s)" + COSTLY.removeprefix("log:"), wide, code=124)
     server.close()
     assert "searched in time" in box.tenure("start --ready-timeout 1s --ready", COSTLY, "-c", script, code=1).err
 

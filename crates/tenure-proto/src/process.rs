@@ -153,7 +153,7 @@ pub struct Found {
 #[serde(deny_unknown_fields)]
 #[group(skip)]
 pub struct Probe {
-    /// port, port:N, http://..., log:REGEX or cmd:STRING
+    /// port, port:N, unix:PATH, http[s]://..., log:REGEX or cmd:STRING
     #[arg(long)]
     pub check: Check,
     /// The HTTP statuses that pass, such as 200,401 [default: 200-399]
@@ -213,7 +213,7 @@ pub struct ProcessStopped {
 #[serde(deny_unknown_fields)]
 #[group(skip)]
 pub struct Replace {
-    /// What the successor must pass: port, port:N, http://... or cmd:STRING
+    /// What the successor must pass: port, port:N, unix:PATH, http[s]://... or cmd:STRING
     #[arg(long, value_name = "CHECK")]
     pub ready: Check,
     /// The HTTP statuses that pass, such as 200,401 [default: 200-399]

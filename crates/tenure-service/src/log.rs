@@ -6,7 +6,7 @@ use tenure_proto::{JobId, Text};
 use tenure_store::{LogReader, Store};
 
 use crate::plain::{PlainText, continuation};
-pub use crate::search::{Search, no_match};
+pub use crate::search::{Search, no_match, no_match_in};
 
 const BATCH_BYTES: usize = 256 << 10;
 

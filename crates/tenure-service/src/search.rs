@@ -2,20 +2,24 @@
 
 use tenure_os::now;
 use tenure_proto::{JobId, Matcher, Moment, Pattern};
-use tenure_store::{LogReader, Store};
+use tenure_store::{LogReader, Record, Store};
 
 use crate::log::{index, length};
 use crate::plain::PlainText;
 
 const BATCH_BYTES: usize = 256 << 10;
-/// For one step: a few milliseconds. It is not measured by the clock, so that a busy machine gets as far as an idle one.
-const STEP_WORK: usize = 1 << 20;
 
 /// Why a search has failed. `may_be_buffered` is for a job that has no terminal, and has written nothing.
 pub fn no_match(may_be_buffered: bool) -> String {
     const BUFFERED: &str = "the log is empty, and the output may be buffered since it goes to no terminal: start the job \
                             with --pty, or turn buffering off, as `-e PYTHONUNBUFFERED=1` and `stdbuf -oL` do";
     if may_be_buffered { BUFFERED } else { "the log has no match" }.to_owned()
+}
+
+/// [`no_match`], for the whole log of a job.
+pub fn no_match_in(record: &Record) -> String {
+    let is_piped = record.can("restart") && record.header.window.is_none();
+    no_match(is_piped && LogReader::end(&record.store, record.job()) == 0)
 }
 
 /// Stdout or stderr.
@@ -109,7 +113,7 @@ impl Search {
     /// Searches on for a few milliseconds at most. `None` if there is nothing new.
     pub fn advance(&mut self, pattern: &Pattern) -> Option<bool> {
         let has_text = self.is_busy() || self.read();
-        let (mut work, mut is_found) = (STEP_WORK, false);
+        let (mut work, mut is_found) = (Matcher::STEP, false);
         for (index, lane) in self.lanes.iter_mut().enumerate() {
             is_found |= lane.search(pattern, &mut work, self.cut_lane != Some(index));
         }

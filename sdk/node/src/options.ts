@@ -7,7 +7,7 @@ import type { Spec } from "./schema";
 import { refuseOthers, shellArgv, toSignal, toSize, toSpan, toText } from "./values";
 import type { Bytes, Duration, SignalName, TerminalSize } from "./values";
 
-/** `"port"`, `"port:3000"`, `"http://127.0.0.1:3000/health"`, `"log:REGEX"` or `"cmd:STRING"`. */
+/** `"port"`, `"port:3000"`, `"unix:PATH"`, `"http[s]://127.0.0.1:3000/health"`, `"log:REGEX"` or `"cmd:STRING"`. */
 export type Check = "port" | (string & {});
 
 /** What every job can be given. */

@@ -32,9 +32,18 @@ pub struct Pattern {
 
 impl Pattern {
     pub fn is_match(&self, text: &str) -> bool {
-        let (mut matcher, mut work) = (self.matcher(), usize::MAX);
-        matcher.feed(text.as_bytes(), &mut work);
-        matcher.matches_if_ended()
+        self.is_match_unless(text, || false)
+    }
+
+    /// False also if it `is_late` to go on, which is asked after each [step](Matcher::STEP) of a costly search.
+    pub fn is_match_unless(&self, text: &str, is_late: impl Fn() -> bool) -> bool {
+        let (mut matcher, mut rest) = (self.matcher(), text.as_bytes());
+        loop {
+            rest = &rest[matcher.feed(rest, &mut { Matcher::STEP })..];
+            if rest.is_empty() || is_late() {
+                return rest.is_empty() && matcher.matches_if_ended();
+            }
+        }
     }
 
     /// At the start of a text.
@@ -54,6 +63,9 @@ pub struct Matcher {
 }
 
 impl Matcher {
+    /// A few milliseconds of work. It is not measured by the clock, so that a busy machine gets as far as an idle one.
+    pub const STEP: usize = 1 << 20;
+
     /// Takes the next bytes of UTF-8 text until they or `work` run out, and returns how many it is done with. A unit of
     /// work is a few nanoseconds. None is used for a state that is known.
     pub fn feed(&mut self, bytes: &[u8], work: &mut usize) -> usize {

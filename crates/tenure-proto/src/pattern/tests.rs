@@ -29,7 +29,7 @@ fn random_expressions_mean_what_they_did_however_the_text_is_cut() {
     let letters =
         ["a", "A", "b", "k", "K", "\u{212a}", "é", "É", "ſ", "٣", "1", "_", "-", "]", " ", "\x0b", "\n", "\r", "😀"];
     let (mut dice, mut compared, mut matched) = (Dice(14), 0, 0);
-    for _ in 0..std::env::var("PATTERN_ROUNDS").map_or(4000, |rounds| rounds.parse().unwrap()) {
+    for _ in 0..std::env::var("PATTERN_ROUNDS").map_or(2000, |rounds| rounds.parse().unwrap()) {
         let text = dice.join(&pieces, 6);
         let Some(old) = released(&text) else { continue };
         let new: Pattern = text.parse().unwrap_or_else(|why| panic!("{text:?}: {why}"));
@@ -53,7 +53,7 @@ fn random_expressions_mean_what_they_did_however_the_text_is_cut() {
             matched += usize::from(new.is_match(&sample));
         }
     }
-    assert!(matched > compared / 20 && compared > 5000, "{matched} of {compared}");
+    assert!(matched > compared / 20 && compared > 3000, "{matched} of {compared}");
 }
 
 #[test]

@@ -96,6 +96,7 @@ pub fn add_report(facts: &mut Value, report: &Report) {
     let survivors = report.survivors.iter().take(MAX_SURVIVORS);
     let survivors = survivors.map(|one| json!({"pid": one.pid, "name": one.name.to_string(), "reason": one.reason}));
     facts["cause"] = json!(report.cause);
+    facts["last_check"] = json!(report.last_check);
     facts["outcome"] = json!(report.outcome);
     facts["reason"] = json!(report.reason);
     if report.cause == Cause::Exit && report.ended_total > 0 {

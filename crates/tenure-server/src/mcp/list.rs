@@ -94,6 +94,7 @@ fn describe<'a>(registry: &Registry, record: &Record, info: &'a JobInfo, bytes: 
     facts["age_seconds"] = (info.age_ms / 1000).into();
     facts["restarts"] = json!(Some(info.generation - 1).filter(|&restarts| restarts > 0));
     facts["listening"] = some_ports(ports);
+    facts["lost_listener"] = json!(info.lost_listener.as_deref().map(|listener| clip(listener, 200)));
     facts["terminal"] = json!(record.header.window.map(|_| true));
     facts["holds_this_client"] = json!(is_enclosing.then_some(true));
     facts["process_count"] = members.len().into();

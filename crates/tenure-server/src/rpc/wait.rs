@@ -6,7 +6,7 @@ use std::time::Duration;
 use tenure_ops::{self as ops, Record};
 use tenure_proto::answer::Waited;
 use tenure_proto::{Awaited, Check, Code, Error, Moment, Result};
-use tenure_service::log::Search;
+use tenure_service::log::{self, Search};
 use tokio::task::yield_now;
 
 use super::connection::{Connection, Work};
@@ -35,7 +35,11 @@ pub async fn wait(connection: &Rc<Connection>, params: WaitParams) -> Result<Wai
             }
         },
     };
-    waited.ok_or_else(|| Error::new(Code::Timeout, format!("timed out waiting for job {} ({awaited})", record.job())))
+    waited.ok_or_else(|| {
+        let is_of_log = matches!(awaited, Awaited::Check(Check::Log(_)));
+        let why = if is_of_log { format!(": {}", log::no_match_in(&record)) } else { String::new() };
+        Error::new(Code::Timeout, format!("timed out waiting for job {} ({awaited}){why}", record.job()))
+    })
 }
 
 /// `None` once the timeout has passed.
