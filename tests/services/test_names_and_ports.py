@@ -115,13 +115,13 @@ def test_starts_at_once_get_ports_of_their_own_and_leave_no_claims(box: Box, is_
     names = [f"--name web{number}" if is_named else "" for number in range(24)]
     starters = [box.launch(f"start --json --port auto {name} sleep 100") for name in names]
     assert len({starter.wait().json["port"] for starter in starters}) == 24
-    assert not list(box.state.glob("port*"))
+    assert not list(box.state.glob("*-*.lock"))
 
 
 def test_a_start_that_is_stuck_with_a_port_holds_up_no_other(box: Box) -> None:
     port = box.json(f"start {WEB}")["port"]
     box.tenure("stop web")
-    with box.write(box.state / f"port-{port}.lock", "").open() as claim:
+    with box.write(box.state / f"ports-{port}.lock", "").open() as claim:
         fcntl.flock(claim, fcntl.LOCK_EX)
         starter = box.launch(f"start --json {WEB}")
         box.start("--name other --port auto sleep 100")

@@ -17,8 +17,9 @@ pub fn start(mut spec: Spec) -> Result<Started> {
     spec.service.ready.iter().chain(&spec.service.health).try_for_each(net::require)?;
     let mut claim = None;
     if spec.service.port == Some(Port::Auto) {
-        let chosen = claim.insert(port::choose(&Store::for_writing()?, &spec)?);
-        spec.service.port = Some(Port::Number(chosen.port));
+        let (port, held) = port::choose(&Store::for_writing()?, &spec)?;
+        spec.service.port = Some(Port::Number(port));
+        claim = Some(held);
     }
     let (device, stdio) = Device::open(&spec.service)?.unzip();
     let mode = if spec.service.needs_process() { Mode::Service } else { Mode::Background };

@@ -169,11 +169,20 @@ impl Store {
 
     /// Takes turns with other processes at `task`, until the returned file is dropped.
     pub fn turn(&self, task: &str, patience: Duration) -> Result<File> {
+        self.lock(task, patience, File::try_lock)
+    }
+
+    pub(crate) fn lock(
+        &self,
+        task: &str,
+        patience: Duration,
+        try_lock: fn(&File) -> Result<(), TryLockError>,
+    ) -> Result<File> {
         let what = || format!("cannot take a turn at {task} in {}", Text::from(self.path()));
         let file = self.dir.open(&format!("{task}.lock"), Open::Lock).context(Code::StateUnusable, what)?;
         let deadline = tenure_os::now() + patience;
         loop {
-            match file.try_lock() {
+            match try_lock(&file) {
                 Ok(()) => return Ok(file),
                 Err(TryLockError::WouldBlock) if tenure_os::now() < deadline => {
                     std::thread::sleep(Duration::from_millis(2));

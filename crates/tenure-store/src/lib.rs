@@ -11,6 +11,7 @@
 //! ```
 
 mod barrier;
+mod claim;
 mod home;
 mod log;
 mod lost;
@@ -22,6 +23,7 @@ pub mod workspace;
 mod writer;
 
 pub use barrier::Barrier;
+pub use claim::{Claim, name_key};
 pub use home::Store;
 pub use log::{LogReader, LogWriter};
 pub use pin::Pin;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use tenure_proto::record::{Header, Scope, State};
-use tenure_proto::{Code, Error, JobId, Result};
-use tenure_store::{Among, Record, Recorder, Store};
+use tenure_proto::{Code, Error, JobId, Result, Text};
+use tenure_store::{Among, Claim, Record, Recorder, Store, name_key};
 
 use crate::lineage;
 
@@ -13,7 +13,7 @@ pub fn admit(store: &Store, header: &mut Header) -> Result<Recorder> {
         header.parent_job = parent_job(store, header);
     }
     let recorder = {
-        let _turn = header.name.is_some().then(|| claim_name(store, header)).transpose()?;
+        let _claim = header.name.as_ref().map(|name| claim_name(store, header, name)).transpose()?;
         store.record(header)?
     };
     // Only now, with the record there for a stop to find.
@@ -58,10 +58,11 @@ fn parent_job(store: &Store, header: &Header) -> Option<JobId> {
     lineage::enclosing(&unfinished(store).ok()?, &header.machine).first().map(|record| record.job().clone())
 }
 
-/// No other start can take a name while the returned file is open.
-fn claim_name(store: &Store, header: &Header) -> Result<std::fs::File> {
-    let turn = store.turn("naming", Duration::from_secs(10))?;
-    check_name(&neighbours(store, header)?, header).map(|()| turn)
+fn claim_name(store: &Store, header: &Header, name: &Text) -> Result<Claim> {
+    let claim = store.claim("naming", name_key(&header.workspace, name), Duration::from_secs(10))?;
+    // Also without the claim: in a long queue for one name, the first has taken it.
+    check_name(&neighbours(store, header)?, header)?;
+    claim.ok_or_else(|| Error::new(Code::Timeout, format!("another tenure is still starting a job named {name}")))
 }
 
 fn check_name(records: &[Record], header: &Header) -> Result<()> {
