@@ -5,6 +5,7 @@
  *   race ROUNDS CMD... [';' CMD...]...   spawn to reap, each command once a round   NS INDEX
  *   end COUNT process|group CMD...       TERM until every descendant is gone        NS CODE
  *   drain CMD...                         spawn to end of file on a pipe, and reap   NS BYTES
+ *   usage CMD...                         its own CPU time and peak memory           NS KIB
  * Workloads:
  *   tree COUNT [WORD]                    that many sleeping processes, each of which prints one byte first
  *   write BYTES [FILE]                   lines of text; with FILE, then creates it and sleeps
@@ -21,6 +22,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -136,6 +138,17 @@ static void race(long long rounds, char **words) {
     }
 }
 
+/* What the command leaves running is not counted. */
+static void usage(char **argv) {
+    struct rusage used;
+    int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    if (null < 0) err(1, "/dev/null");
+    reap_success(spawn(argv, null), argv[0]);
+    getrusage(RUSAGE_CHILDREN, &used);
+    long long seconds = used.ru_utime.tv_sec + used.ru_stime.tv_sec, micros = used.ru_utime.tv_usec + used.ru_stime.tv_usec;
+    printf("%lld %ld\n", seconds * 1000000000 + micros * 1000, used.ru_maxrss);
+}
+
 static void end(long long count, int whole_group, char **argv) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0) err(1, "pipe");
@@ -221,6 +234,7 @@ int main(int argc, char **argv) {
     if (!strcmp(mode, "race") && argc > 3) race(number(argv[2], 100000), argv + 3);
     else if (!strcmp(mode, "end") && argc > 4) end(number(argv[2], MAX_PROCESSES), !strcmp(argv[3], "group"), argv + 4);
     else if (!strcmp(mode, "drain")) drain(argv + 2);
+    else if (!strcmp(mode, "usage")) usage(argv + 2);
     else if (!strcmp(mode, "tree")) tree(number(argv[2], MAX_PROCESSES));
     else if (!strcmp(mode, "write")) write_lines(number(argv[2], 1LL << 34), argv[3]);
     else if (!strcmp(mode, "listen") && argc > 3) listen_late(number(argv[2], 60000), argv[3]);

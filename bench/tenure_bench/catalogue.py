@@ -27,6 +27,8 @@ MEASUREMENTS = {
     "bystanders": Measurement(ending.bystanders, "ending a small job on a crowded machine", WRAPPERS),
     "stop": Measurement(workspaces.stop, "stopping a workspace"),
     "ls": Measurement(workspaces.ls, "listing jobs", ("ps",)),
+    "crowd": Measurement(workspaces.crowd, "CPU time of a command, among the live jobs of other workspaces"),
+    "nested": Measurement(workspaces.nested, "listing jobs that are nested in each other"),
     "top": Measurement(top.idle, "tenure top on 200 idle jobs"),
     "relay": Measurement(output.relay, "output through the relay of --leftovers keep"),
     "log": Measurement(output.log, "a background job that floods its log"),

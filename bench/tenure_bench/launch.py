@@ -17,7 +17,8 @@ def launch(lab: Lab) -> Iterator[Row]:
     yield from _rows(lab, "")
     yield _without_locale(lab)
     lab.finish_jobs(HISTORY)
-    yield from _rows(lab, f", after {HISTORY:,} jobs")
+    lab.output(lab.tenure, "gc")
+    yield from _rows(lab, f", after {HISTORY:,} jobs and a prune")
     lab.check_run_is_recorded()
 
 

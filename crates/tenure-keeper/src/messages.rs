@@ -39,6 +39,8 @@ pub enum Command {
     Listens(String),
     /// What a check answered that will not be waited for any longer.
     Checked(String),
+    /// How much the job has written to its terminal, whose log is the service process's.
+    Logged(u64),
     /// [`Message::Written`] follows.
     AskWritten,
     /// The answer to [`Message::Flush`].

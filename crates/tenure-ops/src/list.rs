@@ -1,27 +1,38 @@
 //! `ls`
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tenure_keeper::lineage;
 use tenure_keeper::recovery::{self, Namespaces};
+use tenure_os::capabilities::ORPHANS_LEAVE_KEEPER;
 use tenure_os::procfs::{self, Family, Stat, Table};
 use tenure_os::{me, ports};
 use tenure_proto::answer::{JobInfo, Listing, Member};
 use tenure_proto::record::{Machine, State};
-use tenure_proto::{Context, Result, Text};
-use tenure_store::{Record, workspace};
+use tenure_proto::{Context, Identity, Pid, Result, Text};
+use tenure_store::{Among, Record, workspace};
 
 use super::registry::Registry;
 
 /// Jobs of one workspace or of all, oldest first in each.
 pub fn list(workspace: Option<&Text>, with_finished: bool) -> Result<Listing> {
+    list_with(workspace, with_finished, false)
+}
+
+/// As [`list`], for people: the members of a nested job that is listed too are left out of its outer jobs.
+pub fn list_briefly(workspace: Option<&Text>, with_finished: bool) -> Result<Listing> {
+    list_with(workspace, with_finished, true)
+}
+
+fn list_with(workspace: Option<&Text>, with_finished: bool, is_brief: bool) -> Result<Listing> {
     let workspace = workspace.map(workspace::parse).transpose()?;
-    let registry = Registry::read()?;
+    let registry = workspace.as_ref().map_or_else(Registry::read, Registry::of_workspace)?;
+    let among = workspace.as_ref().map_or(Among::All, Among::workspace);
     if let Some(workspace) = &workspace {
         registry.check_for_slip(workspace)?;
     }
     let (mut records, mut warnings) = (registry.records.clone(), registry.warnings());
-    for entry in if with_finished { registry.finished()? } else { Vec::new() } {
+    for entry in if with_finished { registry.finished_among(among)? } else { Vec::new() } {
         match entry {
             Ok(record) if registry.records.iter().all(|seen| seen.job() != record.job()) => records.push(record),
             Ok(_) => {}
@@ -32,19 +43,28 @@ pub fn list(workspace: Option<&Text>, with_finished: bool) -> Result<Listing> {
     records.sort_by(|one, other| {
         (&one.header.workspace, one.header.created_ms).cmp(&(&other.header.workspace, other.header.created_ms))
     });
-    let mut jobs = describe(&records)?;
+    let mut jobs = describe_with(&records, is_brief)?;
     jobs.retain(|job| with_finished || job.state != State::Ended);
     Ok(Listing { jobs, warnings })
 }
 
 /// The jobs as they are now, with their members.
 pub fn describe(records: &[Record]) -> Result<Vec<JobInfo>> {
-    let look = || {
-        let (here, family) = (me::machine()?, Family::new()?);
-        Ok(Inspector { here, family, namespaces: Namespaces::default(), table: None, ports: BTreeMap::new() })
-    };
+    describe_with(records, false)
+}
+
+fn describe_with(records: &[Record], is_brief: bool) -> Result<Vec<JobInfo>> {
+    let look = || Ok(Inspector::new(me::machine()?, Family::new()?));
     let mut inspector = look().system("cannot read /proc")?;
-    let mut jobs: Vec<JobInfo> = records.iter().map(|record| inspector.job(record)).collect();
+    if is_brief {
+        let keepers = records.iter().filter(|record| record.is_live() && record.is_from(&inspector.here));
+        inspector.listed_apart = keepers.filter_map(|record| record.status.keeper).collect();
+    }
+    // An outer job is the older one, and looking at it first finds the members of all those inside it.
+    let mut order: Vec<usize> = (0..records.len()).collect();
+    order.sort_by_key(|&index| records[index].header.created_ms);
+    let described: BTreeMap<_, _> = order.into_iter().map(|index| (index, inspector.job(&records[index]))).collect();
+    let mut jobs: Vec<JobInfo> = described.into_values().collect();
     // A start that had lost both its mark and its environment did not know that it was nested.
     for (index, record) in records.iter().enumerate().filter(|(_, record)| record.header.parent_job.is_none()) {
         let Some(keeper) = record.status.keeper.filter(|_| !jobs[index].processes.is_empty()) else { continue };
@@ -68,16 +88,61 @@ struct Inspector {
     table: Option<Table>,
     /// For each network namespace, the port of each listening socket.
     ports: BTreeMap<u64, BTreeMap<u64, u16>>,
+    /// The children of every member so far. A member of a nested job is one of each outer job too.
+    children: BTreeMap<Identity, Vec<Stat>>,
+    described: BTreeMap<Identity, Member>,
+    /// The keepers whose members are not to be repeated in their outer jobs.
+    listed_apart: BTreeSet<Identity>,
 }
 
 impl Inspector {
+    fn new(here: Machine, family: Family) -> Self {
+        Self {
+            here,
+            family,
+            namespaces: Namespaces::default(),
+            table: None,
+            ports: BTreeMap::new(),
+            children: BTreeMap::new(),
+            described: BTreeMap::new(),
+            listed_apart: BTreeSet::new(),
+        }
+    }
+
+    /// Each parent before its children.
+    fn members(&mut self, keeper: &Stat, record: &Record) -> Vec<Stat> {
+        if ORPHANS_LEAVE_KEEPER {
+            return lineage::members(keeper, record, &self.family);
+        }
+        if !self.children.contains_key(&keeper.identity()) {
+            let mut parents = BTreeMap::<Pid, Identity>::from([(keeper.pid, keeper.identity())]);
+            self.children.insert(keeper.identity(), Vec::new());
+            for member in lineage::members(keeper, record, &self.family) {
+                let parent = parents.get(&member.parent).copied().unwrap_or(keeper.identity());
+                parents.insert(member.pid, member.identity());
+                self.children.insert(member.identity(), Vec::new());
+                self.children.entry(parent).or_default().push(member);
+            }
+        }
+        // Any member may be the one that listens.
+        let is_left_out =
+            |stat: &Stat| record.status.listener.is_none() && self.listed_apart.contains(&stat.identity());
+        let below = |parent: &Stat| self.children.get(&parent.identity()).into_iter().flatten().rev();
+        let (mut stack, mut found): (Vec<&Stat>, _) = (below(keeper).collect(), Vec::new());
+        while let Some(member) = stack.pop() {
+            stack.extend(below(member).filter(|_| !is_left_out(member)));
+            found.push(member.clone());
+        }
+        found
+    }
+
     fn job(&mut self, record: &Record) -> JobInfo {
         let state = match record.state() {
             State::Crashed if recovery::was_outlived(record, &self.namespaces) => State::Ended,
             state => state,
         };
         let members = match keeper_of(record, &self.here) {
-            Some(keeper) => lineage::members(&keeper, record, &self.family),
+            Some(keeper) => self.members(&keeper, record),
             None if state == State::Crashed && recovery::is_recoverable(record, &self.here) => self.marked(record),
             None => Vec::new(),
         };
@@ -112,7 +177,10 @@ impl Inspector {
     }
 
     fn member(&mut self, stat: &Stat) -> Member {
-        Member {
+        if let Some(known) = self.described.get(&stat.identity()) {
+            return known.clone();
+        }
+        let member = Member {
             pid: stat.pid,
             ppid: stat.parent,
             name: stat.name.clone(),
@@ -121,7 +189,8 @@ impl Inspector {
             age_ms: stat.age().as_millis() as u64,
             cpu_ms: stat.cpu().as_millis() as u64,
             rss_bytes: stat.rss_bytes(),
-        }
+        };
+        self.described.entry(stat.identity()).or_insert(member).clone()
     }
 
     fn ports(&mut self, stat: &Stat) -> Option<Vec<u16>> {

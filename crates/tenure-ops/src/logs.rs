@@ -26,17 +26,26 @@ impl Follower {
         self.reader.skip_to_last(lines);
     }
 
-    /// The cursor after the last byte so far.
+    /// The cursor after the last byte so far, be that a lost one.
     pub fn end(&self) -> u64 {
-        LogReader::end(&self.record.store, self.record.job())
+        LogReader::end(&self.record.store, self.record.job()).max(self.record.status.output_bytes)
     }
 
     /// At most `limit` bytes, without waiting.
     pub fn read(&mut self, limit: usize) -> Output {
         // The state first: if the job had ended by then, what is read next is all that there is.
-        let is_over = self.record.reread().is_none_or(|record| matches!(record.state(), State::Ended | State::Crashed));
-        let mut output = self.reader.read(limit);
-        output.closed = is_over && !self.reader.has_more();
+        let fresh = self.record.reread();
+        let is_over = fresh.as_ref().is_none_or(|record| matches!(record.state(), State::Ended | State::Crashed));
+        if let Some(fresh) = fresh {
+            self.record = fresh;
+        }
+        let (mut output, written) = (self.reader.read(limit), self.record.status.output_bytes);
+        // A loss that nothing follows. Like any other, it is told after the bytes that came before it.
+        if output.chunks.is_empty() && limit > 0 && output.cursor < written && !self.reader.has_more() {
+            (output.dropped_bytes, output.cursor) = (output.dropped_bytes + written - output.cursor, written);
+            self.reader.skip_to(written);
+        }
+        output.closed = is_over && output.cursor >= written && !self.reader.has_more();
         output
     }
 
@@ -45,7 +54,7 @@ impl Follower {
         loop {
             let line = self.record.call().ok().flatten();
             let output = self.read(limit);
-            if !output.chunks.is_empty() || output.closed || limit == 0 || deadline.is_some_and(|at| now() >= at) {
+            if output.is_news() || limit == 0 || deadline.is_some_and(|at| now() >= at) {
                 return output;
             }
             let Some(changes) = &self.changes else {
@@ -54,8 +63,8 @@ impl Follower {
             };
             let mut poll = Poll::default();
             changes.watch(&mut poll);
-            // A holder that is killed writes nothing, and a draining one has no FIFO.
-            match &line {
+            // A holder that is killed writes nothing, a draining one has no FIFO, and a deleted file gives no notice.
+            match line.as_ref().filter(|_| self.record.is_watchable()) {
                 Some(line) => poll.closed(line),
                 None => poll.until(now() + Duration::from_millis(250)),
             };

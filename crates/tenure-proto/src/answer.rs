@@ -203,6 +203,14 @@ pub struct Output {
     pub closed: bool,
 }
 
+impl Output {
+    /// Whether it is worth ending a wait for.
+    #[doc(hidden)]
+    pub fn is_news(&self) -> bool {
+        !self.chunks.is_empty() || self.dropped_bytes > 0 || self.closed
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
     pub name: String,

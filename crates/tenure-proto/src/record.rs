@@ -117,9 +117,16 @@ pub struct Status {
     /// The check and its answer, once it has failed for good, or could not be made within `--ready-timeout`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_check: Option<String>,
+    /// At least this much has been written for the log, whether or not it could be stored. Exact once the job has ended.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub output_bytes: u64,
     /// The inode of the job's cgroup.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cgroup_id: Option<u64>,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -199,7 +199,10 @@ impl Supervisor {
     fn settle(&mut self) {
         self.monitor = None;
         self.succession = None;
-        self.console.iter_mut().for_each(Console::settle);
+        if let Some(console) = &mut self.console {
+            console.settle();
+            self.front.send(&Command::Logged(console.written()));
+        }
         self.log_from = LogReader::end(&self.store, &self.subject.header.job);
     }
 

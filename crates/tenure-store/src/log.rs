@@ -21,6 +21,8 @@ use crate::Store;
 
 pub(crate) const SEGMENTS: u64 = 8;
 const HEADER_BYTES: usize = 12;
+/// How long after its log was deleted a job makes no new one. That would make an `rm -r` that is under way fail.
+const AFTER_DELETION_MS: u64 = 1000;
 const MAX_FRAME_BYTES: usize = (1 << 24) - 1;
 
 struct Frame {
@@ -67,6 +69,9 @@ fn segments(store: &Store, job: &JobId) -> Vec<Segment> {
         Some(Segment { slot, start: Frame::read(&file)?.offset, file })
     };
     let mut segments: Vec<_> = (0..SEGMENTS).filter_map(open).collect();
+    if let Some(successor) = segments.is_empty().then(|| store.successor()).flatten() {
+        return self::segments(&successor, job);
+    }
     segments.sort_by_key(|segment| segment.start);
     segments
 }
@@ -80,6 +85,12 @@ pub struct LogWriter {
     next_slot: u64,
     /// The open segment and its length.
     current: Option<(File, usize)>,
+    /// When the log was last deleted, in milliseconds since 1970.
+    deleted_at: u64,
+    /// How many of the last bytes could not be stored.
+    unstored: u64,
+    /// `offset` and `unstored`, as they were when they were last news.
+    told: (u64, u64),
 }
 
 impl LogWriter {
@@ -88,8 +99,30 @@ impl LogWriter {
         let newest = segments(store, job).pop();
         let (next_slot, offset) =
             newest.map_or((0, 0), |newest| ((newest.slot + 1) % SEGMENTS, LogReader::end(store, job)));
-        let segment_bytes = (bound / SEGMENTS) as usize;
-        Self { store: store.clone(), job: job.clone(), segment_bytes, offset, next_slot, current: None }
+        // The end of the log may have been lost, and a reader may have been told so.
+        let recorded = store.get(job).and_then(Result::ok).map_or(0, |record| record.status.output_bytes);
+        Self {
+            store: store.clone(),
+            job: job.clone(),
+            segment_bytes: (bound / SEGMENTS) as usize,
+            offset: offset.max(recorded),
+            next_slot,
+            current: None,
+            deleted_at: 0,
+            unstored: 0,
+            told: (recorded, 0),
+        }
+    }
+
+    /// [`written`](Self::written), when it is worth putting in the record: it has doubled, or a loss has. That is how a
+    /// reader knows of a loss that no frame follows.
+    pub fn take_news(&mut self) -> Option<u64> {
+        let has_doubled = |now: u64, told: u64| now > 0 && now / 2 >= told;
+        if !has_doubled(self.offset, self.told.0) && !has_doubled(self.unstored, self.told.1) {
+            return None;
+        }
+        self.told = (self.offset, self.unstored);
+        Some(self.offset)
     }
 
     /// How many bytes the job has written, with those that were lost.
@@ -103,11 +136,35 @@ impl LogWriter {
         // What could only push itself out again is not written.
         let excess = bytes.len().saturating_sub(self.segment_bytes.saturating_mul(SEGMENTS as usize));
         bytes = &bytes[excess..];
+        if let Some(at) = self.current.as_ref().and_then(|(file, _)| portable::deleted_at(file)) {
+            (self.current, self.deleted_at) = (None, at);
+        }
         while !bytes.is_empty() {
             let Ok(written) = self.frame(stream, end - bytes.len() as u64, bytes) else { break };
             bytes = &bytes[written..];
+            (self.unstored, self.told.1) = (0, 0);
         }
+        self.unstored += bytes.len() as u64;
         self.offset = end;
+    }
+
+    fn new_segment(&mut self) -> io::Result<File> {
+        // A new file, not a truncated one, so that a reader who has the old one open reads it whole.
+        let name = format!("logs/{}.{}", self.job, self.next_slot);
+        let make = |store: &Store| {
+            let _ = store.dir.remove(&name);
+            store.within("logs", |dir| dir.open(&name, Open::New))
+        };
+        let is_too_soon = tenure_os::wall_ms().abs_diff(self.deleted_at) < AFTER_DELETION_MS;
+        let file = match if is_too_soon { Err(io::ErrorKind::NotFound.into()) } else { make(&self.store) } {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                (self.store, self.deleted_at) = (self.store.successor().ok_or(error)?, 0);
+                make(&self.store)?
+            }
+            made => made?,
+        };
+        self.next_slot = (self.next_slot + 1) % SEGMENTS;
+        Ok(file)
     }
 
     fn frame(&mut self, stream: Stream, offset: u64, bytes: &[u8]) -> io::Result<usize> {
@@ -115,11 +172,7 @@ impl LogWriter {
         let (file, length) = match &mut self.current {
             Some(current) => current,
             None => {
-                // A new file, not a truncated one, so that a reader who has the old one open reads it whole.
-                let name = format!("logs/{}.{}", self.job, self.next_slot);
-                let _ = self.store.dir.remove(&name);
-                let file = self.store.within("logs", |dir| dir.open(&name, Open::New))?;
-                self.next_slot = (self.next_slot + 1) % SEGMENTS;
+                let file = self.new_segment()?;
                 self.current.insert((file, 0))
             }
         };
@@ -209,6 +262,11 @@ impl LogReader {
         let chunks =
             pieces.into_iter().map(|(stream, bytes)| Chunk { stream, data: Text::from_bytes(bytes) }).collect();
         Output { chunks, cursor: self.cursor, dropped_bytes, closed: false }
+    }
+
+    /// Moves forward to `cursor`, over bytes that are known to be lost.
+    pub fn skip_to(&mut self, cursor: u64) {
+        self.cursor = self.cursor.max(cursor);
     }
 
     /// Whether there are bytes after the cursor.

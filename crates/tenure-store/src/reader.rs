@@ -360,6 +360,11 @@ impl Record {
         }
     }
 
+    /// False once its file is no longer where changes are watched for.
+    pub fn is_watchable(&self) -> bool {
+        !self.is_lost && self.store.dir.measure(&format!("live/{}", self.job())).is_ok()
+    }
+
     /// Changes to the record and, if `with_log`, to logs.
     pub fn changes(&self, with_log: bool) -> Changes {
         let mut paths = vec![self.store.dir.short_path(&format!("live/{}", self.job()))];

@@ -67,11 +67,13 @@ impl Args {
                     plain.flush(&mut output);
                 }
             }
-            if output.dropped_bytes > 0 && !self.out.json && !(is_first && self.lines.is_some()) {
+            // What was lost before the last lines is not missed.
+            let is_missed = !(is_first && self.lines.is_some() && length > 0);
+            if output.dropped_bytes > 0 && !self.out.json && is_missed {
                 output::complain(&format!("{} bytes of output are no longer in the log", output.dropped_bytes));
             }
             if self.out.json {
-                if is_last || !output.chunks.is_empty() {
+                if is_last || output.is_news() {
                     self.out.show(&output, |_| String::new());
                 }
             } else {

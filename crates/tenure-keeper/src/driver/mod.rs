@@ -283,6 +283,7 @@ impl Driver {
             Command::Ready => self.offer(Event::Ready),
             Command::Listens(listener) => self.note(Fact::Listens(listener)),
             Command::Checked(answer) => self.note(Fact::Checked(answer)),
+            Command::Logged(bytes) => self.record.note_output(bytes),
             Command::AskWritten => self.above.tell(Message::Written(self.job.relay.written())),
             Command::Unrelay(stream) => self.close(Shared::Output(stream)),
             Command::Truncated => self.job.relay.truncated = true,

@@ -12,6 +12,8 @@ const KEPT_ANSWERS: usize = 16;
 pub struct Publisher {
     pub keeper: Option<Identity>,
     answers: Vec<Answer>,
+    /// How much output the record is to say that there has been.
+    output_bytes: u64,
     /// As the record last had it.
     published: Status,
 }
@@ -19,12 +21,26 @@ pub struct Publisher {
 impl Publisher {
     fn status(&self, job: &Job) -> Status {
         let cgroup_id = job.limits.cgroup.as_ref().map(Cgroup::id);
-        Status { keeper: self.keeper, answers: self.answers.clone(), cgroup_id, ..job.machine.status() }
+        Status {
+            keeper: self.keeper,
+            answers: self.answers.clone(),
+            cgroup_id,
+            output_bytes: self.output_bytes,
+            ..job.machine.status()
+        }
     }
 
-    /// Writes only if something has changed.
+    pub fn note_output(&mut self, bytes: u64) {
+        self.output_bytes = self.output_bytes.max(bytes);
+    }
+
+    /// Writes only if something has changed. Most output is no change, and is counted along with the next one.
     pub fn publish(&mut self, job: &mut Job) {
-        let status = self.status(job);
+        let mut status = self.status(job);
+        if status != self.published {
+            self.note_output(job.relay.written());
+            status.output_bytes = self.output_bytes;
+        }
         if let Some(recorder) = job.recorder.as_mut().filter(|_| status != self.published) {
             recorder.update(&status);
             self.published = status;
@@ -33,6 +49,8 @@ impl Publisher {
 
     /// For a guard, whose keeper may have died in the middle of a line.
     pub fn resume(&mut self, job: &mut Job) {
+        let earlier = job.recorder.as_ref().and_then(|recorder| recorder.store().get(&job.header.job)?.ok());
+        self.note_output(earlier.map_or(0, |record| record.status.output_bytes));
         self.published = self.status(job);
         if let Some(recorder) = &mut job.recorder {
             recorder.resume(&self.published);
@@ -47,6 +65,7 @@ impl Publisher {
 
     pub fn close(&mut self, job: &mut Job) {
         job.limits.remove(&job.header.job);
+        self.note_output(job.relay.written());
         self.publish(job);
         if let Some(recorder) = &mut job.recorder {
             recorder.retire(&job.header, &self.published);

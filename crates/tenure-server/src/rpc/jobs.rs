@@ -45,7 +45,7 @@ pub async fn read(connection: &Rc<Connection>, params: ReadParams) -> Result<Out
         connection.room().await?;
         let mut output =
             Some(read(limit)).filter(|all| all.chunks.len() <= MAX_CHUNKS).unwrap_or_else(|| read(MAX_CHUNKS));
-        if !output.chunks.is_empty() || output.closed || limit == 0 || !waiter.next().await? {
+        if output.is_news() || limit == 0 || !waiter.next().await? {
             if params.plain.unwrap_or_default() {
                 Plain::page(&record.store, record.job(), &mut output, limit);
             }

@@ -6,10 +6,13 @@ use tenure_ops::{self as ops, Record};
 use tenure_proto::answer::Waited;
 use tenure_proto::{Awaited, Code, Result};
 use tenure_store::Pin;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::connection::{Connection, Phase, shutting_down};
 use super::watch::{Topic, Watch};
+
+/// A record that was deleted gives no more notices.
+const WHILE_DELETED: Duration = Duration::from_millis(100);
 
 /// What a wait for the end, the exit or readiness would give now, if anything.
 pub fn look(record: &Record, awaited: &Awaited) -> Result<Option<Waited>> {
@@ -61,6 +64,7 @@ impl<'a> JobWaiter<'a> {
             biased;
             () = self.connection.reaches(self.last_phase) => self.was_last_look = true,
             () = watch.changed() => {}
+            () = sleep(WHILE_DELETED), if !self.record.is_watchable() => {}
             () = sleep_until(self.deadline.unwrap_or_else(Instant::now)), if self.deadline.is_some() => {}
         }
         Ok(true)

@@ -67,13 +67,16 @@ impl Watcher {
         Self { notices: Notices::new().ok().map(Arc::new).filter(listen), stores: RefCell::default(), sleepers }
     }
 
-    /// As [`ops::find_job`], which reads every record. An id needs only its own.
+    /// As [`ops::find_job`], and with no new descriptor for a state directory that is open already.
     pub fn find(&self, job: &Text, workspace: Option<&Text>) -> Result<Record> {
         let mut stores = self.stores.borrow_mut();
         let known = |id: &JobId| stores.iter().find_map(|store| store.get(id)?.ok());
         let id = job.as_os_str().to_str().and_then(|job| job.parse().ok()).filter(|_| workspace.is_none());
         // One that nobody holds and that has not finished may be from another boot, which is for `find_job` to say.
-        if let Some(record) = id.and_then(|id| known(&id)).filter(|record| record.held || record.retired) {
+        // It also makes a deleted directory anew, for the reports of its jobs.
+        if let Some(record) =
+            id.and_then(|id| known(&id)).filter(|record| (record.held || record.retired) && !record.is_lost)
+        {
             return Ok(record);
         }
         let found = ops::find_job(job, workspace)?;
