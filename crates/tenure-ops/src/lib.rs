@@ -21,7 +21,7 @@ mod wait;
 mod worktree;
 
 pub use doctor::doctor;
-pub use list::{describe, list};
+pub use list::{describe, list, list_briefly};
 pub use logs::Follower;
 pub use pause::{pause, resume};
 pub use process::{find, probe_job, probe_process, replace, stop_process};

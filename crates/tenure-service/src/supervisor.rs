@@ -108,6 +108,9 @@ impl Supervisor {
         }
         if let Some(console) = &mut self.console {
             console.advance(ready);
+            if let Some(bytes) = console.take_news() {
+                self.front.send(&Command::Logged(bytes));
+            }
             if console.take_idle() {
                 self.front.send(&Command::Idle);
             }

@@ -19,7 +19,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let listing = ops::list(self.workspace.as_ref(), self.all)?;
+        let list = if self.out.json { ops::list } else { ops::list_briefly };
+        let listing = list(self.workspace.as_ref(), self.all)?;
         output::warn(&listing.warnings);
         self.out.show(&listing, |listing| show::jobs(&listing.jobs));
         Ok(0)

@@ -36,6 +36,7 @@ impl Publisher {
 
     /// Writes only if something has changed. Most output is no change, and is counted along with the next one.
     pub fn publish(&mut self, job: &mut Job) {
+        self.note_output(job.relay.take_news().unwrap_or(0));
         let mut status = self.status(job);
         if status != self.published {
             self.note_output(job.relay.written());

@@ -184,6 +184,11 @@ impl Relay {
         self.is_dormant = false;
     }
 
+    /// See [`LogWriter::take_news`].
+    pub fn take_news(&mut self) -> Option<u64> {
+        self.log.as_mut()?.take_news()
+    }
+
     pub fn written(&self) -> u64 {
         self.log.as_ref().map_or(0, LogWriter::written)
     }

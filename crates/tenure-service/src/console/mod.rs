@@ -101,6 +101,11 @@ impl Console {
         })
     }
 
+    /// See [`LogWriter::take_news`].
+    pub fn take_news(&mut self) -> Option<u64> {
+        self.log.take_news()
+    }
+
     pub fn written(&self) -> u64 {
         self.log.written()
     }
