@@ -1,5 +1,7 @@
 //! The records of every state directory, and finding jobs and workspaces among them.
 
+mod slips;
+
 use tenure_os::{mark, me};
 use tenure_proto::record::{Machine, Place, State};
 use tenure_proto::{Code, Context, Error, JobId, Result, Text, Workspace};
@@ -163,32 +165,6 @@ impl Registry {
             };
             Error::new(Code::NoSuchJob, format!("no job {job} in {workspace}; {hint}"))
         })
-    }
-
-    /// Refuses a `-w` that has never had a job, if it looks like a slip for one that may have.
-    pub fn check_for_slip(&self, workspace: &Workspace) -> Result<()> {
-        if self.records.iter().any(|record| record.header.workspace == *workspace) {
-            return Ok(());
-        }
-        let path = workspace.as_text().as_path();
-        if !path.is_dir() || (workspace.directory().is_some() && path.join(".git").exists()) {
-            return Ok(());
-        }
-        let above = workspace.directory().into_iter().flat_map(|path| path.ancestors().skip(1));
-        let around: Vec<_> = above.map(|outer| Workspace::at(outer.to_owned())).chain([workspace.clone()]).collect();
-        let mut records = self.unfinished_among(Among::Workspaces(&around))?;
-        records.extend(self.finished_among(Among::Workspaces(&around))?.into_iter().flatten());
-        let known = || records.iter().map(|record| &record.header.workspace);
-        let encloses = |other: &&Workspace| other.directory().is_some_and(|top| path.starts_with(top));
-        let meant = match workspace.directory() {
-            _ if known().any(|other| other == workspace) => return Ok(()),
-            None => format!("that is a name; for the directory, write -w ./{workspace}"),
-            Some(_) => match known().filter(encloses).max() {
-                Some(outer) => format!("it is inside the workspace {outer}; write -w {outer}, or `stop --under`"),
-                None => return Ok(()),
-            },
-        };
-        Err(Error::new(Code::NoSuchWorkspace, format!("no job has had the workspace {workspace}: {meant}")))
     }
 }
 

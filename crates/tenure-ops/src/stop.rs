@@ -195,6 +195,9 @@ pub fn stop(target: &Target, grace: Option<Duration>, progress: Progress<'_>) ->
     }
 
     stopped.warnings.extend(registry.warnings());
+    if let (Scope::Workspace(workspace), true) = (&scope, met.is_empty()) {
+        stopped.warnings.extend(registry.hint_at_slip(workspace));
+    }
     for damage in unreadable(&registry, &scope) {
         stopped.doubt(match &damage.job {
             Some(job) if !damage.held => {

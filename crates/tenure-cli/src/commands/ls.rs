@@ -19,6 +19,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
+        self.workspace.iter().try_for_each(ops::Registry::check_typed)?;
         let list = if self.out.json { ops::list } else { ops::list_briefly };
         let listing = list(self.workspace.as_ref(), self.all)?;
         output::warn(&listing.warnings);

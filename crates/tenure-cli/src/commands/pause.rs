@@ -1,4 +1,4 @@
-use tenure_ops::{self as ops, Target};
+use tenure_ops::{self as ops, Registry, Target};
 use tenure_proto::answer::Paused;
 use tenure_proto::{Error, Result, Span, Text};
 
@@ -33,7 +33,7 @@ impl Jobs {
     fn target(&self) -> Result<Target> {
         match (&self.jobs[..], self.workspace.clone()) {
             ([], None) => Err(Error::usage("a target is needed: JOB or -w WORKSPACE")),
-            ([], Some(workspace)) => Ok(Target::Workspace(workspace)),
+            ([], Some(workspace)) => Registry::check_typed(&workspace).map(|()| Target::Workspace(workspace)),
             (jobs, workspace) => Ok(Target::Jobs { jobs: jobs.to_vec(), workspace }),
         }
     }

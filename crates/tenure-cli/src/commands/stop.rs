@@ -1,6 +1,6 @@
 use std::process::Stdio;
 
-use tenure_ops::{self as ops, Target};
+use tenure_ops::{self as ops, Registry, Target};
 use tenure_os::me::with_many_descriptors;
 use tenure_os::portable::AsFd;
 use tenure_proto::record::Scope;
@@ -49,7 +49,9 @@ impl Args {
     fn target(&self) -> Result<Target> {
         Ok(match (&self.jobs[..], &self.workspace, &self.under) {
             ([_, ..], ..) => Target::Jobs { jobs: self.jobs.clone(), workspace: self.workspace.clone() },
-            (_, Some(workspace), _) => Target::Workspace(workspace.clone()),
+            (_, Some(workspace), _) => {
+                Registry::check_typed(workspace).map(|()| Target::Workspace(workspace.clone()))?
+            }
             (.., Some(top)) => Target::Under(top.clone()),
             _ if self.all => Target::All,
             _ => {

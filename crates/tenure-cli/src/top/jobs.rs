@@ -27,6 +27,7 @@ pub struct Jobs {
 impl Jobs {
     pub fn new(flag: Option<&Text>) -> Result<Self> {
         let (workspace, registry) = (flag.map(workspace::parse).transpose()?, Registry::read()?);
+        flag.map(Registry::check_typed).transpose()?;
         workspace.iter().try_for_each(|workspace| registry.check_for_slip(workspace))?;
         let enclosing = registry.enclosing().iter().map(|record| record.job().clone()).collect();
         let (records, warning, changes) = Default::default();

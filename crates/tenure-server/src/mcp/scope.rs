@@ -37,7 +37,7 @@ pub struct Scope {
 pub fn choose(flag: Option<&Text>) -> Result<Workspace> {
     let chosen = workspace::choose(flag, &workspace::current_directory()?)?;
     if flag.is_some() {
-        Registry::read()?.check_for_slip(&chosen)?;
+        Registry::of_workspace(&chosen)?.check_for_slip(&chosen)?;
     }
     Ok(chosen)
 }
