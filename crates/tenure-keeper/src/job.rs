@@ -12,6 +12,7 @@ use crate::messages::Shared;
 use crate::mode::Mode;
 use crate::output::relay::Relay;
 use crate::output::reports::ReportWriters;
+use crate::start::seating::Seating;
 
 pub struct Job {
     pub spec: Spec,
@@ -25,6 +26,7 @@ pub struct Job {
     pub recorder: Option<Recorder>,
     pub reports: ReportWriters,
     pub relay: Relay,
+    pub seating: Seating,
     pub limits: Limits,
     pub machine: Machine,
 }

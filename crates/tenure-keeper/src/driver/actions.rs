@@ -135,6 +135,7 @@ impl Driver {
             Action::Flush => self.begin_flush(),
             Action::Measure(outcome) => {
                 self.launcher.forget_command();
+                std::mem::take(&mut self.job.seating).withdraw();
                 return Some(Event::Measured(Box::new(self.measure(outcome))));
             }
             Action::Deliver => return Some(Event::Delivered { complaints: self.deliver() }),
@@ -145,6 +146,7 @@ impl Driver {
             Action::Close(shared) => self.close(shared),
             Action::Release(ending) => {
                 self.owners.forget_caller();
+                self.job.seating.withdraw();
                 self.above.tell(Message::Return(ending.clone()));
                 self.ending = Some(ending);
             }
@@ -163,10 +165,16 @@ impl Driver {
         } else {
             self.job.limits.renew()?;
         }
-        let who = who_has(self.launcher.spawn(&self.job.limits)?);
-        if is_first && self.job.mode != Mode::Init {
-            me::leave_session().system("cannot leave the caller's session")?;
+        let leave_session = || me::leave_session().system("cannot leave the caller's session");
+        if is_first && self.job.seating.is_led_by_keeper() {
+            leave_session()?;
         }
+        self.job.seating.take_terminal().system("cannot take the terminal")?;
+        let who = who_has(self.launcher.spawn(&self.job.limits)?);
+        if is_first && self.job.mode != Mode::Init && !self.job.seating.is_led_by_keeper() {
+            leave_session()?;
+        }
+        self.job.seating.seat(who.pid).system("cannot give the command its process group and terminal")?;
         self.is_childless = false;
         self.census = Census::default();
         self.sampler = Sampler::default();

@@ -11,6 +11,7 @@ mod record;
 mod sampler;
 mod server;
 mod successors;
+mod terminal;
 mod uplinks;
 
 use std::time::Duration;
@@ -320,19 +321,22 @@ impl Driver {
             interpret(received, None, None).into_iter().for_each(|command| self.obey(command));
         } else if received.signal == Signal::TERM {
             self.obey(stop_for_term(received.origin));
+        } else if received.signal == Signal::HUP {
+            self.pass_on_hang_up();
         }
     }
 
     fn reap(&mut self) {
         let mut has_lost_member = false;
         for count in 1..=MOST_REAPED {
-            let reaped = children::reap();
+            let reaped = self.reap_next();
             self.is_childless = reaped == Reaped::Childless;
             let Reaped::Child(pid, change) = reaped else { break };
             let is_leader = self.job.machine.live_leader().is_some_and(|leader| leader.pid == pid);
             match change {
                 Change::Exited(exit) if self.job.machine.leaders().any(|leader| leader == pid) => {
                     self.mind_launch();
+                    self.hang_up_after_leader();
                     // It may have died of a limit since this turn began.
                     self.mind_limits();
                     self.leader_exited(pid, exit);
@@ -342,6 +346,7 @@ impl Driver {
                     has_lost_member = true;
                     self.member_exited(pid, exit);
                 }
+                Change::Stopped(signal) if is_leader && self.job.seating.undo_suspension(pid, signal) => {}
                 Change::Stopped(signal) if is_leader => self.offer(Event::LeaderStopped(signal)),
                 Change::Continued if is_leader => self.offer(Event::LeaderContinued),
                 Change::Stopped(_) | Change::Continued => {}

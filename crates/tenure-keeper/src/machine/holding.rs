@@ -92,6 +92,10 @@ impl Context {
         if self.settings.leftovers == Leftovers::End && until.is_some() {
             self.current.cause = Some(Cause::Exit);
         }
+        // The command ended in time, and a wait that is ours must not cost the kept members their lives.
+        if self.settings.leftovers == Leftovers::Keep {
+            self.job.timeout_at = self.job.timeout_at.map(|at| at + self.settings.linger);
+        }
         State::Lingering { until }
     }
 

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use tenure_proto::{Cause, Code, Outcome};
+use tenure_proto::{Cause, Code, Leftovers, Outcome};
 
 use super::context::Context;
 use super::event::{Action, Event};
@@ -104,6 +104,7 @@ pub fn next(cx: &mut Context, state: State, event: Event) -> Result<State, Impos
             outer_stop(cx, state, left)
         }
         (Idle, Kept)                                         => Kept,
+        (Idle, same @ Lingering { .. }) if cx.settings.leftovers == Leftovers::Keep => same,
         (Idle, state @ (Running | Vacant { .. } | Lingering { .. } | Keeping | Stopping | resting!() | Flushing { .. }
             | reported!())) => {
             stop(cx, state, Cause::Idle, None)

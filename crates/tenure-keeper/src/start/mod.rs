@@ -4,4 +4,5 @@ mod admission;
 pub mod bare;
 pub mod launch;
 pub mod prepare;
+pub mod seating;
 pub mod spec;

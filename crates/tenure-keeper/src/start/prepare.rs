@@ -8,6 +8,7 @@ use tenure_proto::{Code, Context, Error, IfRunning, JobId, Mark, Owner, Result, 
 use tenure_store::{Recorder, Store, workspace};
 
 use super::admission;
+use super::seating::Seating;
 use crate::descriptor;
 use crate::job::Job;
 use crate::limits::Limits;
@@ -149,6 +150,8 @@ impl Prepared {
         // Only `run --pty` stands in for the caller. In other terminals Ctrl-C must work, whatever the caller ignored.
         let is_fresh = options.takes_terminal || (stdio.is_terminal && mode.is_background());
         let signal_state = if is_fresh { SignalState::defaults() } else { signals.entry_state() };
+        let seating = Seating::choose(&spec, mode, &mut stdio).system("cannot use the terminal")?;
+        let new_session = new_session && !seating.is_led_by_keeper();
         // By the time of a restart, the keeper has left the directory.
         let directory = (spec.cwd.is_some() || (mode.is_background() && header.directory.as_path().is_dir()))
             .then_some(&header.directory);
@@ -170,6 +173,7 @@ impl Prepared {
             recorder: None,
             reports: ReportWriters::default(),
             relay: keepers_relay,
+            seating,
         });
         Ok(Self {
             job,

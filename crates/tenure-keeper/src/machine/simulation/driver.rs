@@ -151,6 +151,9 @@ impl World<'_> {
                 return self.judge.require(false, &format!("table: {event:?} is said to be impossible in {before}"));
             };
             let state = self.state();
+            if before != state && self.lingers_to_keep() {
+                self.timeout_at = self.timeout_at.map(|at| at + ms(self.story.job.linger));
+            }
             let entered = self.cued.extract_if(.., |(cue, ..)| *cue == state);
             self.incidents.extend(entered.map(|(_, after, incident)| (now + ms(after), incident)));
             for action in actions {

@@ -72,7 +72,7 @@ impl World<'_> {
                 Event::OuterStop { left: ms(left) }
             }
             Incident::Idle => {
-                if self.state() != "Kept" {
+                if self.state() != "Kept" && !self.lingers_to_keep() {
                     self.judge.job_must_end(now, Cause::Idle, None);
                 }
                 Event::Idle

@@ -147,6 +147,11 @@ impl<'a> World<'a> {
         self.model.living().filter(|(_, it)| it.kind == Kind::Outsider { in_cgroup }).map(|(id, _)| id).collect()
     }
 
+    /// No timeout runs meanwhile.
+    pub fn lingers_to_keep(&self) -> bool {
+        self.state() == "Lingering" && self.story.job.leftovers == Leftovers::Keep
+    }
+
     pub fn publish(&mut self) {
         let status = self.keeper.status();
         if self.state() == "Kept" {
