@@ -224,15 +224,15 @@ impl Console {
 
     fn write(&mut self) {
         while let Some(mut typing) = self.typing.pop_front() {
-            if let (Kind::Enter, Device::Terminal(pty, _)) = (typing.kind, &self.device)
-                && self.enter_pause.holds_enter(pty)
+            if let (Kind::Enter, Device::Terminal(pty, emulator)) = (typing.kind, &self.device)
+                && self.enter_pause.holds_enter(pty, emulator)
             {
                 return self.typing.push_front(typing);
             }
             let unsent = &typing.bytes[typing.sent..];
             let written = if unsent.is_empty() { Some(0) } else { self.device.write(unsent) };
             if matches!(typing.kind, Kind::Text | Kind::BracketedPaste) && !unsent.is_empty() {
-                self.enter_pause.text_was_typed();
+                self.enter_pause.text_was_typed(if typing.kind == Kind::Text { unsent } else { &[] });
             }
             let reply = match written.filter(|_| !self.is_deserted) {
                 None => Reply::Failed(Error::new(Code::NotRunning, format!("the stdin of job {} is closed", self.job))),

@@ -6,6 +6,8 @@ use tenure_os::now;
 use tenure_os::pty::Pty;
 use tenure_proto::Moment;
 
+use super::Emulator;
+
 const OPEN: &[u8] = b"\x1b[200~";
 const CLOSE: &[u8] = b"\x1b[201~";
 
@@ -13,8 +15,10 @@ const CLOSE: &[u8] = b"\x1b[201~";
 const AFTER_ECHO: Duration = Duration::from_millis(200);
 /// A program that has shown nothing may not have looked at the text yet.
 const WITHOUT_ECHO: Duration = Duration::from_millis(500);
-/// For a program that does not read.
+/// For a program that does not read, or never shows the text.
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// How much of the text's end is looked for on the screen.
+const ENDING_BYTES: usize = 8;
 /// Nothing tells when a program has read its input.
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 
@@ -47,14 +51,39 @@ pub struct EnterPause {
     /// When the program was last seen to be behind with the text, or to echo it. `None` if no text came last.
     since: Option<Moment>,
     has_echo: bool,
+    /// The end of typed text, without spaces, until it has been seen on the screen.
+    unseen: String,
     /// While an Enter waits.
     give_up_at: Option<Moment>,
 }
 
 impl EnterPause {
-    pub fn text_was_typed(&mut self) {
+    /// `keys` is the text, unless it was in brackets.
+    pub fn text_was_typed(&mut self, keys: &[u8]) {
+        let ending = String::from_utf8_lossy(&keys[keys.len().saturating_sub(ENDING_BYTES)..]);
+        let is_shown = !ending.contains(char::is_control);
+        self.unseen = ending.chars().filter(|&key| is_shown && !matches!(key, ' ' | '\u{fffd}')).collect();
+        self.begin_again();
+    }
+
+    fn begin_again(&mut self) {
         self.since = Some(now());
         self.has_echo = false;
+    }
+
+    /// A prompt that knows of pastes may read on one thread and think on another. Only its echo shows that it has caught up.
+    fn awaits_echo(&mut self, emulator: &Emulator) -> bool {
+        let is_recent = self.since.is_some_and(|since| now() < since + LONGEST_PAUSE);
+        if self.unseen.is_empty() || !emulator.brackets_pastes() || !is_recent {
+            return false;
+        }
+        if !emulator.screen().text.replace([' ', '\n'], "").contains(&self.unseen) {
+            return true;
+        }
+        self.unseen.clear();
+        self.begin_again();
+        self.output_came();
+        false
     }
 
     pub fn output_came(&mut self) {
@@ -64,11 +93,14 @@ impl EnterPause {
     }
 
     /// Whether the Enter that is next must wait still.
-    pub fn holds_enter(&mut self, pty: &Pty) -> bool {
+    pub fn holds_enter(&mut self, pty: &Pty, emulator: &Emulator) -> bool {
         // A program that gets whole lines cannot tell how they were typed.
         if self.since.is_some() && !pty.edits_lines() && now() < *self.give_up_at.get_or_insert(now() + LONGEST_PAUSE) {
             if pty.has_unread_input() {
-                self.text_was_typed();
+                self.begin_again();
+            }
+            if self.awaits_echo(emulator) {
+                return true;
             }
             let pause = if self.has_echo { AFTER_ECHO } else { WITHOUT_ECHO };
             if self.since.is_some_and(|since| now() < since + pause) {
