@@ -174,8 +174,8 @@ impl Job {
 /// More methods of a type that has a field `plan`.
 macro_rules! service_builder {
     () => {
-        /// Makes [`start`](Self::start) wait until a check passes: `port`, `port:N`, `http://...`, `log:REGEX` or
-        /// `cmd:STRING`. A network check passes only if the listener is the job's own.
+        /// Makes [`start`](Self::start) wait until a check passes: `port`, `port:N`, `unix:PATH`, `http[s]://...`,
+        /// `log:REGEX` or `cmd:STRING`. A network check passes only if the listener is the job's own.
         ///
         /// Otherwise the job is stopped, and the error has the end of its log as its [`output`](crate::Error::output).
         pub fn ready(&mut self, check: &str) -> &mut Self {
