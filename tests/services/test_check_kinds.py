@@ -68,11 +68,14 @@ def test_node_over_tls_and_a_job_that_is_not_its_owner(box: Box) -> None:
 
 
 def test_tls_to_a_server_that_is_plain_or_silent_says_so(box: Box) -> None:
-    plain = "import socket as s; l = s.create_server(('127.0.0.1', 8080)); c = l.accept()[0]; c.send(b'HTTP/1.1 400'); l.accept()"
+    plain = "import socket; s = socket.create_server(('127.0.0.1', 8080))\n"
+    plain += "c = s.accept()[0]; c.send(b'HTTP/1.1 400'); s.accept()"
     job = box.start("--port 8080 --ready port -- python3 -c", plain)
     assert "TLS failed" in box.tenure("probe --json --check https://localhost/", job, code=1).json["detail"]
     job = box.start("--port 8081 --ready port actor web --port 8081")
-    assert box.tenure("probe --json --timeout 200ms --check https://localhost/", job, code=1).json["reason"] == "timeout"
+    assert (
+        box.tenure("probe --json --timeout 200ms --check https://localhost/", job, code=1).json["reason"] == "timeout"
+    )
 
 
 def test_a_name_below_localhost_is_both_loopback_addresses(box: Box) -> None:
@@ -177,7 +180,8 @@ def test_a_costly_pattern_keeps_every_timeout_and_stalls_nobody(box: Box) -> Non
     server.sync()
     wide = box.start("--pty --size 1000x200 -c", "head -c 140000 /dev/urandom | base64 -w999; exec actor drawn")
     Actor("drawn")
-    box.tenure("screen --timeout 200ms --until", "(?s)" + COSTLY.removeprefix("log:"), wide, code=124)
+    until = "(?s)" + COSTLY.removeprefix("log:")
+    assert box.tenure("screen --json --timeout 200ms --until", until, wide, code=1).error_code == "timeout"
     server.close()
     assert "searched in time" in box.tenure("start --ready-timeout 1s --ready", COSTLY, "-c", script, code=1).err
 

@@ -25,7 +25,9 @@ def await_tries(more: int) -> None:
 
 
 def test_the_report_says_what_the_check_answered(box: Box) -> None:
-    checks = f"--port 8080 --ready port --health http://localhost/health {EAGER} --restart on-failure:1 --restart-delay 0"
+    checks = (
+        f"--port 8080 --ready port --health http://localhost/health {EAGER} --restart on-failure:1 --restart-delay 0"
+    )
     box.write("web.status", "503")
     job = box.start(f"{checks} -c", f"{gateway_command(box)} web")
     report, answer = end_of(box, job), "http://localhost/health: HTTP status 503"
@@ -86,7 +88,9 @@ def fill(directory: Path) -> None:
         (directory / "filler").write_bytes(bytes(2 << 20))
 
 
-@pytest.mark.parametrize(("fault", "pty"), [("full", ""), ("full", "--pty"), ("wiped", ""), ("logs", ""), ("limit", "")])
+@pytest.mark.parametrize(
+    ("fault", "pty"), [("full", ""), ("full", "--pty"), ("wiped", ""), ("logs", ""), ("limit", "")]
+)
 def test_a_log_that_cannot_be_written_is_no_failure_and_silence_still_is(box: Box, fault: str, pty: str) -> None:
     disk = box.mkdir("/tmp/disk")
     mount("tmpfs", disk, "tmpfs", options="size=1m")
@@ -168,7 +172,7 @@ require('http').createServer((_, r) => {
 def test_failures_do_not_count_while_nodes_inspector_has_a_client(box: Box, how: str, port: int) -> None:
     box.write("server.js", NODE_SERVER)
     check = "cmd:echo >> tries; test ! -e break || timeout 0.2 bash -c 'exec <>/dev/tcp/127.0.0.1/8080; "
-    check += "printf \"GET / HTTP/1.0\\r\\n\\r\\n\" >&0; grep -q 200'"
+    check += 'printf "GET / HTTP/1.0\\r\\n\\r\\n" >&0; grep -q 200\''
     job = box.start(f"--ready port:8080 {EAGER} --health", check, *how.split(), "server.js")
     keys = Channel.of("pipe", to_program=True)
     client = box.spawn(f"node inspect 127.0.0.1:{port}", stdin=keys)
@@ -197,7 +201,9 @@ def test_failures_do_not_count_while_debugpy_has_a_client(box: Box) -> None:
 
 
 @pytest.mark.needs("node")
-@pytest.mark.parametrize(("options", "lost"), [("--port 8080 --ready http://localhost/", "port:8080"), ("--ready log:^up", "port")])
+@pytest.mark.parametrize(
+    ("options", "lost"), [("--port 8080 --ready http://localhost/", "port:8080"), ("--ready log:^up", "port")]
+)
 def test_a_watcher_that_outlives_its_app_is_said_not_to_listen(box: Box, options: str, lost: str) -> None:
     app = "require('http').createServer((_, r) => r.end()).listen(8080, '127.0.0.1', () => console.log('up'))"
     box.write("app.js", app)
