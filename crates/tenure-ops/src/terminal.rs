@@ -58,7 +58,11 @@ pub fn screen_unless(
         || Error::new(Code::Unsupported, format!("job {job} has no terminal; start it with --pty, or read its `logs`"));
     let size = record.header.window.ok_or_else(no_terminal)?;
     let deadline = timeout.map(|timeout| now() + timeout);
-    let matches = |screen: &Screen| until.is_none_or(|pattern| pattern.is_match_unless(&screen.text, || deadline.is_some_and(|deadline| now() >= deadline)));
+    let matches = |screen: &Screen| {
+        until.is_none_or(|pattern| {
+            pattern.is_match_unless(&screen.text, || deadline.is_some_and(|deadline| now() >= deadline))
+        })
+    };
     let failure = |code, what: &str, screen: Screen| {
         let unmet =
             until.filter(|_| !matches(&screen)).map_or("settle".to_owned(), |pattern| format!("match {pattern}"));
