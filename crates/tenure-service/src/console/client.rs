@@ -67,7 +67,7 @@ impl Client {
                 Err(error) => return Err(Error::io(Code::System, &format!("cannot reach job {job}"), &error)),
             }
             if !is_starting || now() >= deadline {
-                return Err(ended(&job));
+                return Err(unreachable(record));
             }
             // The record appears a moment before the socket.
             std::thread::sleep(Duration::from_millis(2));
@@ -172,6 +172,16 @@ impl Client {
         let _ = display.write_by(&last, now() + Duration::from_secs(2));
         detach
     }
+}
+
+/// The socket is removed only after the job's end, so the record is read after it was missed.
+fn unreachable(record: &Record) -> Error {
+    let (job, runs) = (record.job(), |now: Record| matches!(now.state(), State::Running | State::Paused));
+    if record.store.socket_path(job).exists() || !record.reread().is_some_and(runs) {
+        return ended(job);
+    }
+    let why = format!("job {job} runs, but the socket for its input and screen was deleted from the state directory");
+    Error::new(Code::StateUnusable, format!("{why}; stop it and start it again"))
 }
 
 fn ended(job: &JobId) -> Error {
