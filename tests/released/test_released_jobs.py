@@ -207,3 +207,24 @@ def test_a_token_still_names_its_process(box: Box, versions: Versions) -> None:
     token = box.run(f"{versions.starter} find -q --pid", stranger.pid).out.strip()
     assert versions.manage("stop --json --process", token).json["outcome"] == "empty"
     assert stranger.signals == ["TERM"]
+
+
+def test_a_workspace_covers_the_jobs_of_both_versions(versions: Versions) -> None:
+    box = versions.box
+    theirs, other = versions.start("-w shop --name web actor theirs"), versions.start("-w other actor other")
+    own = versions.manage("start -w shop actor own").out.strip()
+    actors = [Actor(name) for name in ("theirs", "own", "other")]
+    assert {info["job"] for info in versions.manage("ls -w shop --json").json["jobs"]} == {theirs, own}
+    assert versions.manage("start -w shop --name web --json true", code=1).error_code == "name_taken"
+    answer = versions.manage("stop -w shop --json").json
+    assert {report["job"]: report["outcome"] for report in answer["jobs"]} == {theirs: "empty", own: "empty"}
+    assert [actor.signals for actor in actors] == [["TERM"], ["TERM"], []]
+    assert versions.manage("wait -w shop web --json", code=143).json["job"] == theirs
+    assert list(box.jobs()) == [other]
+
+
+def test_a_released_job_with_no_fifo_is_stopped(box: Box) -> None:
+    job = box.run(f"{released.install(box)} start actor leader").out.strip()
+    leader = Actor("leader")
+    (box.state / "fifo" / job).unlink()
+    assert (box.json("stop", job)["outcome"], leader.signals) == ("empty", ["TERM"])

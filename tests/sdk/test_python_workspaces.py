@@ -263,7 +263,9 @@ async def test_a_reused_job_is_not_ours_to_end(box: Box, place: str) -> None:
 @in_a_loop
 async def test_a_paste_and_enter(box: Box) -> None:
     async with tenure.Workspace("w") as ws:
-        job = await ws.start("stty raw -echo; printf '\\033[?2004hup '; head -c 16 | cat -v; sleep 100", shell=True, pty=True)
+        job = await ws.start(
+            "stty raw -echo; printf '\\033[?2004hup '; head -c 16 | cat -v; sleep 100", shell=True, pty=True
+        )
         await job.screen(until="up", timeout=20)
         with pytest.raises(tenure.TenureError, match="1 MiB"):
             await job.write(b"x" * (2 << 20), paste=True)

@@ -1,11 +1,13 @@
 """Reaching into the state directory, for tests of what tenure does when it finds something odd there."""
 
+import contextlib
 import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from support.box import Box
+from support.waiting import until
 
 
 def live_record(box: Box, job: str) -> Path:
@@ -18,3 +20,15 @@ def edit_header(record: Path, change: Callable[[Any], object]) -> None:
     header = json.loads(first)
     change(header)
     record.write_text(f"{json.dumps(header)}\n{rest}")
+
+
+def await_open(pid: int, *paths: Path) -> None:
+    """Waits until a process has all these files open."""
+    __tracebackhide__ = True
+
+    def has_all() -> bool:
+        with contextlib.suppress(FileNotFoundError):
+            return set(paths) <= {link.readlink() for link in Path(f"/proc/{pid}/fd").iterdir()}
+        return False
+
+    until(has_all, f"process {pid} to open {paths}")

@@ -126,3 +126,27 @@ def test_a_live_job_with_a_garbled_record_is_skipped_by_the_stops_that_cover_it(
     assert box.json("stop -w other")["skipped"] == []
     assert leader.untouched
     assert not Path("removed").exists()
+
+
+@pytest.mark.parametrize("damage", sorted(set(DAMAGE) - {"other boot"}))
+def test_a_crashed_job_with_a_damaged_record_is_no_success_until_it_is_given_up(box: Box, damage: str) -> None:
+    damaged = box.start("-w w actor orphan")
+    box.start("-w w sleep 100")
+    orphan = Actor("orphan")
+    box.crash(orphan)
+    DAMAGE[damage](live_record(box, damaged))
+    for target in ("-w w", "--under .", "--all"):
+        answer = box.json(f"stop {target} --then 'touch ran'", code=1)
+        assert (answer["outcome"], answer["skipped"]) == ("unverified", [damaged])
+        assert f"gc --forget {damaged}" in answer["warnings"][-1]
+    assert not Path("ran").exists()
+    assert box.json("stop -w other")["outcome"] == "empty"
+    assert "runs on" in box.tenure("gc --forget", damaged).err
+    assert (box.json("stop --all")["outcome"], orphan.untouched) == ("empty", True)
+
+
+def test_a_record_from_another_boot_is_no_reason_for_doubt(box: Box) -> None:
+    job = box.start("actor orphan")
+    box.crash(Actor("orphan"))
+    DAMAGE["other boot"](live_record(box, job))
+    assert box.json("stop --all")["outcome"] == "empty"

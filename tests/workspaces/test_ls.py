@@ -139,3 +139,13 @@ def test_a_reader_that_leaves_causes_no_complaint(box: Box) -> None:
 def test_more_jobs_than_descriptors(box: Box) -> None:
     jobs = {box.start("sleep 100") for _ in range(60)}
     assert set(box.jobs(limits={resource.RLIMIT_NOFILE: 32})) == jobs
+
+
+def test_the_table_shows_a_member_of_nested_jobs_once_and_json_shows_it_in_each(box: Box) -> None:
+    box.start("-w z tenure run -w y tenure run -w x -c", "actor child & exec actor leader")
+    members = {Actor("child").pid, Actor("leader").pid}
+    jobs = box.jobs().values()
+    assert [members <= {member["pid"] for member in job["processes"]} for job in jobs] == [True] * 3
+    assert [len(job["processes"]) for job in jobs] == [2, 4, 6]
+    for words in ("ls", "ls -w z"):
+        assert len([line for line in box.tenure(words).out.splitlines() if line.endswith("─ actor child")]) == 1

@@ -41,7 +41,10 @@ pub fn start_here(spec: &Spec) -> Result<Started> {
         let is_namesake = |record: &Record| {
             record.header.name == spec.name && record.header.workspace == workspace && record.is_live()
         };
-        let Some(holder) = super::registry::Registry::read()?.records.into_iter().find(is_namesake) else { continue };
+        let Some(holder) = super::registry::Registry::of_workspace(&workspace)?.records.into_iter().find(is_namesake)
+        else {
+            continue;
+        };
         if spec.service.if_running == Some(IfRunning::Replace) {
             replace(&holder)?;
             continue;
@@ -208,6 +211,7 @@ fn watch<T>(
 }
 
 pub fn wait_for(record: &Record, awaited: &Awaited, timeout: Option<Duration>) -> Result<Waited> {
+    let _pin = record.pin();
     let deadline = timeout.map(|timeout| now() + timeout);
     let waited =
         |record: &Record, leader| Waited { job: record.job().clone(), leader, report: record.status.report.clone() };

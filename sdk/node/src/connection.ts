@@ -91,6 +91,15 @@ export class Connection {
     return (await this.#awaiting(abortable(answer, signal))) as never;
   };
 
+  /** Keeps a job from being pruned, until the result is called. Nobody waits for the answers. */
+  pin(job: string): () => void {
+    const tell = (method: keyof Methods): void => {
+      if (!this.failure) this.#send(method, { job }).catch(ignore);
+    };
+    tell("job/pin");
+    return () => tell("job/unpin");
+  }
+
   async initialize(signal?: AbortSignal): Promise<void> {
     const { protocol } = await this.call("initialize", {}, signal);
     if (protocol !== PROTOCOL) throw this.#refuse(`it speaks protocol ${protocol}, and this library ${PROTOCOL}`);

@@ -1,5 +1,6 @@
 // This machine. Jobs are started by the binary itself, and tied to this process. Everything else goes to a server that
 // holds no job, so it is started when there is a question and dismissed when there have been none for a while.
+// It also stays while a handle has a job pinned.
 
 import { isAbsolute } from "node:path";
 
@@ -25,6 +26,8 @@ export class Local implements Machine {
   readonly #spawning = new Pending();
   readonly #sessions = new Pending();
   #server: Connection | undefined;
+  #pins = 0;
+  #isClosed = false;
   #idle: NodeJS.Timeout | undefined;
 
   constructor(private readonly binary: string) {}
@@ -41,11 +44,30 @@ export class Local implements Machine {
     try {
       return await this.#sessions.add(body(call));
     } finally {
-      if (this.#sessions.size === 0) {
-        clearTimeout(this.#idle);
-        this.#idle = setTimeout(() => this.#server?.hangUp(), IDLE_MILLISECONDS).unref();
-      }
+      if (this.#sessions.size === 0) this.#dismissLater();
     }
+  }
+
+  pin(job: string): () => void {
+    if (this.#isClosed) return ignore;
+    try {
+      const unpin = this.#connect().pin(job);
+      this.#pins++;
+      return () => {
+        unpin();
+        if (--this.#pins === 0 && this.#sessions.size === 0) this.#dismissLater();
+      };
+    } catch {
+      return ignore;
+    }
+  }
+
+  #dismissLater(): void {
+    clearTimeout(this.#idle);
+    const dismiss = (): void => {
+      if (this.#pins === 0 || this.#isClosed) this.#server?.hangUp();
+    };
+    this.#idle = setTimeout(dismiss, IDLE_MILLISECONDS).unref();
   }
 
   /** Not `resolve`: it would drop the part before a `..`, which may be a link. An empty path stays an error. */
@@ -102,6 +124,7 @@ export class Local implements Machine {
   }
 
   async close(): Promise<boolean> {
+    this.#isClosed = true;
     await this.admitted();
     const ended = await Promise.all([...this.#leases].map((front) => this.#disown(front)));
     // Calls that are still open keep the server, until it is idle.

@@ -17,6 +17,8 @@ export interface Machine {
   call: Call;
   /** Gives `body` calls that all go to one server, since a barrier belongs to the server that raised it. */
   session<T>(body: (call: Call) => Promise<T>): Promise<T>;
+  /** Keeps a job from being pruned, until the result is called. It never fails. */
+  pin(job: string): () => void;
   /** What the machine's server should be told for a path of the caller's. */
   path(path: string): string;
   spawn(spec: Spec, options: NativeOptions): JobProcess;

@@ -54,6 +54,10 @@ export class Remote implements Machine {
     }
   }
 
+  pin(job: string): () => void {
+    return this.connection.pin(job);
+  }
+
   readonly call: Call = (method, params, signal) =>
     this.connection.call(method, params, signal).catch((error: unknown) => {
       if (!(error instanceof TenureError && isFromOlder(error))) throw error;

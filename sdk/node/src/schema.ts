@@ -13,6 +13,10 @@ export type Methods = {
     params: ListParams;
     result: Listing;
   };
+  "job/pin": {
+    params: PinParams;
+    result: Empty;
+  };
   "job/read": {
     params: ReadParams;
     result: Output;
@@ -40,6 +44,10 @@ export type Methods = {
   "job/stop": {
     params: StopParams;
     result: JobStopped;
+  };
+  "job/unpin": {
+    params: PinParams;
+    result: Empty;
   };
   "job/wait": {
     params: WaitParams;
@@ -306,6 +314,11 @@ export type Paused = {
   jobs: Array<string>;
   /** Jobs that the caller is inside. */
   skipped: Array<string>;
+};
+
+export type PinParams = {
+  /** An id. */
+  job: Text;
 };
 
 export type Presence = "found" | "absent" | "ambiguous" | "unknown" | (string & {});

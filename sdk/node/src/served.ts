@@ -26,6 +26,11 @@ export class Served implements Machine {
     return body(server.call).finally(() => server.close());
   }
 
+  /** Windows has no pins. */
+  pin(): () => void {
+    return ignore;
+  }
+
   path(path: string): string {
     return path && resolve(path);
   }

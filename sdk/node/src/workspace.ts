@@ -21,6 +21,9 @@ import { Served } from "./served";
 import { refuseOthers, shellArgv, toBuffer, toSpan } from "./values";
 import type { Bytes, Duration } from "./values";
 
+/** A job is not pruned until its handles have been collected, or its workspace is closed. */
+const pins = new FinalizationRegistry<() => void>((unpin) => unpin());
+
 export interface StartOptions extends ServiceOptions, ShellOption {
   /** Ends the job, during its start or later, unless it was reused. */
   signal?: AbortSignal;
@@ -123,7 +126,7 @@ export class Workspace implements AsyncDisposable {
     checkAborted(signal);
     try {
       const launch = await this.#starting.add(this.#machine.start(spec, key, signal));
-      const job = new Job(this.#machine, launch.job, options.name ?? null, launch.port, launch.reused);
+      const job = this.#pinned(new Job(this.#machine, launch.job, options.name ?? null, launch.port, launch.reused));
       if (!launch.reused) onAbort(signal, launch.over, () => void job.stop().catch(ignore));
       return job;
     } catch (error) {
@@ -135,7 +138,7 @@ export class Workspace implements AsyncDisposable {
   async job(name: string): Promise<Job> {
     await this.#machine.admitted();
     const { jobs } = await this.#machine.call("job/list", { workspace: this.name, job: name });
-    return this.#handle(only(jobs, name));
+    return this.#pinned(this.#handle(only(jobs, name)));
   }
 
   /** The workspace's live jobs, and with `all` the finished ones too. */
@@ -230,6 +233,11 @@ export class Workspace implements AsyncDisposable {
 
   #handle({ job, name, port }: JobInfo): Job {
     return new Job(this.#machine, job, name ? toBuffer(name).toString() : null, port ?? null);
+  }
+
+  #pinned(job: Job): Job {
+    pins.register(job, this.#machine.pin(job.id));
+    return job;
   }
 
   #directory(given: string | undefined): string {

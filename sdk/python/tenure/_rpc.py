@@ -7,6 +7,7 @@ workspaces need their connection to clean up.
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import itertools
 import json
 import os
@@ -93,6 +94,22 @@ class Connection(asyncio.SubprocessProtocol):
             self._shared[key] = self.send(method, **params)
             self._shared[key].add_done_callback(lambda _: self._shared.pop(key))
         return await asyncio.shield(self._shared[key])
+
+    def pin(self, job: str, handle: object) -> None:
+        """Keeps a job from being pruned for as long as `handle` lives. A server that cannot is no reason to fail."""
+        self.send("job/pin", job=job)
+        weakref.finalize(handle, self._unpin_soon, job).atexit = False
+
+    def _unpin_soon(self, job: str) -> None:
+        """The collector calls this, in any thread and in the middle of anything."""
+
+        def unpin() -> None:
+            if not self._stdin.is_closing():
+                self.send("job/unpin", job=job)
+
+        if not self.lost:
+            with contextlib.suppress(RuntimeError):  # The loop has closed, and the server with it.
+                self.loop.call_soon_threadsafe(unpin)
 
     def open_about(self, jobs: Collection[str]) -> list[asyncio.Future[Json]]:
         return [answer for answer, job in self._open.values() if isinstance(job, str) and job in jobs]
@@ -210,6 +227,7 @@ class Link:
         self.argv = argv
         self.connection: Connection | None = None
         self._closer: AsyncGenerator[None, None] | None = None
+        self._handles: weakref.WeakKeyDictionary[object, str] = weakref.WeakKeyDictionary()
         self._turn: tuple[asyncio.AbstractEventLoop, asyncio.Lock] | None = None
 
     async def get(self) -> Connection:
@@ -227,7 +245,16 @@ class Link:
             # A connection that owns jobs must not close just because its workspace was dropped.
             connection.closer = None if is_local else self._closer
             await anext(self._closer)
+            for handle, job in list(self._handles.items()):
+                connection.pin(job, handle)
             return connection
+
+    def pin(self, job: str, handle: object) -> None:
+        """On this connection, if there is one, and on every later one."""
+        self._handles[handle] = job
+        known = self.connection
+        if known and not known.lost and known.loop is asyncio.get_running_loop():
+            known.pin(job, handle)
 
     async def call(self, method: str, **params: Any) -> Json:
         return await (await self.get()).call(method, **params)
@@ -249,5 +276,8 @@ class Link:
         return answer.result()
 
     async def close(self) -> None:
+        if self._turn and self._turn[0] is asyncio.get_running_loop() and self._turn[1].locked():
+            # A server that is being started must be closed too.
+            await outlast(asyncio.ensure_future(self.get()))
         if self.connection and self.connection.loop is asyncio.get_running_loop():
             await self.connection.close()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import AsyncIterator, Collection, Generator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias
 
 from . import _platform, _spec
@@ -124,7 +124,21 @@ class Workspace:
     async def start(self, command: Command, **options: Unpack[StartOptions]) -> Job:
         """Starts a background job. Returns once the command has been executed, or its `ready` check has passed."""
         started = await self._starter.start(self._spec(command, options, START_OPTIONS))
-        return Job(self._link, started["job"], options.get("name"), started.get("port"))
+        job = self._handle(started["job"], options.get("name"), started.get("port"))
+        if self._is_local and not self._is_closed and not self._link.connection:
+            # The server holds the pin. A start that has succeeded does not fail for lack of one.
+            was_cancelled = await outlast(asyncio.ensure_future(self._link.get()))
+            if was_cancelled and not started.get("reused"):
+                with suppress(TenureError):
+                    await self._link.finish("job/stop", job=job.id)
+            if was_cancelled:
+                raise asyncio.CancelledError
+        return job
+
+    def _handle(self, id: str, name: str | None, port: int | None) -> Job:
+        job = Job(self._link, id, name, port)
+        self._link.pin(id, job)
+        return job
 
     async def create_subprocess_exec(
         self,
@@ -151,7 +165,7 @@ class Workspace:
         """The job with this name or id, live or finished, whoever started it. Finding it does not own it."""
         answer = await self._link.call("job/list", workspace=text(self.name), job=text(name))
         info = decode(JobInfo, answer["jobs"][0])
-        return Job(self._link, info.job, info.name, info.port)
+        return self._handle(info.job, info.name, info.port)
 
     async def jobs(self, *, all: bool = False) -> list[JobInfo]:
         """The live jobs, and with `all` the finished ones too."""

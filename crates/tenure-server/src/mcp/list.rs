@@ -39,7 +39,7 @@ pub async fn list(scope: &Scope, arguments: Arguments) -> Result<Answer> {
 }
 
 fn all_jobs(workspace: &Workspace, with_finished: bool, offset: usize) -> Result<Value> {
-    let registry = Registry::read()?;
+    let registry = Registry::of_workspace(workspace)?;
     let finished = if with_finished { registry.finished()? } else { Vec::new() };
     let mut seen = BTreeSet::new();
     let mut records: Vec<Record> = registry.records.iter().cloned().chain(finished.into_iter().flatten()).collect();
@@ -61,7 +61,7 @@ fn all_jobs(workspace: &Workspace, with_finished: bool, offset: usize) -> Result
 
 fn one_job(record: &Record, offset: usize) -> Result<Value> {
     let info = ops::describe(std::slice::from_ref(record))?.remove(0);
-    let (mut facts, members) = describe(&Registry::read()?, record, &info, 2000);
+    let (mut facts, members) = describe(&Registry::of_workspace(&record.header.workspace)?, record, &info, 2000);
     facts["directory"] = clip(&info.directory.to_string(), 1000).into();
     let processes = members.iter().skip(offset).map(|member| process(member, 500));
     fill_page(&mut facts, "processes", processes, offset, members.len());

@@ -53,12 +53,12 @@ impl Scope {
     }
 
     pub fn find(&self, job: &Text) -> Result<Record> {
-        self.find_in(&Registry::read()?, job)
+        self.find_in(&Registry::of_workspace(&self.workspace)?, job)
     }
 
     /// As [`find`](Self::find), for a tool that could end the job.
     pub fn find_other(&self, job: &Text) -> Result<Record> {
-        let registry = Registry::read()?;
+        let registry = Registry::of_workspace(&self.workspace)?;
         let record = self.find_in(&registry, job)?;
         if registry.enclosing().iter().any(|outer| outer.job() == record.job()) {
             let why = format!("job {job} holds this server or its client; only the user can change it, from outside");

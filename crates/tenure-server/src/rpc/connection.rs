@@ -49,6 +49,8 @@ pub struct Connection {
     phase: watch::Sender<Phase>,
     pub barriers: RefCell<HashMap<u64, (Barriers, OwnedSemaphorePermit)>>,
     pub barrier_places: Arc<Semaphore>,
+    /// The jobs that are kept from pruning, and how many times each was asked for.
+    pub pins: RefCell<HashMap<JobId, (tenure_store::Pin, u64)>>,
     pub last_barrier: Cell<u64>,
     pub writers: Writers,
     /// Whether the client is told when the jobs that it started exit and end.
@@ -75,6 +77,7 @@ impl Connection {
             last_barrier: Cell::default(),
             writers: Writers::default(),
             notifies,
+            pins: RefCell::default(),
             followed: RefCell::default(),
             tasks: RefCell::default(),
         }))

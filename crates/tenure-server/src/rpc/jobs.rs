@@ -5,10 +5,10 @@ use std::rc::Rc;
 use tenure_ops::{self as ops, Follower, Plain, Record};
 use tenure_proto::answer::{JobInfo, Listing, Output};
 use tenure_proto::record::Request;
-use tenure_proto::{Result, Text};
+use tenure_proto::{Code, Error, JobId, Result, Text};
 
 use super::connection::{Connection, Work};
-use super::messages::{Empty, JobStopped, ListParams, ReadParams, RestartParams, SignalParams, StopParams};
+use super::messages::{Empty, JobStopped, ListParams, PinParams, ReadParams, RestartParams, SignalParams, StopParams};
 use super::waiter::JobWaiter;
 use super::watch::Topic;
 
@@ -16,6 +16,7 @@ pub const MAX_READ_BYTES: usize = 1 << 20;
 const USUAL_READ_BYTES: usize = 256 << 10;
 /// Each chunk has an envelope, and the result has to fit in a line.
 const MAX_CHUNKS: usize = 64 << 10;
+const MAX_PINS: usize = 10_000;
 
 pub fn find(connection: &Connection, job: &Text, workspace: &Option<Text>) -> Result<Record> {
     connection.server.watcher.find(job, workspace.as_ref())
@@ -73,4 +74,31 @@ pub async fn stop(connection: &Rc<Connection>, params: StopParams) -> Result<Job
         let _ = line.send(&Request::Stop { grace_ms: grace.map(|grace| grace.as_millis() as u64) });
     }
     connection.blocking(Work::Stop, move || Ok(ops::stop_records(vec![record], grace).into())).await
+}
+
+fn id(params: &PinParams) -> Result<JobId> {
+    params.job.as_os_str().to_str().and_then(|job| job.parse().ok()).ok_or_else(|| Error::usage("job must be an id"))
+}
+
+pub async fn pin(connection: &Rc<Connection>, params: PinParams) -> Result<Empty> {
+    let (job, mut pins) = (id(&params)?, connection.pins.borrow_mut());
+    if let Some((_, count)) = pins.get_mut(&job) {
+        *count += 1;
+        return Ok(Empty {});
+    }
+    if pins.len() == MAX_PINS {
+        return Err(Error::new(Code::Busy, format!("a connection can pin {MAX_PINS} jobs; unpin one")));
+    }
+    let record = Some(find(connection, &params.job, &None)?).filter(|record| *record.job() == job);
+    let record = record.ok_or_else(|| Error::new(Code::NoSuchJob, format!("no job has the id {job}")))?;
+    pins.insert(job, (record.pin(), 1));
+    Ok(Empty {})
+}
+
+pub async fn unpin(connection: &Rc<Connection>, params: PinParams) -> Result<Empty> {
+    let (job, mut pins) = (id(&params)?, connection.pins.borrow_mut());
+    if let Some((pin, count @ 2..)) = pins.remove(&job) {
+        pins.insert(job, (pin, count - 1));
+    }
+    Ok(Empty {})
 }

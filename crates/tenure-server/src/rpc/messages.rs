@@ -95,6 +95,11 @@ params! {
         pub workspace: Option<Text>,
     }
 
+    pub struct PinParams {
+        /// An id.
+        pub job: Text,
+    }
+
     pub struct SignalParams {
         pub job: Text,
         pub workspace: Option<Text>,

@@ -47,6 +47,8 @@ methods! {
     "job/wait" => wait::wait,
     "job/stop" => jobs::stop,
     "job/restart" => jobs::restart,
+    "job/pin" => jobs::pin,
+    "job/unpin" => jobs::unpin,
     "workspace/stop" => workspaces::stop,
     "barrier/release" => workspaces::release,
     "workspace/pause" => workspaces::pause,
