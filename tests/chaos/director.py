@@ -128,7 +128,9 @@ class Director:
         if above in ("keeper", "hook") or (parent and parent.name == "tenure-keeper"):
             return "hook"
         if above:
-            below_front = "keeper" if job.front_is_guard else "service" if job.restart else "guard"
+            below_front = (
+                "keeper" if job.front_is_guard else "service" if job.restart or job.has_successors else "guard"
+            )
             return {"front": below_front, "service": "guard"}.get(above, "keeper")
         return one.name.partition("-")[2] or "hook"
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from . import rules
 from .facts import NEVER, Call, Facts, Moment, Puppet
-from .plan import Job, Trait
+from .plan import Job, Node, Trait
 
 
 def judge(facts: Facts) -> Iterator[str]:
@@ -59,10 +59,25 @@ def judge_signals(facts: Facts, puppet: Puppet) -> Iterator[str]:
     if terms > 1:
         yield f"ladder: more than one TERM: {puppet}"
     parent = puppet.node.parent
+    if got and parent and is_in_head_start(facts, puppet, parent, got[0][0]):
+        yield f"ladder: a worker was signalled in its server's head start: {puppet}"
     if terms and parent and Trait.CLEANUP in puppet.node.traits and Trait.AWAITS_CLEANUP in parent.traits:
         waiting = [one for one in facts.of(parent) if one.generation == puppet.generation]
         if any(one.struck == NEVER and one.left < NEVER and one.left > puppet.signals[0][0] for one in waiting):
             yield f"ladder: cleanup work got TERM while its parent lived: {puppet}"
+
+
+def is_in_head_start(facts: Facts, puppet: Puppet, parent: Node, time: int) -> bool:
+    """Whether its parent handles TERM and lived, and the leader lived too or had died of the stop."""
+    job = puppet.node.job
+    if not job or job.outer or not job.is_plain or parent.job is not job or puppet.node.hops:
+        return False
+    # Past this many, the manual admits that a process in `sigwait`, as a puppet is, may be taken for dead.
+    if len(facts.members(job)) > 7 or any(node.hops for node in facts.plan.nodes if node.job is job):
+        return False
+    above = [one for node in (parent, job.leader) for one in facts.of(node) if one.generation == puppet.generation]
+    is_served = Trait.DIES_OF_TERM not in parent.traits and len(above) == 2 and all(one.ended > time for one in above)
+    return is_served and time < rules.head_start_ends(facts, job)
 
 
 def may_outlast(facts: Facts, job: Job, puppet: Puppet) -> bool:
@@ -103,7 +118,7 @@ def judge_starts(facts: Facts, job: Job) -> Iterator[str]:
     for leader in leaders[1:]:
         if any(one.generation < leader.born for one in remaining(facts, job, facts.starts[leader])):
             yield f"restart: the last generation was still there: {job}"
-    if leaders and job in facts.refusals and len(leaders) == 1 and not job.restart:
+    if leaders and job in facts.refusals and len(leaders) == 1 and not (job.restart or job.has_successors):
         yield f"untrue: the start failed with {facts.refusals[job]}, and the command ran: {job}"
 
 
@@ -144,7 +159,15 @@ def judge_report(facts: Facts, job: Job, report: dict[str, Any], moment: Moment)
     # A leader can be ended before it has said hello, and leaves with 125 if its keeper dies before it may run.
     is_stillborn = status < 0 or (status == 125 and was_shaken(facts, job))
     may_be_unseen = is_stillborn and (not leaders or job.restart or rules.was_restarted(facts, job))
-    if not may_be_unseen and (said["pid"], status) not in [(one.pid, one.exit) for one in leaders[-1:]]:
+    heads = leaders[-1:]
+    if "successors" in report:
+        facts.tally["jobs: succeeded"] += 1
+        heads = [one for one in members if one.pid == said["pid"]]
+        # A successor may be one of the forks on the way to a puppet, or be ended before it has said hello.
+        may_be_unseen = status < 0 or (status == 0 and any(node.hops for node in facts.plan.nodes if node.job is job))
+        if not job.has_successors or said["pid"] not in [successor["pid"] for successor in report["successors"]]:
+            yield f"untrue: a successor for no reason: {job}"
+    if not may_be_unseen and (said["pid"], status) not in [(one.pid, one.exit) for one in heads]:
         yield f"untrue: the leader's status was not {said}: {job}"
 
 

@@ -66,6 +66,8 @@ class Job:
     front: Node = field(init=False)
     leader: Node = field(init=False)
     hook: Node | None = None
+    leader_grace_ms: int | None = None
+    has_successors: bool = False  # it has `--ready`, and its leader exits 0
     is_plain: bool = True  # no job is nested in it
 
     def chain(self) -> Iterator["Job"]:
@@ -160,7 +162,11 @@ class Plan:
             job.hook.hook_of, job.hook.life_us = job, dice.choice([1, 3000])
             if self.chance(30):
                 self.add(job.hook, job.outer, Trait.SETSID).hook_of = job
-        if not job.restart and len(self.jobs) < 3 and self.chance(25):
+        job.leader_grace_ms = dice.choice([None, None, 0, 2])
+        if verb == "start" and job.leftovers != "keep" and not (job.spare or job.outer) and self.chance(40):
+            job.has_successors, job.leader.code = True, 0
+            job.leader.life_us = dice.choice([1, 2000, 8000, 20000])
+        if not (job.restart or job.has_successors) and len(self.jobs) < 3 and self.chance(25):
             # A job below a spared process is spared whole, and would have to be judged as a stranger.
             marks = Trait.SETSID + Trait.SPARE_NAME
             hosts = [one for one in members if not any(set(up.traits) & set(marks) for up in one.lineage())]
@@ -194,11 +200,12 @@ class Plan:
         options = {
             "workspace": job.workspace,
             "events": "fd:9",
-            "leftovers": job.leftovers,
+            "leftovers": None if job.has_successors and job.leftovers == "end" else job.leftovers,
+            "ready": job.has_successors and "log:x*",
             "owner": job.owner,
             "spare": job.spare,
             "grace": f"{job.grace_ms}ms",
-            "leader-grace": self.dice.choice([None, None, "0", "2ms"]),
+            "leader-grace": None if job.leader_grace_ms is None else f"{job.leader_grace_ms}ms",
             "linger": self.dice.choice(["0", "3ms"]) if job.leftovers == "end" else None,
             "kill-wait": "1m",  # a starved process can take seconds to die, and is then truly a survivor
             job.timeout_flag: job.timeout_ms and f"{job.timeout_ms}ms",

@@ -53,6 +53,15 @@ PLANTS = {
         "ladder: more than one TERM",
         "ladder: more than one TERM",
     ),
+    "wrapper-takes-the-head-start-along": Plant(
+        "Some(_) if self.head_start.is_passed_down => Rung::Topmost,",
+        "",
+        "ladder: a worker was signalled",
+        "ladder: a worker was asked",
+    ),
+    "no-successor": Plant(
+        "let is_vacant = may_be_succeeded &&", "let is_vacant = false &&", "exact: member got", "exact: "
+    ),
     "takeover-ends-nothing": Plant(
         "Spawning | Gated { .. } | holding!() | Stopping | resting!() | Measuring =>",
         "same @ holding!() => same, Spawning | Gated { .. } | Stopping | resting!() | Measuring =>",

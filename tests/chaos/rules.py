@@ -48,10 +48,25 @@ def covers(call: Call, job: Job) -> bool:
     return act.target == "stop --all" or by_workspace or (act.target == "stop JOB" and act.job is job)
 
 
+def last_exit(facts: Facts, job: Job, leader: Puppet) -> int:
+    """When the leader ended, or the last child that must have succeeded it. Every puppet runs the leader's program."""
+    if not job.has_successors or leader.struck < NEVER:
+        return leader.ended
+    children = [one for one in facts.members(job) if one.node.parent is job.leader and one.generation == leader.born]
+    return max([leader.ended, *(one.ended for one in children if one.born < leader.left and not one.node.hops)])
+
+
+def head_start_ends(facts: Facts, job: Job) -> int:
+    """Before this, a process that handles TERM has its children to itself."""
+    head_start = (first_kill(facts, job) - first_cause(facts, job)) // 2
+    chosen = head_start if job.leader_grace_ms is None else job.leader_grace_ms * MS
+    return first_cause(facts, job) + min(head_start, chosen)
+
+
 def causes(facts: Facts, job: Job) -> dict[str, int]:
     """Each cause that a report may give, and the earliest time at which it can have arisen."""
     found: list[tuple[str, int]] = []
-    found += [("exit", leader.ended) for leader in facts.of(job.leader)]
+    found += [("exit", last_exit(facts, job, leader)) for leader in facts.of(job.leader)]
     if job.timeout_ms:
         cause = "idle" if job.timeout_flag == "idle-timeout" else "timeout"
         found += [(cause, front.born + job.timeout_ms * MS) for front in facts.of(job.front)]
@@ -111,7 +126,9 @@ def must_end(facts: Facts, job: Job) -> bool:
     losses = [blow for blow in facts.blows_to(job, "kill", "owner") if blow.is_certain]
     return any(
         (
-            leader_ends and job.leftovers == "end" and not job.restart and not was_restarted(facts, job),
+            leader_ends
+            and job.leftovers == "end"
+            and not (job.restart or job.has_successors or was_restarted(facts, job)),
             job.timeout_ms
             and not may_be_kept
             and not job.restart

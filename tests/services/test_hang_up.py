@@ -31,7 +31,7 @@ def test_a_stop_with_hup_hangs_up_and_the_report_says_so(box: Box, flags: str) -
 
 
 def test_a_shell_behind_a_wrapper_is_hung_up_in_each_generation(box: Box) -> None:
-    script = "echo >> runs; PS1=\"$(wc -l < runs)> \" bash --norc; echo over"
+    script = 'echo >> runs; PS1="$(wc -l < runs)> " bash --norc; echo over'
     job = box.start("--pty --grace 10m --leftovers keep -- sh -c", script)
     for generation in (1, 2):
         screen(box, job, f"{generation}>$")

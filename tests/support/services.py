@@ -6,6 +6,7 @@ from typing import Any
 
 from support import actors, processes
 from support.box import Box, Word
+from support.records import live_record
 from support.waiting import until
 
 
@@ -68,3 +69,9 @@ def start_bash(box: Box, *options: Word) -> str:
 
 def contents(name: str) -> str:
     return os.fsdecode(Path(name).read_bytes()) if Path(name).exists() else ""
+
+
+def await_leader(box: Box, job: str, pid: int) -> None:
+    __tracebackhide__ = True
+    record = live_record(box, job)
+    until(lambda: f'"leader":{pid},' in record.read_text().splitlines()[-1], f"{pid} to lead job {job}")

@@ -158,6 +158,7 @@ fn main() -> u8 {
     match error.code {
         Code::Timeout if name == "wait" => 124,
         Code::NotReady => 1,
+        Code::BadUser => 125,
         _ if stands_in => 125,
         Code::Usage | Code::BadSpec => 2,
         _ => 1,

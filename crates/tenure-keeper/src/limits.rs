@@ -1,7 +1,8 @@
-//! A job's cgroup and fence, from the start that asks for them to the recovery that finds them.
+//! A job's cgroup, fence and user, from the start that asks for them to the recovery that finds them.
 
 use std::io;
 
+use tenure_os::user::User;
 use tenure_os::{Cgroup, Gate, Process, Program, Stdio, fence};
 use tenure_proto::record::{CgroupSite, Header, Machine, Place};
 use tenure_proto::{Bounds, Code, Containment, Context, Enforce, Error, JobId, Result, Spec, Text};
@@ -20,6 +21,7 @@ pub(crate) struct Limits {
     pub cgroup: Option<Cgroup>,
     bounds: Bounds,
     is_fenced: bool,
+    pub user: Option<&'static User>,
 }
 
 fn refusal(bounds: Bounds, parent: Option<Text>, cause: &io::Error, advice: &str) -> Error {
@@ -43,7 +45,8 @@ impl Limits {
         let parent = parent.map_err(|error| refusal(bounds, spec.cgroup_parent.clone(), &error, CGROUP_ADVICE))?;
         header.cgroup =
             parent.as_ref().map(|parent| CgroupSite { parent: parent.path().into(), namespace: Cgroup::namespace() });
-        Ok(Self { parent, cgroup: None, bounds, is_fenced: spec.fence_signals })
+        let user = spec.user.as_ref().map(User::find).transpose()?.map(|user| &*Box::leak(Box::new(user)));
+        Ok(Self { parent, cgroup: None, bounds, is_fenced: spec.fence_signals, user })
     }
 
     fn refusal(&self, cause: &io::Error, advice: &str) -> Error {
@@ -58,8 +61,9 @@ impl Limits {
 
     /// A leader that is at its gate, and in the cgroup.
     pub fn spawn(&self, program: &'static Program, stdio: &Stdio) -> Result<Gate> {
-        let is_confined = self.is_fenced || self.cgroup.is_some();
-        let gate = if is_confined { program.spawn_confined(stdio, self.is_fenced) } else { program.spawn(stdio) };
+        let is_confined = self.is_fenced || self.cgroup.is_some() || self.user.is_some();
+        let gate =
+            if is_confined { program.spawn_confined(stdio, self.is_fenced, self.user) } else { program.spawn(stdio) };
         let gate = gate.system("cannot start the command")?;
         if let Some(cgroup) = &self.cgroup {
             let leader = Process::child(gate.pid).ok_or_else(|| io::ErrorKind::NotFound.into());

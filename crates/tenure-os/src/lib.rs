@@ -27,6 +27,7 @@
 //! | [`Changes`], [`PathWatch`], [`Notices`] | Wake a poll when files may have changed. The caller then looks. |
 //! | [`procfs`], [`habits`], [`ports`], [`mark`], [`namespaces`], [`ProcEntry`], [`hides_processes`], [`has_unique_ids`] | Facts about other processes. What goes by pid is a hint until a [`Process`] confirms it. |
 //! | [`Cgroup`], [`fence`] | Confinement that is added to [`members`], and replaces nothing. |
+//! | [`user`] | A leader that runs as another user has no way back. |
 //! | [`pty`], [`terminal`] | The terminals that tenure makes, and the caller's. |
 //! | [`me`], [`host`], [`portable`], [`random`], [`wall_ms`] | This process, the program that embeds the library, and calls that have no common name. |
 #![allow(unsafe_code)]
@@ -76,7 +77,7 @@ pub use common::{
     Caught, Dir, Endpoint, Failure, Gate, HeldNumbers, Launched, Open, Origin, PathWatch, Poll, Ready, Received, Sink,
     Stdio, children, fd, host, me, now, portable, procfs, pty, random, terminal, wall_ms,
 };
-pub use linux_only::{Cgroup, Notices, ProcEntry, deleted, fence, habits, namespaces, self_continue};
+pub use linux_only::{Cgroup, Notices, ProcEntry, deleted, fence, habits, namespaces, self_continue, user};
 #[cfg(tracked)]
 pub use os::has_unique_ids;
 #[cfg(windows)]

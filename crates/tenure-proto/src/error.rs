@@ -20,6 +20,8 @@ pub enum Code {
     BadPath,
     /// An owner that is dead, closed or of the wrong kind.
     BadOwner,
+    /// A user that is unknown, or that the caller has no right to become.
+    BadUser,
     /// The program was not found.
     NotFound,
     /// The program was found and could not be executed.

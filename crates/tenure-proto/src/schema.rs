@@ -54,3 +54,11 @@ pub(crate) enum Assignments {
     Map(BTreeMap<String, Text>),
     List(OneOrMany<Text>),
 }
+
+#[derive(JsonSchema)]
+#[schemars(untagged, inline)]
+#[expect(dead_code, reason = "only describes a shape")]
+pub(crate) enum NameOrId {
+    Name(Text),
+    Id(u32),
+}

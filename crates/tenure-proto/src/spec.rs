@@ -50,6 +50,11 @@ pub struct Spec {
     /// Start from an empty environment
     #[arg(skip)]
     pub env_clear: bool,
+    /// Run as this user, for a caller that is root
+    #[arg(long, value_name = "NAME|UID[:GID]", help_heading = WHERE)]
+    #[serde(deserialize_with = "name_or_id")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<crate::schema::NameOrId>"))]
+    pub user: Option<Text>,
     /// Give the command its own session, away from the terminal
     #[arg(long, help_heading = WHERE)]
     pub new_session: bool,
@@ -227,6 +232,7 @@ impl Spec {
             ("--workspace", &self.workspace),
             ("--name", &self.name),
             ("--cwd", &self.cwd),
+            ("--user", &self.user),
             ("--while-exists", &self.while_exists),
             ("--cgroup-parent", &self.cgroup_parent),
             ("--report", &self.report),
@@ -322,6 +328,13 @@ fn one_or_many<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) 
         value => vec![value],
     };
     values.into_iter().map(|value| T::deserialize(value).map_err(D::Error::custom)).collect()
+}
+
+fn name_or_id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Text>, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::Number(id) => Ok(Some(id.to_string().into())),
+        name => Option::deserialize(name).map_err(D::Error::custom),
+    }
 }
 
 /// `{"K": "V"}` or `["K=V"]`.

@@ -188,6 +188,12 @@ macro_rules! builder {
             self
         }
 
+        /// Runs the command as `NAME`, `UID` or either with `:GROUP`, with that user's groups and `HOME`. Only root can.
+        pub fn user(&mut self, user: impl AsRef<OsStr>) -> &mut Self {
+            self.plan.spec.user = Some(user.as_ref().into());
+            self
+        }
+
         /// Whether the command gets its own session, away from the host's terminal and its Ctrl-C. Only such a job can be
         /// paused. The default is yes in a [`Workspace`](crate::Workspace) and for a job that outlives its host.
         pub fn new_session(&mut self, new_session: bool) -> &mut Self {

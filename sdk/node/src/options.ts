@@ -62,6 +62,8 @@ export interface JobOptions {
   enforce?: "cgroup" | "poll";
   /** Lets the job's processes signal only each other. */
   fenceSignals?: boolean;
+  /** Runs it as `NAME`, `UID` or either with `:GROUP`. Only root can. */
+  user?: string | number;
   /** Sends stderr to stdout, so that the two stay in order. */
   mergeOutput?: boolean;
   /** Bound on the job's log: bytes, or a string such as `"64M"`. Default: 4M. */
@@ -147,6 +149,7 @@ const JOB = {
   enforce: same,
   fenceSignals: same,
   mergeOutput: same,
+  user: same,
   logSize: same,
   pty: same,
   size: toSize,

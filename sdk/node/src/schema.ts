@@ -113,7 +113,7 @@ export type Chunk = {
 };
 
 /** Why something failed, for programs. The words are stable; new ones may be added. */
-export type Code = "usage" | "bad_spec" | "bad_path" | "bad_owner" | "not_found" | "not_executable" | "unsupported" | "state_unusable" | "name_taken" | "stopping" | "no_such_job" | "no_such_workspace" | "not_running" | "bad_record" | "timeout" | "not_ready" | "wrong_owner" | "attached" | "occupied" | "not_stopped" | "git" | "crashed" | "bad_helper" | "system" | "bad_request" | "unknown_method" | "too_large" | "busy" | "key_reused" | "shutting_down" | "unknown" | (string & {});
+export type Code = "usage" | "bad_spec" | "bad_path" | "bad_owner" | "bad_user" | "not_found" | "not_executable" | "unsupported" | "state_unusable" | "name_taken" | "stopping" | "no_such_job" | "no_such_workspace" | "not_running" | "bad_record" | "timeout" | "not_ready" | "wrong_owner" | "attached" | "occupied" | "not_stopped" | "git" | "crashed" | "bad_helper" | "system" | "bad_request" | "unknown_method" | "too_large" | "busy" | "key_reused" | "shutting_down" | "unknown" | (string & {});
 
 /** What is to hold a job together. */
 export type Contain = "subreaper" | "cgroup";
@@ -651,6 +651,8 @@ export type Spec = {
   stop_signal?: string | number | null;
   /** After this long */
   timeout?: string | number | null;
+  /** Run as this user, for a caller that is root */
+  user?: Text | number | null;
   /** When this path is deleted or renamed */
   while_exists?: Text | null;
   /** Workspace: a name or a directory [default: the git worktree] */

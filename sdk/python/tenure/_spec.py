@@ -46,6 +46,7 @@ class Options(TypedDict, total=False):
     enforce: Literal["cgroup", "poll"] | None
     fence_signals: bool
     merge_output: bool
+    user: str | int
     log_size: int | str | None
 
 

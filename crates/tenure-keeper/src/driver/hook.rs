@@ -24,6 +24,7 @@ pub fn start(job: &Job, run: RunFront, timeout: Duration, grace: Duration) -> Re
         cwd: Some(if can_enter { header.directory.clone() } else { "/".into() }),
         env: job.spec.env.clone(),
         env_clear: job.spec.env_clear,
+        user: job.spec.user.clone(),
         timeout: Some(Span(timeout)),
         grace: Some(Span(grace)),
         kill_wait: Some(Span(HOOK_GRACE)),

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use tenure_os::user::{self, User};
 use tenure_os::{Program, SignalState, Signals, Stdio, fd, mark, me, now, portable, random};
 use tenure_proto::record::Header;
 use tenure_proto::{Code, Context, Error, IfRunning, JobId, Mark, Owner, Result, Service, Signal, Spec, Text, VERSION};
@@ -152,10 +153,16 @@ impl Prepared {
         let signal_state = if is_fresh { SignalState::defaults() } else { signals.entry_state() };
         let seating = Seating::choose(&spec, mode, &mut stdio).system("cannot use the terminal")?;
         let new_session = new_session && !seating.is_led_by_keeper();
+        if let Some(user) = limits.user.filter(|_| seating.has_own_terminal()) {
+            let terminal = stdio.files[0].as_ref().map_or_else(|| fd::copy_inherited(0), |file| file.try_clone());
+            terminal.and_then(|terminal| user.give(&terminal)).system("cannot give the terminal to the user")?;
+        } else if mode.is_detached() {
+            user::share_pipes(&stdio);
+        }
         // By the time of a restart, the keeper has left the directory.
         let directory = (spec.cwd.is_some() || (mode.is_background() && header.directory.as_path().is_dir()))
             .then_some(&header.directory);
-        let environment = (spec.env_clear, &variables(&spec, &header)[..]);
+        let environment = (spec.env_clear, &variables(&spec, &header, limits.user)[..]);
         let program = Program::new(&spec.command(), environment, directory, new_session, header.mark, signal_state);
         let program = program.system("cannot prepare the command")?;
 
@@ -283,12 +290,13 @@ fn relays(spec: &Spec, mode: Mode, stdio: &mut Stdio) -> std::io::Result<(Relay,
 }
 
 /// `K=V` to set and `K` to remove.
-fn variables(spec: &Spec, header: &Header) -> Vec<Text> {
+fn variables(spec: &Spec, header: &Header, user: Option<&User>) -> Vec<Text> {
     let workspace = match header.workspace.directory() {
         None => Text::from_bytes([b"TENURE_WORKSPACE=", header.workspace.as_text().as_bytes()].concat()),
         Some(_) => "TENURE_WORKSPACE".into(),
     };
     let terminal = header.window.map(|_| "TERM=xterm-256color".into());
     let own = header.port.map(|port| format!("PORT={port}")).into_iter().chain([format!("TENURE_JOB={}", header.job)]);
-    [workspace].into_iter().chain(terminal).chain(spec.env.iter().cloned()).chain(own.map(Text::from)).collect()
+    let defaults = [workspace].into_iter().chain(terminal).chain(user.into_iter().flat_map(User::variables));
+    defaults.chain(spec.env.iter().cloned()).chain(own.map(Text::from)).collect()
 }

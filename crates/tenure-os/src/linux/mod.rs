@@ -22,6 +22,7 @@ mod signals;
 pub(crate) mod sleep;
 mod sock_diag;
 mod spawn;
+pub mod user;
 mod waker;
 
 pub use cgroup::Cgroup;

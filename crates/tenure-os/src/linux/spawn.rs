@@ -12,6 +12,7 @@ use std::ptr::{null, null_mut};
 use syscalls::{Errno, Sysno, syscall};
 use tenure_proto::{Mark, Pid, Text};
 
+use super::user::User;
 use super::{SignalState, check};
 use crate::unix::launch::{Gate, Stdio, candidates, environment, leak};
 
@@ -39,6 +40,7 @@ struct Start {
     stdio: [Option<RawFd>; 3],
     is_terminal: bool,
     is_fenced: bool,
+    user: Option<&'static User>,
     gate: [RawFd; 2],
     verdict: RawFd,
 }
@@ -79,20 +81,31 @@ impl Program {
     /// All signals must be blocked, and the previous leader of this program must have been reaped.
     pub fn spawn(&'static self, stdio: &Stdio) -> io::Result<Gate> {
         let sharing = if heap_may_be_emulated() { 0 } else { libc::CLONE_VM };
-        match self.clone_leader(stdio, sharing, false) {
+        match self.clone_leader(stdio, sharing, false, None) {
             // qemu-user shares memory only between threads.
-            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => self.clone_leader(stdio, 0, false),
+            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => self.clone_leader(stdio, 0, false, None),
             spawned => spawned,
         }
     }
 
-    /// For a leader that is to be in a cgroup, or behind the signal fence. It shares no memory with the keeper, because
-    /// the kernel's kill for lack of memory takes all who share the victim's.
-    pub fn spawn_confined(&'static self, stdio: &Stdio, is_fenced: bool) -> io::Result<Gate> {
-        self.clone_leader(stdio, 0, is_fenced)
+    /// For a leader that is to be in a cgroup, behind the signal fence, or another user's. It shares no memory with the
+    /// keeper: the kernel's kill for lack of memory takes all who share the victim's, and that user must not reach it.
+    pub fn spawn_confined(
+        &'static self,
+        stdio: &Stdio,
+        is_fenced: bool,
+        user: Option<&'static User>,
+    ) -> io::Result<Gate> {
+        self.clone_leader(stdio, 0, is_fenced, user)
     }
 
-    fn clone_leader(&'static self, stdio: &Stdio, sharing: c_int, is_fenced: bool) -> io::Result<Gate> {
+    fn clone_leader(
+        &'static self,
+        stdio: &Stdio,
+        sharing: c_int,
+        is_fenced: bool,
+        user: Option<&'static User>,
+    ) -> io::Result<Gate> {
         let (lock, key) = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC)?;
         let (verdict, report) = super::fd::pipe()?;
         let start = Start {
@@ -100,6 +113,7 @@ impl Program {
             stdio: stdio.files.each_ref().map(|file| file.as_ref().map(AsRawFd::as_raw_fd)),
             is_terminal: stdio.is_terminal,
             is_fenced,
+            user,
             gate: [lock.as_raw_fd(), key.as_raw_fd()],
             verdict: report.as_raw_fd(),
         };
@@ -175,6 +189,9 @@ unsafe fn prepare(start: &Start) -> Result<(), Errno> {
     }
     if start.is_fenced {
         super::fence::raise()?;
+    }
+    if let Some(user) = start.user {
+        user.take_on()?;
     }
     program.signals.restore();
     Ok(())

@@ -78,8 +78,29 @@ pub mod fence {
     }
 }
 
+pub mod user {
+    use std::fs::File;
+
+    use tenure_proto::{Code, Error, Result, Text};
+
+    /// There `/dev/stdout` is a copy of the descriptor, and needs no permission.
+    pub fn share_pipes(_: &crate::Stdio) {}
+
+    never!(User {
+        fn variables() -> [Text; 3];
+        fn give(&File) -> std::io::Result<()>;
+        fn look_as();
+    });
+
+    impl User {
+        pub fn find(_: &Text) -> Result<Self> {
+            Err(Error::new(Code::Unsupported, "--user is supported only on Linux"))
+        }
+    }
+}
+
 impl Program {
-    pub fn spawn_confined(&'static self, _: &Stdio, _: bool) -> io::Result<Gate> {
+    pub fn spawn_confined(&'static self, _: &Stdio, _: bool, _: Option<&'static user::User>) -> io::Result<Gate> {
         unsupported()
     }
 }

@@ -112,6 +112,7 @@ fn never_ran(code: Code) -> bool {
             | BadSpec
             | BadPath
             | BadOwner
+            | BadUser
             | NotFound
             | NotExecutable
             | Unsupported
