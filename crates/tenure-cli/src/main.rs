@@ -40,6 +40,9 @@ enum Command {
     Init(run::Args),
     /// Start a job in the background, and print its id
     Start(start::Args),
+    /// Run commands in a shell whose state lasts, each as a job of its own
+    #[command(subcommand)]
+    Shell(commands::shell::Command),
     /// List jobs and their processes
     Ls(ls::Args),
     /// Watch jobs live, and stop or restart them
@@ -104,6 +107,7 @@ impl Command {
             Self::Run(args) => args.run(),
             Self::Init(args) => args.init(),
             Self::Start(args) => args.run(),
+            Self::Shell(command) => command.run(),
             Self::Ls(args) => args.run(),
             #[cfg(feature = "top")]
             Self::Top(args) => args.run(),
@@ -140,7 +144,8 @@ fn main() -> u8 {
     let arguments: Vec<OsString> = std::env::args_os().collect();
     // These exit as their command does, so their own failures need codes that commands do not use.
     let name = arguments.get(1).and_then(|name| name.to_str()).unwrap_or_default();
-    let stands_in = matches!(name, "run" | "init" | "wait");
+    let is_shell_command = name == "shell" && arguments.get(2).is_some_and(|verb| verb == "run" || verb == "wait");
+    let stands_in = matches!(name, "run" | "init" | "wait") || is_shell_command;
     let flags = || arguments.iter().take_while(|argument| *argument != "--");
     let out = Out { json: !matches!(name, "run" | "init") && flags().any(|flag| flag == "--json") };
 

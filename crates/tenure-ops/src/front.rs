@@ -22,7 +22,10 @@ impl NewJob {
     pub fn into_spec(mut self, service: Service) -> Result<Spec> {
         self.flags.service = service;
         match &self.spec {
-            Some(place) => Ok(read_spec(place)?.overlaid(self.flags)),
+            Some(place) => {
+                let passed_fds = std::mem::take(&mut self.flags.passed_fds);
+                Ok(Spec { passed_fds, ..read_spec(place)?.overlaid(self.flags) })
+            }
             None => Ok(self.flags),
         }
     }

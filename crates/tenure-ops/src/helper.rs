@@ -69,15 +69,25 @@ pub fn cleanup(workspace: Option<&Text>, timeout: Span) -> Result<Command> {
 ///
 /// `lease` is the read end of a pipe. With one, the job ends when the write end is closed or this process dies.
 pub fn start(spec: &Spec, lease: Option<BorrowedFd<'_>>) -> Result<Started> {
-    let (mut child, reply) = begin_start(spec.clone(), lease)?;
+    start_with(Handover::default(), spec.clone(), lease)
+}
+
+/// As [`start`], and the helper inherits what is in `handover`.
+pub fn start_with(handover: Handover, spec: Spec, lease: Option<BorrowedFd<'_>>) -> Result<Started> {
+    let (mut child, reply) = spawn_start(handover, spec, lease)?;
     // It fails, once the child has exited, in a host that reaps every child or ignores SIGCHLD.
     reply.read(child.wait().ok())
 }
 
 /// [`start`] without the wait. The reply can be read when the child has exited.
 pub fn begin_start(spec: Spec, lease: Option<BorrowedFd<'_>>) -> Result<(Child, Reply)> {
-    let (mut command, mut handover) = (command()?, Handover::default());
-    give_spec(command.args(["start", "--json"]), &mut handover, spec, lease)?;
+    spawn_start(Handover::default(), spec, lease)
+}
+
+fn spawn_start(mut handover: Handover, spec: Spec, lease: Option<BorrowedFd<'_>>) -> Result<(Child, Reply)> {
+    let mut command = command()?;
+    command.args(["start", "--json"]).args(spec.passed_fds.iter().map(|number| format!("--pass-fd={number}")));
+    give_spec(&mut command, &mut handover, spec, lease)?;
     let capture = || host::memory_file(b"").and_then(|file| Ok((file.try_clone()?, file))).system("cannot make a file");
     let ((stdout, answer), (stderr, complaint)) = (capture()?, capture()?);
     command.stdin(Stdio::null()).stdout(stdout).stderr(stderr);

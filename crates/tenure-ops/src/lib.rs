@@ -14,6 +14,7 @@ mod process;
 mod registry;
 mod request;
 mod service;
+pub mod shell;
 mod stop;
 mod sweep;
 mod terminal;

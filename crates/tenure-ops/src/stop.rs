@@ -165,6 +165,7 @@ pub fn stop(target: &Target, grace: Option<Duration>, progress: Progress<'_>) ->
     let registry = target.read(stores.clone())?;
     let (records, skipped) = target.select(&registry)?;
     let mut met: BTreeSet<JobId> = records.iter().map(|record| record.job().clone()).collect();
+    registry.stores.iter().for_each(|store| store.clear_shells(scope.as_ref()));
     let mut stopped = end_all(records, grace, scope.is_none(), progress);
     stopped.skipped = skipped;
     let Some(scope) = scope else { return Ok((stopped, barriers)) };

@@ -64,6 +64,9 @@ pub const UNIX_SOCKETS: Feature = on(PRESENT, PRESENT, NOT_ON_WINDOWS);
 /// Telling which process listens on a Unix socket.
 pub const UNIX_LISTENERS: Feature = on(PRESENT, Feature(Some("macOS")), NOT_ON_WINDOWS);
 
+/// A shell whose state lasts, which needs bash and descriptors that it can inherit.
+pub const SHELLS: Feature = on(PRESENT, PRESENT, NOT_ON_WINDOWS);
+
 /// Freezing a job.
 pub const PAUSE: Feature = on(PRESENT, PRESENT, NOT_ON_WINDOWS);
 

@@ -28,6 +28,7 @@
 //! | [`procfs`], [`habits`], [`ports`], [`mark`], [`namespaces`], [`ProcEntry`], [`hides_processes`], [`has_unique_ids`] | Facts about other processes. What goes by pid is a hint until a [`Process`] confirms it. |
 //! | [`Cgroup`], [`fence`] | Confinement that is added to [`members`], and replaces nothing. |
 //! | [`user`] | A leader that runs as another user has no way back. |
+//! | [`readers`], [`confinement`] | Whether a job's input is awaited, and whether two processes are in one sandbox. |
 //! | [`pty`], [`terminal`] | The terminals that tenure makes, and the caller's. |
 //! | [`me`], [`host`], [`portable`], [`random`], [`wall_ms`] | This process, the program that embeds the library, and calls that have no common name. |
 #![allow(unsafe_code)]
@@ -78,6 +79,7 @@ pub use common::{
     Stdio, children, fd, host, me, now, portable, procfs, pty, random, terminal, wall_ms,
 };
 pub use linux_only::{Cgroup, Notices, ProcEntry, deleted, fence, habits, namespaces, self_continue, user};
+pub use linux_only::{confinement, readers};
 #[cfg(tracked)]
 pub use os::has_unique_ids;
 #[cfg(windows)]

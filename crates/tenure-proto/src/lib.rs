@@ -16,6 +16,7 @@ mod report;
 #[cfg(feature = "schema")]
 mod schema;
 mod service;
+pub mod shell;
 mod signal;
 mod spec;
 mod text;

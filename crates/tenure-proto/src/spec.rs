@@ -142,6 +142,11 @@ pub struct Spec {
     #[arg(long, value_name = "SIZE", help_heading = OUTPUT)]
     pub log_size: Option<Size>,
 
+    // For a shell's command. A background job inherits no other descriptor. JSON cannot set it: a server's client could.
+    #[arg(long = "pass-fd", hide = true)]
+    #[serde(skip)]
+    pub passed_fds: Vec<i32>,
+
     // Only `start` has these as flags, so `run` does not pay for building them.
     #[arg(skip)]
     #[serde(flatten)]

@@ -7,6 +7,7 @@
 //! fifo/ID.socket   its terminal or stdin, if it has one
 //! logs/ID.N    its log, in segments
 //! barriers/X   a stop in progress
+//! shells/X     an open shell's workspace
 //! sshd/host_key    the key of `tenure sshd`
 //! ```
 
@@ -19,6 +20,7 @@ mod pin;
 mod presence;
 mod prune;
 mod reader;
+mod shells;
 pub mod workspace;
 mod writer;
 
@@ -28,4 +30,5 @@ pub use home::Store;
 pub use log::{LogReader, LogWriter};
 pub use pin::Pin;
 pub use reader::{Among, Damage, Line, Record};
+pub use shells::ShellMarker;
 pub use writer::Recorder;

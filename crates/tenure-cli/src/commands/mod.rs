@@ -18,6 +18,7 @@ pub mod run;
 pub mod screen;
 pub mod send;
 pub mod serve;
+pub mod shell;
 pub mod signal;
 #[cfg(all(feature = "sshd", unix))]
 pub mod sshd;

@@ -26,6 +26,7 @@ pub struct Launched {
 
 /// Returns only in the front.
 pub fn fork(Prepared { mut job, mut start, relay, fronts_own }: Prepared, run_front: RunFront) -> Result<Launched> {
+    job.inherited.retain(|number| !job.spec.passed_fds.contains(number));
     // A guard must know that every orphan that it gets is a member, and must be there for as long as any member is.
     let is_guard = !job.mode.is_background()
         && !job.spec.may_outlive_front()

@@ -3,6 +3,7 @@
 mod cgroup;
 mod changes;
 pub(crate) mod child_list;
+pub mod confinement;
 pub mod deleted;
 mod entry;
 pub(crate) mod facts;
@@ -16,6 +17,7 @@ mod notices;
 pub(crate) mod own;
 pub mod ports;
 mod process;
+pub mod readers;
 pub mod self_continue;
 pub(crate) mod session;
 mod signals;

@@ -68,6 +68,30 @@ pub mod deleted {
     }
 }
 
+pub mod readers {
+    /// The kernel does not say.
+    pub fn is_awaited(_: crate::portable::BorrowedFd<'_>, _: &[crate::procfs::Stat]) -> bool {
+        false
+    }
+}
+
+/// Only a sandbox's own rules for Unix sockets keep its two sides apart.
+pub mod confinement {
+    use super::{Pid, io, unsupported};
+
+    pub fn describe(_: Pid) -> io::Result<String> {
+        Ok(String::new())
+    }
+
+    pub fn peer(_: impl crate::portable::AsFd) -> io::Result<Option<Pid>> {
+        Ok(None)
+    }
+
+    pub fn environment(_: Pid) -> io::Result<Vec<u8>> {
+        unsupported()
+    }
+}
+
 pub mod fence {
     pub fn probe() -> std::io::Result<()> {
         super::unsupported()

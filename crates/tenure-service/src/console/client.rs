@@ -147,6 +147,11 @@ impl Client {
         }
     }
 
+    /// Whether a member is waiting to read the job's input. False where the kernel will not say.
+    pub fn is_input_awaited(&mut self) -> Result<bool> {
+        Ok(matches!(self.call(&Call::IsInputAwaited, Some(now() + PATIENCE))?, Reply::InputAwaited(true)))
+    }
+
     /// Joins this process's terminal to the job's. It takes over the process's signals, so it is not for a library.
     pub fn attach(mut self, writes: bool, detach_keys: &[Key]) -> Result<Detach> {
         if std::env::var_os("TENURE_JOB").is_some_and(|inside| inside == self.job.as_str()) {
@@ -215,7 +220,7 @@ impl Session {
                 match reply {
                     Reply::Output(bytes) => self.shown.extend(bytes.as_bytes()),
                     Reply::Ended(last) => status = Some(last),
-                    Reply::Done | Reply::Failed(_) | Reply::Screen { .. } => {
+                    Reply::Done | Reply::Failed(_) | Reply::InputAwaited(_) | Reply::Screen { .. } => {
                         self.unanswered = self.unanswered.saturating_sub(1)
                     }
                 }

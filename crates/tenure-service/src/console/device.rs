@@ -4,8 +4,9 @@ use std::fs::File;
 use std::io::Write;
 
 use tenure_os::portable::{AsFd, BorrowedFd};
+use tenure_os::procfs::{self, Family};
 use tenure_os::pty::Pty;
-use tenure_os::{Stdio, fd};
+use tenure_os::{Stdio, fd, me, readers};
 use tenure_proto::{Code, Context, Result, Service};
 
 use super::Emulator;
@@ -36,6 +37,12 @@ impl Device {
             Self::Terminal(pty, _) => Some(pty.as_fd()),
             Self::Pipe(pipe) => pipe.as_ref().map(AsFd::as_fd),
         }
+    }
+
+    /// Whether one of this process's descendants is waiting to read it.
+    pub fn is_awaited(&self) -> bool {
+        let members = || Some(Family::new().ok()?.descendants(&procfs::stat(me::pid()).ok()?));
+        self.fd().is_some_and(|input| readers::is_awaited(input, &members().unwrap_or_default()))
     }
 
     pub fn emulator(&self) -> Option<&Emulator> {

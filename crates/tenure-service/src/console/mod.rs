@@ -196,6 +196,12 @@ impl Console {
             }
             (Call::EndOfFile, Device::Terminal(pty, _)) => (pty.end_of_file(self.last_typed), Kind::Control),
             (Call::EndOfFile, Device::Pipe(_)) => (Vec::new(), Kind::ClosePipe),
+            (Call::IsInputAwaited, _) => {
+                let is_awaited = self.typing.is_empty() && self.device.is_awaited();
+                // After the look, so that the log has the prompt.
+                let _ = (0..LAST_READS).all(|_| self.read());
+                return Ok(Some(Reply::InputAwaited(is_awaited)));
+            }
             (_, Device::Pipe(_)) => {
                 return Err(Error::new(Code::Unsupported, format!("job {} has no terminal", self.job)));
             }

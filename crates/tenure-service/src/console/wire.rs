@@ -22,6 +22,8 @@ pub enum Call {
     EndOfFile,
     Resize(WindowSize),
     Screen,
+    /// Whether a member is waiting to read. All output so far is logged first.
+    IsInputAwaited,
     /// Send the screen as `Output`, and all output after it.
     Attach {
         writes: bool,
@@ -36,6 +38,7 @@ pub enum Call {
 pub enum Reply {
     Done,
     Failed(Error),
+    InputAwaited(bool),
     /// `revision` goes up with every output.
     Screen {
         screen: Screen,

@@ -1,0 +1,67 @@
+//! A shell of the command line: a job whose leader has the [`Shell`](super::Shell), and takes calls on a socket.
+//!
+//! A file could be read or replaced by any sandboxed command that can reach the state directory. This way the state never
+//! leaves one process, and goes when that job is stopped. The shell's commands are jobs inside it.
+//!
+//! The holder runs whatever it is sent, so it must not be a way out of a sandbox. Each side checks that the other is
+//! confined as it is itself, and the caller also proves that it may read the holder's environment. The job's name depends
+//! on the confinement, so that each sandbox finds a shell of its own.
+
+mod client;
+mod server;
+
+use std::io::{self, BufRead, BufReader, Read};
+
+pub use client::{ShellName, close, run, wait};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+pub use server::serve;
+use tenure_os::portable::AsFd;
+use tenure_os::{confinement, fd, me};
+use tenure_proto::shell::{ShellCommand, ShellResult};
+use tenure_proto::{JobId, Pid, Span};
+
+/// Holds what a caller must repeat.
+pub(super) const KEY_VARIABLE: &str = "TENURE_SHELL_KEY";
+/// A command of the greatest size, each byte of which JSON has escaped.
+const MAX_MESSAGE_BYTES: u64 = 64 << 20;
+
+/// One line of JSON. Old holders meet new callers, so this and [`Answer`] may only be added to.
+#[derive(Serialize, Deserialize)]
+struct Request {
+    key: Option<String>,
+    task: Task,
+    yield_after: Option<Span>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Task {
+    /// The command is cancelled if the caller stops writing, or goes, before it has its answer.
+    Run(ShellCommand),
+    Wait(JobId),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Answer {
+    pub result: ShellResult,
+    /// What `tenure run` would exit with. `None` while the command goes on.
+    pub exit_code: Option<u8>,
+}
+
+fn read_message<T: DeserializeOwned>(from: impl Read) -> io::Result<T> {
+    let mut line = Vec::new();
+    BufReader::new(from.take(MAX_MESSAGE_BYTES)).read_until(b'\n', &mut line)?;
+    Ok(serde_json::from_slice(&line)?)
+}
+
+/// Fails unless the other end is this user's, and confined as we are. Gives its pid, where the kernel says.
+fn check_peer(socket: impl AsFd) -> io::Result<Option<Pid>> {
+    let peer = confinement::peer(&socket)?;
+    let is_alike = |peer| Ok::<_, io::Error>(confinement::describe(peer)? == confinement::describe(me::pid())?);
+    if fd::is_own_peer(&socket) && peer.map_or(Ok(true), is_alike)? {
+        Ok(peer)
+    } else {
+        Err(io::ErrorKind::PermissionDenied.into())
+    }
+}
