@@ -24,7 +24,7 @@ def test_by_default_a_client_can_only_look_and_stop(box: Box, mode: str) -> None
 def test_the_schemas_name_exactly_the_arguments_that_are_taken(box: Box) -> None:
     with connect(box, "--allow-start") as agent:
         tools = agent.tools()
-        assert set(tools) == LOOKING | {"stop", "start", "send", "restart"}
+        assert set(tools) == LOOKING | {"stop", "run", "start", "send", "restart"}
         for name, tool in tools.items():
             refusal = agent.fail(name, "usage", nonsense=1).facts["message"]
             properties = tool.input_schema["properties"]
@@ -34,7 +34,7 @@ def test_the_schemas_name_exactly_the_arguments_that_are_taken(box: Box) -> None
                 assert f"missing field `{required}`" in agent.fail(name, "usage").facts["message"]
             hints = tool.annotations
             assert (hints.read_only_hint, hints.destructive_hint) == (name in LOOKING, name not in LOOKING)
-            assert hints.open_world_hint == (not hints.idempotent_hint) == (name in {"start", "send", "restart"})
+            assert hints.open_world_hint == (not hints.idempotent_hint) == (name in {"run", "start", "send", "restart"})
 
 
 def test_a_server_from_start_to_stop(box: Box) -> None:

@@ -43,6 +43,7 @@ mod plan;
 mod process;
 mod report;
 mod service;
+mod shell;
 mod stdio;
 #[cfg(feature = "_tokio-without-pipes")]
 pub mod tokio;
@@ -59,6 +60,7 @@ pub use plan::Leftovers;
 pub use process::{Found, Probe, Probed, Process, ProcessStopped, Query, Token, find, probe, stop_process};
 pub use report::{Generation, Leftover, Output, Report};
 pub use service::{IfRunning, Restart, Screen};
+pub use shell::{LeftRunning, Shell, ShellCommand, ShellResult};
 pub use stdio::Stdio;
 pub use words::*;
 pub use workspace::{Barrier, Workspace};

@@ -40,5 +40,11 @@ pub use tenure_proto::process::Why;
 pub use tenure_proto::record::State;
 #[doc(inline)]
 pub use tenure_proto::record::Stream;
+/// Nothing (`None`), so that a read gets end of file, or a `Pipe` or a `Terminal` that a [`Job`](crate::Job) can send to.
+#[doc(inline)]
+pub use tenure_proto::shell::ShellInput;
+/// It is over (`Exited`, `TimedOut`, `Stopped`), or goes on (`Running`, `NeedsInput`).
+#[doc(inline)]
+pub use tenure_proto::shell::ShellStatus;
 #[doc(inline)]
 pub use tenure_proto::{Code, Enforce, Limit, Outcome, Reason};

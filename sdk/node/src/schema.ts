@@ -73,6 +73,26 @@ export type Methods = {
     params: ProcessStopParams;
     result: ProcessStopped;
   };
+  "shell/close": {
+    params: ShellCloseParams;
+    result: JobStopped;
+  };
+  "shell/open": {
+    params: ShellOpenParams;
+    result: ShellOpened;
+  };
+  "shell/start": {
+    params: ShellStartParams;
+    result: ShellStarted;
+  };
+  "shell/wait": {
+    params: ShellWaitParams;
+    result: ShellWaited;
+  };
+  "shell/withdraw": {
+    params: ShellWithdrawParams;
+    result: Empty;
+  };
   "workspace/pause": {
     params: PauseParams;
     result: Paused;
@@ -246,6 +266,14 @@ export type Leader = {
   code: number | null;
   pid: number;
   signal: string | null;
+};
+
+/** A process that a command left in the background. */
+export type LeftRunning = {
+  name: Text;
+  pid: number;
+  /** The TCP ports that it listens on. */
+  ports: Array<number>;
 };
 
 /** What happens to the other members when the leader exits. */
@@ -554,6 +582,81 @@ export type ServerLimits = {
   write_bytes: number;
 };
 
+export type ShellCloseParams = {
+  shell: number;
+};
+
+/** What a command of a shell reads. */
+export type ShellInput = "none" | "pipe" | "terminal";
+
+export type ShellOpenParams = {
+  cwd?: Text | null;
+  /** The whole environment, as `K=V`. By default the server's. */
+  env?: Array<Text> | null;
+  workspace?: Text | null;
+};
+
+export type ShellOpened = {
+  shell: number;
+};
+
+/** What a command has done since its last result. */
+export type ShellResult = {
+  /** Present only if it exited. For a signal it is 128 and the number. */
+  code: number | null;
+  /** Where the next command starts. */
+  cwd: Text;
+  job: string;
+  /** What this command left in the background, once it is over. */
+  left_running: Array<LeftRunning>;
+  /** How much was left out of the middle of `output`. */
+  omitted_bytes: number;
+  /** stdout and stderr in their order, as plain text. */
+  output: string;
+  status: ShellStatus;
+  /** Such as that the command's changes to the shell were lost. */
+  warnings?: Array<string>;
+};
+
+export type ShellStartParams = {
+  command: Text;
+  /** Change to this directory first. A relative one starts from the shell's. */
+  cwd?: Text | null;
+  input?: ShellInput | null;
+  max_output?: string | number | null;
+  shell: number;
+  /** The first `shell/wait` will stream, and is to get all of the output. */
+  stream?: boolean | null;
+  timeout?: string | number | null;
+};
+
+export type ShellStarted = {
+  job: string;
+};
+
+/** How a command of a shell stands. */
+export type ShellStatus = "exited" | "timed_out" | "stopped" | "running" | "needs_input" | "unknown" | (string & {});
+
+export type ShellWaitParams = {
+  job: string | number;
+  shell: number;
+  /** Also answer as soon as there is output. */
+  stream?: boolean | null;
+  yield_after?: string | number | null;
+};
+
+export type ShellWaited = {
+  /** Absent only if the answer came early: for `streamed`, or because the wait was withdrawn. */
+  result: ShellResult | null;
+  /** With `stream`, the output since the last answer. */
+  streamed: string;
+};
+
+export type ShellWithdrawParams = {
+  job: string | number;
+  shell: number;
+};
+
 export type SignalParams = {
   job: Text;
   /** Every member, and not only the leader. */
@@ -731,6 +834,8 @@ export type Usage = {
 };
 
 export type WaitParams = {
+  /** For a `log:` check: look only after this cursor. */
+  after?: number | null;
   /** `end`, `exit`, `ready` or a check. */
   for?: string | null;
   job: Text;

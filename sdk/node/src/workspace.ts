@@ -18,6 +18,8 @@ import { checkAborted, ignore, onAbort, Pending } from "./promises";
 import { Remote } from "./remote";
 import type { JobInfo, Methods, Spec } from "./schema";
 import { Served } from "./served";
+import { Shell } from "./shell";
+import type { OpenShellOptions } from "./shell";
 import { refuseOthers, shellArgv, toBuffer, toSpan } from "./values";
 import type { Bytes, Duration } from "./values";
 
@@ -58,6 +60,7 @@ export class Workspace implements AsyncDisposable {
 
   #machine: Machine = new (process.platform === "win32" ? Served : Local)(binaryPath());
   readonly #starting = new Pending();
+  readonly #shells = new Set<Shell>();
   readonly #isUnique: boolean;
   #closed: Promise<void> | undefined;
 
@@ -132,6 +135,17 @@ export class Workspace implements AsyncDisposable {
     } catch (error) {
       throw startError(error as Error, argv);
     }
+  }
+
+  /** A bash whose state lasts from one command to the next. Making one starts nothing. */
+  shell({ cwd, env, ...others }: OpenShellOptions = {}): Shell {
+    refuseOthers(others);
+    if (this.#closed) throw new TenureError("usage", `the workspace ${this.name} was closed`);
+    if (!(this.#machine instanceof Remote)) [cwd, env] = [this.#machine.path(cwd ?? "."), env ?? process.env];
+    const variables = env && Object.entries(env).flatMap(([name, value]) => (value === undefined ? [] : `${name}=${value}`));
+    const shell = new Shell(this.#machine, { workspace: this.name, cwd, env: variables }, () => this.#shells.delete(shell));
+    this.#shells.add(shell);
+    return shell;
   }
 
   /** The job with this name or id, whoever started it: the live one, or else the last that ended. */
@@ -209,6 +223,7 @@ export class Workspace implements AsyncDisposable {
   }
 
   async #close(): Promise<void> {
+    const shells = await Promise.allSettled([...this.#shells].map((shell) => shell.close()));
     let isClean: boolean;
     try {
       if (this.#isUnique) this.#insist(await this.stop());
@@ -218,6 +233,7 @@ export class Workspace implements AsyncDisposable {
     } finally {
       isClean = await this.#machine.close(this.#isUnique);
     }
+    if (shells.some(({ status }) => status === "rejected")) isClean = false;
     if (!isClean) throw new TenureError("not_stopped", `a job that was started in ${this.name} may be left`);
   }
 

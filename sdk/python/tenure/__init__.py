@@ -24,6 +24,7 @@ from ._errors import (
 )
 from ._job import Job
 from ._process import Process
+from ._shell import LeftRunning, Shell, ShellResult
 from ._spec import Options, StartOptions
 from ._types import (
     Chunk,
@@ -60,6 +61,7 @@ __all__ = [
     "Job",
     "JobInfo",
     "Leader",
+    "LeftRunning",
     "Member",
     "NameTakenError",
     "NoSuchJobError",
@@ -76,6 +78,8 @@ __all__ = [
     "Report",
     "Result",
     "Screen",
+    "Shell",
+    "ShellResult",
     "Spared",
     "StartOptions",
     "Stopped",

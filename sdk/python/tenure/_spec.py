@@ -86,7 +86,7 @@ def make(command: Command, workspace: Word | None, options: Mapping[str, Any], a
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}{hint}")
     given = {name: value for name, value in options.items() if value is not None and value is not False}
     spec = _command(command, given.pop("shell", False))
-    spec |= _environment(given.pop("env", None), given.pop("extra_env", {}))
+    spec |= environment(given.pop("env", None), given.pop("extra_env", {}))
     if workspace is not None:
         spec["workspace"] = text(workspace)
     return spec | {name: _value(name, value) for name, value in given.items()}
@@ -104,7 +104,7 @@ def _command(command: Command, shell: bool) -> Json:
     return {"argv": argv}
 
 
-def _environment(whole: Mapping[str, Word] | None, extra: Mapping[str, Word]) -> Json:
+def environment(whole: Mapping[str, Word] | None, extra: Mapping[str, Word]) -> Json:
     # A copy of os.environ would carry this program's workspace into a job of another.
     pairs = [pair for pair in (whole or {}).items() if os.fsdecode(pair[0]) != "TENURE_WORKSPACE"]
     entries = []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Collection, Generator, Sequence
+from collections.abc import AsyncIterator, Collection, Generator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -16,6 +16,7 @@ from ._local import Local
 from ._process import Process
 from ._remote import Remote
 from ._rpc import CLOSE_PATIENCE, Link
+from ._shell import Shell, close_all
 from ._spec import RUN_OPTIONS, START_OPTIONS, Command, Options, StartOptions
 from ._tasks import outlast
 from ._types import JobInfo, Paused, Removed, Result, Stopped, Swept
@@ -73,6 +74,7 @@ class Workspace:
         self._starter = Remote(self._link, is_local=self._is_local) if is_served else Local(self._link)
         self._host = os.getpid()
         self._is_closed = False
+        self._shells: set[Shell] = set()
 
     @classmethod
     def connect(cls, server: Sequence[Word], name: Word | None = None) -> Workspace:
@@ -161,6 +163,17 @@ class Workspace:
         stdio = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
         return await self._starter.spawn(spec, stdio, list(pass_fds), limit)
 
+    def shell(self, *, cwd: Word | None = None, env: Mapping[str, Word] | None = None) -> Shell:
+        """A bash whose state lasts from one command to the next. `env` is the whole environment, as in `subprocess`."""
+        if self._is_closed:
+            raise UsageError("usage", f"the workspace {self.name} is closed")
+        if self._is_local:
+            cwd, env = os.getcwd() if cwd is None else cwd, os.environ if env is None else env
+        variables = None if env is None else _spec.environment(env, {}).get("env", [])
+        params = {"workspace": text(self.name), "cwd": None if cwd is None else self._path(cwd), "env": variables}
+        self._shells.add(shell := Shell(self._link, params, self._shells.discard))
+        return shell
+
     async def job(self, name: str) -> Job:
         """The job with this name or id, live or finished, whoever started it. Finding it does not own it."""
         answer = await self._link.call("job/list", workspace=text(self.name), job=text(name))
@@ -239,6 +252,7 @@ class Workspace:
         self._is_closed = True
         async with AsyncExitStack() as steps:
             steps.push_async_callback(self._link.close)
+            steps.push_async_callback(close_all, [*self._shells])
             if isinstance(self._starter, Local):
                 steps.push_async_callback(self._stop_owned)
                 steps.push_async_callback(self._starter.end_fronts)

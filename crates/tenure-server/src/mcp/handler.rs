@@ -10,29 +10,35 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tenure_os::capabilities::{POSIX_SHELL, TERMINALS};
+use tenure_os::capabilities::{POSIX_SHELL, SHELLS, TERMINALS};
 use tenure_proto::{Code, Error, Result};
 use tokio::sync::Semaphore;
 
 use super::answer::{Answer, clip};
 use super::scope::Scope;
-use super::{control, list, watch};
+use super::{control, list, shell, watch};
 use crate::rpc::connection::Work;
 
 /// Text, since every pointer in a table would be a relocation that each launch pays for.
 const TOOLS: &str = include_str!("tools.json");
 /// Fewer than the connection has turns for waits, so that no call queues behind one.
 const MAX_WAITING_CALLS: usize = 48;
-const MAX_OPEN_CALLS: usize = 256;
+/// Of `wait`, and as many of `run`. These hold no turn while they wait.
+const MAX_WAITS: usize = 256;
+/// Room for all of those, and for the calls that are over in a moment.
+const MAX_OPEN_CALLS: usize = 768;
 
 pub struct Handler {
     scope: Rc<Scope>,
     open: Semaphore,
     waiting: Semaphore,
+    waits: Semaphore,
+    runs: Semaphore,
+    shells: shell::Names,
 }
 
 fn needs_permission(tool: &str) -> bool {
-    matches!(tool, "start" | "send" | "restart")
+    matches!(tool, "run" | "start" | "send" | "restart")
 }
 
 /// Those of this platform, in the words of its shell.
@@ -43,6 +49,7 @@ fn tools() -> Vec<Tool> {
     }
     let mut tools: Vec<Tool> = serde_json::from_str(&text).expect("tools.json is a list of tools");
     tools.retain(|tool| TERMINALS.is_present() || !matches!(&*tool.name, "send" | "screen"));
+    tools.retain(|tool| SHELLS.is_present() || tool.name != "run");
     tools
 }
 
@@ -60,7 +67,9 @@ fn read<T: DeserializeOwned>(mut arguments: Value) -> Result<T> {
 
 impl Handler {
     pub fn new(scope: Scope) -> Self {
-        Self { scope: Rc::new(scope), open: Semaphore::new(MAX_OPEN_CALLS), waiting: Semaphore::new(MAX_WAITING_CALLS) }
+        let [open, waiting, waits, runs] =
+            [MAX_OPEN_CALLS, MAX_WAITING_CALLS, MAX_WAITS, MAX_WAITS].map(Semaphore::new);
+        Self { scope: Rc::new(scope), open, waiting, waits, runs, shells: shell::Names::default() }
     }
 
     fn instructions(&self) -> String {
@@ -93,15 +102,21 @@ impl Handler {
         }
         let busy = |most, what| Error::new(Code::Busy, format!("{most} calls are {what} already"));
         let _open = self.open.try_acquire().map_err(|_| busy(MAX_OPEN_CALLS, "open"))?;
-        let may_wait = !matches!(tool, "list" | "logs" | "stop");
-        let waiting = may_wait.then(|| self.waiting.try_acquire()).transpose();
-        let _waiting = waiting.map_err(|_| busy(MAX_WAITING_CALLS, "waiting"))?;
+        let places = match tool {
+            "list" | "logs" | "stop" => None,
+            "wait" => Some((&self.waits, MAX_WAITS)),
+            "run" => Some((&self.runs, MAX_WAITS)),
+            _ => Some((&self.waiting, MAX_WAITING_CALLS)),
+        };
+        let _place =
+            places.map(|(places, most)| places.try_acquire().map_err(|_| busy(most, "waiting"))).transpose()?;
         Ok(Some(match tool {
             "list" => list::list(scope, read(arguments)?).await?,
             "logs" => watch::logs(scope, read(arguments)?).await?,
             "wait" => watch::wait(scope, read(arguments)?).await?,
             "screen" => watch::screen(scope, read(arguments)?).await?,
             "stop" => control::stop(scope, read(arguments)?).await?,
+            "run" => shell::run(scope, &self.shells, read(arguments)?).await?,
             "start" => control::start(scope, read(arguments)?).await?,
             "send" => control::send(scope, read(arguments)?).await?,
             "restart" => control::restart(scope, read(arguments)?).await?,

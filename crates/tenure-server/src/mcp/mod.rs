@@ -8,6 +8,7 @@ mod control;
 mod handler;
 mod list;
 mod scope;
+mod shell;
 mod transport;
 mod watch;
 
@@ -19,7 +20,7 @@ use crate::rpc::{self, connection::Connection};
 pub struct Options {
     /// As `-w`.
     pub workspace: Option<Text>,
-    /// Offers `start`, `send` and `restart`.
+    /// Offers `run`, `start`, `send` and `restart`.
     pub allows_start: bool,
     /// The jobs that the client starts outlive it.
     pub keeps_jobs: bool,

@@ -77,6 +77,7 @@ pub async fn logs(scope: &Scope, arguments: Logs) -> Result<Answer> {
 pub struct Wait {
     job: Text,
     until: Option<Awaited>,
+    after: Option<u64>,
     timeout_seconds: Option<Seconds>,
 }
 
@@ -86,13 +87,24 @@ pub async fn wait(scope: &Scope, arguments: Wait) -> Result<Answer> {
         return Err(Error::usage("wait runs no commands; use end, exit, ready, port, http://... or log:REGEX"));
     }
     let record = scope.find(&arguments.job)?;
-    let timeout = Some(arguments.timeout_seconds.map_or(USUAL_WAIT, |seconds| seconds.0));
-    let params = WaitParams { job: id(&record), workspace: Some(scope.flag()?), awaited: arguments.until, timeout };
-    let answer = match rpc::wait::wait(&scope.connection, params).await {
+    let (awaited, after) = (arguments.until, arguments.after);
+    let timeout = arguments.timeout_seconds.map_or(USUAL_WAIT, |seconds| seconds.0);
+    if let (None, None, Some(command)) = (&awaited, after, scope.connection.shells.command(record.job())) {
+        return super::shell::wait(&command, timeout).await;
+    }
+    let end = || Follower::new(record.clone(), 0).end();
+    if after.is_some_and(|after| after > end()) {
+        return Err(Error::usage(format!("after is past the log's end, {}", end())));
+    }
+    let (job, workspace) = (id(&record), Some(scope.flag()?));
+    let params = WaitParams { job, workspace, awaited, after, timeout: Some(timeout) };
+    let mut answer = match rpc::wait::wait(&scope.connection, params).await {
         Ok(_) => Answer::new(answer::job_now(&record)),
         Err(error) if error.code == Code::Timeout => error.into(),
         Err(error) => return Err(error),
     };
+    // After a timeout, the caller's own cursor is still the one to wait from.
+    answer.facts["cursor"] = json!((!answer.is_error).then(end));
     Ok(Answer { output: log::tail(&record.store, record.job()).map(|tail| answer::last_part(&tail)), ..answer })
 }
 

@@ -17,6 +17,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::console::Writers;
 use super::link::{self, Line, Outbox};
 use super::owned::Owned;
+use super::shells::Shells;
 pub use super::turns::Work;
 use super::turns::{Turns, permit};
 use super::wire::{self, Failure, Id, Request};
@@ -45,6 +46,7 @@ pub struct Connection {
     pub server: Rc<Server>,
     pub outbox: Outbox,
     pub owned: Owned,
+    pub shells: Shells,
     pub turns: Turns,
     phase: watch::Sender<Phase>,
     pub barriers: RefCell<HashMap<u64, (Barriers, OwnedSemaphorePermit)>>,
@@ -71,6 +73,7 @@ impl Connection {
             server,
             outbox: Outbox::new(output).system("cannot start a thread")?,
             owned: Owned::new()?,
+            shells: Shells::default(),
             phase: watch::Sender::new(Phase::Open),
             barriers: RefCell::default(),
             barrier_places: Arc::new(Semaphore::new(workspaces::MAX_BARRIERS)),
@@ -95,7 +98,7 @@ impl Connection {
         tokio::task::yield_now().await;
 
         self.phase.send_replace(Phase::Closing);
-        let is_clean = self.owned.end_all().await;
+        let is_clean = tokio::join!(self.owned.end_all(), self.shells.close_all()) == (true, true);
         self.phase.send_replace(Phase::Emptied);
         // A task may spawn another.
         while let Some(tasks) = Some(self.tasks.take()).filter(|tasks| !tasks.is_empty()) {

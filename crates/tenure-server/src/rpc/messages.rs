@@ -26,6 +26,8 @@ macro_rules! results {
     )*};
 }
 
+pub(super) use {params, results};
+
 /// Anything, so that a newer client can say more.
 #[derive(Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -114,6 +116,8 @@ params! {
         /// `end`, `exit`, `ready` or a check.
         #[serde(rename = "for")]
         pub awaited: Option<Awaited>,
+        /// For a `log:` check: look only after this cursor.
+        pub after: Option<u64>,
         pub timeout: Option<Span>,
     }
 

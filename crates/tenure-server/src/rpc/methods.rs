@@ -8,7 +8,7 @@ use tenure_proto::{Code, Error, Result, Spec};
 use super::connection::{Connection, MAX_OPEN_REQUESTS};
 use super::messages::{InitializeParams, ServerInfo, ServerLimits};
 use super::wire::{self, Id, MAX_LINE_BYTES, Params};
-use super::{console, jobs, processes, start, wait, workspaces};
+use super::{console, jobs, processes, shells, start, wait, workspaces};
 
 const PROTOCOL: u32 = 1;
 
@@ -49,6 +49,11 @@ methods! {
     "job/restart" => jobs::restart,
     "job/pin" => jobs::pin,
     "job/unpin" => jobs::unpin,
+    "shell/open" => shells::open,
+    "shell/start" => shells::start,
+    "shell/wait" => shells::wait,
+    "shell/withdraw" => shells::withdraw,
+    "shell/close" => shells::close,
     "workspace/stop" => workspaces::stop,
     "barrier/release" => workspaces::release,
     "workspace/pause" => workspaces::pause,

@@ -14,6 +14,7 @@ mod owned;
 mod processes;
 #[cfg(feature = "schema")]
 mod schema;
+pub(crate) mod shells;
 pub(crate) mod start;
 mod turns;
 pub(crate) mod wait;

@@ -21,12 +21,15 @@ const ATTEMPT_EVERY: Duration = Duration::from_millis(50);
 pub async fn wait(connection: &Rc<Connection>, params: WaitParams) -> Result<Waited> {
     let record = find(connection, &params.job, &params.workspace)?;
     let (awaited, timeout) = (params.awaited.unwrap_or_default(), params.timeout.map(|span| span.0));
+    if params.after.is_some() && !matches!(awaited, Awaited::Check(Check::Log(_))) {
+        return Err(Error::usage("after is only for a log: check"));
+    }
     let topic = if matches!(awaited, Awaited::Check(Check::Log(_))) { Topic::RecordAndLog } else { Topic::Record };
     let mut waiter = JobWaiter::new(connection, &record, topic, timeout);
     let waited = match &awaited {
         Awaited::Check(check) => {
             let deadline = timeout.map(|timeout| tenure_os::now() + timeout);
-            Box::pin(until_it_passes(connection, &record, check, deadline, &mut waiter)).await?
+            Box::pin(until_it_passes(connection, &record, check, params.after, deadline, &mut waiter)).await?
         }
         _ => loop {
             let waited = look(&record, &awaited)?;
@@ -47,10 +50,11 @@ async fn until_it_passes(
     connection: &Connection,
     record: &Record,
     check: &Check,
+    after: Option<u64>,
     deadline: Option<Moment>,
     waiter: &mut JobWaiter<'_>,
 ) -> Result<Option<Waited>> {
-    let mut search = Search::new(&record.store, record.job(), 0);
+    let mut search = Search::new(&record.store, record.job(), after.unwrap_or(0));
     loop {
         // Before the attempt: if the job had ended by then, its log was searched to the end.
         let liveness = look(record, &Awaited::Ready);

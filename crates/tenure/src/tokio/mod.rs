@@ -32,12 +32,14 @@ mod job;
 #[cfg(feature = "tokio")]
 mod pipes;
 mod service;
+mod shell;
 mod workspace;
 
 use std::time::Duration;
 
 pub use command::Command;
 pub use job::Job;
+pub use shell::Shell;
 use tenure_os::asynchronous::any_readable;
 use tenure_proto::{Code, Context, Error};
 pub use workspace::Workspace;

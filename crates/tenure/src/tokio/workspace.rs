@@ -40,6 +40,11 @@ impl Workspace {
         Command { plan: command.plan.within(&self.0) }.spawn().await
     }
 
+    /// As [`crate::Workspace::shell`].
+    pub fn shell(&self, directory: impl AsRef<Path>) -> Result<super::Shell> {
+        self.0.shell(directory).map(super::Shell)
+    }
+
     /// As [`crate::Workspace::jobs`].
     pub async fn jobs(&self) -> Result<Vec<JobInfo>> {
         self.blocking(crate::Workspace::jobs).await

@@ -8,6 +8,7 @@ mod hosts;
 mod jobs;
 mod processes;
 mod services;
+mod shells;
 mod support;
 mod workspaces;
 
@@ -76,6 +77,7 @@ fn main() -> ExitCode {
         ("jobs", jobs::TESTS),
         ("workspaces", workspaces::TESTS),
         ("services", services::TESTS),
+        ("shells", shells::TESTS),
         ("processes", processes::TESTS),
         ("hosts", hosts::TESTS),
         ("tokio", asynchronous::TESTS),
