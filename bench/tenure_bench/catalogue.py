@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from . import ending, footprint, launch, node, output, ports, python, serve, services, soak, ssh, top, workspaces
+from . import ending, footprint, launch, node, output, ports, python, serve, services, shell, soak, ssh, top, workspaces
 from .lab import Lab
 from .programs import WRAPPERS
 from .table import Row
@@ -21,6 +21,9 @@ MEASUREMENTS = {
     "launch": Measurement(launch.launch, "launching /bin/true, from spawn to reap", WRAPPERS),
     "python": Measurement(python.run, "running /bin/true from Python, with its output captured"),
     "node": Measurement(node.run, "running /bin/true from Node, with its output captured", ("node",)),
+    "shell": Measurement(shell.command, "one command of a shell, from Python"),
+    "shells": Measurement(shell.crowd, "64 shells with 100 commands each, and then the host's SIGKILL"),
+    "shell-output": Measurement(shell.flood, "a command of a shell that writes 1 GiB"),
     "memory": Measurement(footprint.memory, "memory of the supervising processes, with 50 jobs", WRAPPERS),
     "idle": Measurement(footprint.idle, "wake-ups while a job sleeps", WRAPPERS),
     "end": Measurement(ending.end, "ending a large job, from TERM until all are gone", WRAPPERS),
