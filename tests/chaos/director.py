@@ -113,7 +113,7 @@ class Director:
             self.stage.on_death(one, lambda: None)
         return self.staff
 
-    def role(self, one: Staff) -> str:
+    def role(self, one: Staff, below: tuple[int, ...] = ()) -> str:
         """A fork has its parent's name until it has renamed itself, so the parent is looked at too."""
         if one.front not in self.stage.jobs:
             return "call"
@@ -122,7 +122,8 @@ class Director:
         if any(front.pid == one.pid and (front.is_alive() or not one.is_alive()) for front in self.facts.of(job.front)):
             return "front"
         parent = next((up for up in self.staff if up.pid == one.parent and up.front == one.front), None)
-        above = parent and self.role(parent)
+        # Pids that were used again during the look can make a loop of parents.
+        above = parent and parent.pid not in below and self.role(parent, (*below, one.pid))
         if one.name == "tenure-drain":
             return "drain"
         if above in ("keeper", "hook") or (parent and parent.name == "tenure-keeper"):

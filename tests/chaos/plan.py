@@ -20,6 +20,7 @@ class Trait:
     AWAITS_CLEANUP = "w"
     LEASED = "l"  # its descriptor 8 is a pipe that its parent holds
     ANSWERS = "a"  # its stdout is the journal
+    SAYS_UP = "u"  # for `--ready`
     TRAPPED = "t"  # its system calls wait for the harness
 
 
@@ -165,6 +166,7 @@ class Plan:
         job.leader_grace_ms = dice.choice([None, None, 0, 2])
         if verb == "start" and job.leftovers != "keep" and not (job.spare or job.outer) and self.chance(40):
             job.has_successors, job.leader.code = True, 0
+            job.leader.traits += Trait.SAYS_UP
             job.leader.life_us = dice.choice([1, 2000, 8000, 20000])
         if not (job.restart or job.has_successors) and len(self.jobs) < 3 and self.chance(25):
             # A job below a spared process is spared whole, and would have to be judged as a stranger.
@@ -201,7 +203,7 @@ class Plan:
             "workspace": job.workspace,
             "events": "fd:9",
             "leftovers": None if job.has_successors and job.leftovers == "end" else job.leftovers,
-            "ready": job.has_successors and "log:x*",
+            "ready": job.has_successors and "log:up",
             "owner": job.owner,
             "spare": job.spare,
             "grace": f"{job.grace_ms}ms",

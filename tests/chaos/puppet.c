@@ -126,6 +126,7 @@ static void play(int node, int parent) {
     have_watched(getpid(), pidfd);
     if (generation == born && parent > 2) have_watched(parent, syscall(SYS_pidfd_open, parent, 0));
     fork_children(0);
+    if (has(self, 'u')) dprintf(1, "up\n");
     if (nodes[self].command) become_command(parent);
 
     sigset_t heard;
@@ -140,7 +141,7 @@ static void play(int node, int parent) {
         if (signal == SIGCHLD) {
             for (int pid; (pid = waitpid(-1, NULL, WNOHANG)) > 0;)
                 if (pid == awaited) leave();
-        } else if (signal > 0) {
+        } else if (signal > 0 && !(signal == SIGPIPE && got.si_pid == getpid())) { // its own `up`, after a crash
             post("journal", -1, "signal %lld %lld %d %d", born, now(), signal, got.si_pid);
         }
         if (signal == SIGTERM && !was_asked++) {
