@@ -289,8 +289,7 @@ fn await_check(
     let mut passes = |fresh: &Record| {
         if let Check::Log(pattern) = check {
             let found = search.catch_up(pattern, deadline);
-            let may_be_buffered = search.cursor() == 0 && record.can("restart") && record.header.window.is_none();
-            last = found.map_or("the log could not be searched in time".to_owned(), |_| log::no_match(may_be_buffered));
+            last = found.map_or("the log could not be searched in time".to_owned(), |_| log::no_match_in(fresh));
             return Ok(found == Some(true));
         }
         if now() < next_at {

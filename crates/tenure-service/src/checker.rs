@@ -94,7 +94,8 @@ impl Subject {
     pub fn members(&self, store: &Store) -> Option<Members> {
         let keeper = self.keeper(store)?;
         let all = keeper.members();
-        let holders = net::holders(self.spec.service.ready.as_ref()?, self.header.port, &all);
+        let check = self.spec.service.ready.as_ref()?.from_directory(self.header.directory.as_path());
+        let holders = net::holders(&check, self.header.port, &all);
         (!keeper.was_blind.get()).then(|| Members::new(keeper.keeper, all, holders))
     }
 
