@@ -170,7 +170,7 @@ def test_a_crashed_job_is_recovered_before_its_status_is_sent(box):
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
-def test_a_kept_job_whose_record_is_deleted_is_not_said_to_have_ended(box, when):
+def test_a_kept_job_whose_record_is_deleted_is_found_and_ended(box, when):
     server = Sshd(box, "--leftovers keep --grace 10m")
     client = server.spawn("actor kept --detach; exec actor leader")
     kept, leader = Actor("kept"), Actor("leader")
@@ -180,8 +180,9 @@ def test_a_kept_job_whose_record_is_deleted_is_not_said_to_have_ended(box, when)
     assert client.wait().code == 0
     if when == "after":
         shutil.rmtree(box.state)
-    assert server.process.terminate().code == 1 and "not proved" in server.process.out
-    kept.await_gone()
+    # This also makes the directory anew, so that the job has a place for its report.
+    assert [job["state"] for job in box.jobs().values()] == ["kept"]
+    assert (server.process.terminate().code, kept.alive) == (0, False)
 
 
 def test_a_kept_job_that_has_ended_and_been_pruned_is_no_failure(box):

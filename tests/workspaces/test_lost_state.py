@@ -96,7 +96,8 @@ def test_a_stop_does_not_reach_the_jobs_of_another_directory(box: Box) -> None:
 def test_nor_those_of_a_directory_that_has_the_same_path_in_another_mount_namespace(box: Box) -> None:
     box.env["TENURE_HOME"] = f"{box.mkdir('/tmp/private')}/state"
     ours = box.start("-w w actor ours")
-    inside = 'mount -t tmpfs tmpfs /tmp/private; unshare --map-user="$0" tenure start -w w actor theirs; rm -r "$TENURE_HOME"'
+    start = 'unshare --map-user="$0" tenure start -w w actor theirs'
+    inside = f'mount -t tmpfs tmpfs /tmp/private; {start}; rm -r "$TENURE_HOME"'
     box.run("unshare --map-root-user --mount sh -ec", inside, box.user.uid)
     theirs = Actor("theirs")
     shutil.rmtree("/tmp/private/state")
