@@ -99,6 +99,15 @@ enum Command {
 
 impl Command {
     fn run(self) -> Result<u8> {
+        match self {
+            Self::Run(args) => args.run(),
+            other => other.dispatch(),
+        }
+    }
+
+    /// Not inlined: it has the locals of every command, and a job would keep those pages of stack for its whole life.
+    #[inline(never)]
+    fn dispatch(self) -> Result<u8> {
         if !matches!(self, Self::Run(_) | Self::Init(_) | Self::Start(_)) {
             // Only those three hand their own signal state and limits to a command.
             tenure_os::Signals::ignore_sigpipe();
@@ -178,6 +187,14 @@ fn parse(arguments: &[OsString]) -> Result<Command, clap::Error> {
         [_, run, flag, place] if run == "run" && flag == "--spec" && place.as_encoded_bytes().starts_with(b"fd:") => {
             Ok(Command::Run(run::Args::from_spec(place)))
         }
+        _ => parse_flags(arguments),
+    }
+}
+
+/// Not inlined, for the same reason as [`Command::dispatch`].
+#[inline(never)]
+fn parse_flags(arguments: &[OsString]) -> Result<Command, clap::Error> {
+    match arguments {
         // Help and errors come from the whole definition.
         [_, run, ..]
             if run == "run"
