@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from support import Actor, Box, Container, named, process_table, settle, until
+from support import Actor, Box, Container, Terminal, named, process_table, settle, until
 
 pytestmark = [pytest.mark.root, pytest.mark.needs("unshare", "nsenter", "setpriv")]
 
@@ -147,3 +147,21 @@ def test_a_member_that_is_itself_a_container_ends(box: Box) -> None:
     Actor("inner")
     front.terminate()
     box.await_empty()
+
+
+def test_an_entry_points_kill_0_is_not_a_stop(box: Box) -> None:
+    script = "actor helper --background; trap '' TERM; kill 0; exec actor leader --code 3"
+    container = Container(box, "setsid tenure init --grace 0 --report report -c", script)
+    Actor("helper").await_event("TERM")
+    leader = Actor("leader")
+    settle()
+    os.kill(named("leader").pop(), signal.SIGRTMAX)
+    assert (container.runtime.wait().code, box.report()["cause"], leader.signals) == (3, "exit", [])
+
+
+def test_a_terminal_from_outside_the_namespace_stays_its_callers(box: Box) -> None:
+    terminal = Terminal()
+    script = "unshare --pid --fork --mount-proc tenure init -c 'read a; echo in $a'; read b; echo out $b"
+    box.spawn("sh -c", script, terminal=terminal, as_root=True)
+    terminal.send("one\ntwo\n")
+    terminal.expect("in one\r\nout two")

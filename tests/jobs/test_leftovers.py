@@ -2,7 +2,9 @@
 
 import time
 
-from support import Actor, Box, await_gone, settle
+import pytest
+
+from support import Actor, Box, Channel, await_gone, settle
 
 
 def test_workers_of_a_successful_runner_are_ended_and_reported(box: Box) -> None:
@@ -71,3 +73,16 @@ def test_term_ends_the_members_being_waited_for(box: Box) -> None:
 def test_the_leaders_status_is_not_lost_among_its_orphans(box: Box) -> None:
     for _ in range(10):
         box.tenure("run --leftovers wait -c 'for n in 1 2 3 4 5 6 7 8; do (exit 0) & done; exit 7'", code=7)
+
+
+def test_keep_lets_a_helper_copy_the_last_output(box: Box) -> None:
+    out = Channel.of("pipe")
+    script = "exec > >(sleep 0.2; tee log); echo x"
+    front = box.launch("run --leftovers keep --linger 10m --report report bash -c", script, stdout=out)
+    assert (out.read_to_end(), front.wait().code, box.report()["outcome"]) == ("x\n", 0, "empty")
+
+
+@pytest.mark.parametrize("flag", ["--timeout", "--idle-timeout"])
+def test_no_timeout_ends_members_that_linger_to_be_kept(box: Box, flag: str) -> None:
+    box.tenure(f"run --leftovers keep --linger 2s {flag} 1.5s --report report actor member --detach")
+    assert (box.report()["outcome"], Actor("member").untouched) == ("kept", True)

@@ -106,3 +106,9 @@ def test_a_second_exec_proves_that_the_first_has_ended(box: Box, runtime: str, b
     until(lambda: container.names() == ["sleep", "tenure"], "only the entry point to be left")
     container.send_term()
     assert container.runtime.wait().code == 143
+
+
+def test_an_entry_point_may_signal_its_own_group(box: Box) -> None:
+    script = "trap '' TERM; kill 0; sleep 0.5; echo survived"
+    result = Runc(box, ["tenure", "init", "--grace", "0", "-c", script]).runtime.wait()
+    assert (result.code, result.out) == (0, "survived\n")

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from support import Box, node, settle, until
+from support import Box, Terminal, node, settle, until
 from support.podman import Podman
 from support.python_sdk import in_a_loop, tenure
 from support.recipes import ROOT, paste, snippets
@@ -146,3 +146,17 @@ def test_the_jobs_of_a_node_host_end_when_it_is_killed(box: Box, podman: Podman)
     daemon.await_events("ready", "TERM")
     daemon.release()
     until(lambda: podman.names() == IDLE, "the server and its job to end")
+
+
+def test_the_leader_has_the_containers_terminal_and_a_group_of_its_own(podman: Podman) -> None:
+    terminal = Terminal()
+    script = "trap '' TERM; kill 0; echo asking; read line < /dev/tty; echo got $line; exec sleep 100"
+    image = "--entrypoint tenure localhost/image init --grace 0"
+    client = podman.spawn(f"run -it --pull=never {image} -c", script, terminal=terminal)
+    terminal.expect("asking")
+    terminal.send("\x1a")
+    terminal.expect("^Z")
+    terminal.send("this\r")
+    terminal.expect("got this")
+    terminal.send(Terminal.CTRL_C)
+    assert client.wait().code == 128 + signal.SIGINT
