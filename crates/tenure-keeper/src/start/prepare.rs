@@ -233,6 +233,9 @@ pub(super) fn header(spec: &Spec, options: &Options, new_session: bool) -> Resul
         ("input", options.mode == Mode::Service && spec.service.takes_input()),
     ];
     let workspace = workspace::choose(spec.workspace.as_ref(), &directory)?;
+    let mut policy = spec.policy();
+    // sshd's HUP is a terminal's default and nobody's choice. To a server behind the shell it would mean "reload".
+    policy.passes_stop_signal &= !options.takes_terminal;
     Ok(Header {
         version: VERSION,
         job: options.job.clone().unwrap_or_else(|| JobId::new(random(), &workspace, spec.name.is_some())),
@@ -245,7 +248,7 @@ pub(super) fn header(spec: &Spec, options: &Options, new_session: bool) -> Resul
         mark: is_marked.then(|| Mark::from_random(random())),
         parent_job: options.parent_job.clone(),
         capabilities: capabilities.into_iter().filter(|&(_, can)| can).map(|(name, _)| name.to_owned()).collect(),
-        policy: spec.policy(),
+        policy,
         session: (!new_session).then(me::session),
         on_end_timeout: spec.on_end_timeout(),
         cleanup: options.cleanup,

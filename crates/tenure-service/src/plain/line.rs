@@ -45,8 +45,12 @@ impl Line {
         &self.before[self.before.ceil_char_boundary(self.before.len().saturating_sub(bytes))..]
     }
 
+    /// Text at the start begins a new state, so the end of a longer one does not trail behind it.
     pub fn put(&mut self, character: char) {
         self.is_wiped = false;
+        if self.before.is_empty() {
+            self.erase_after();
+        }
         if !self.after.is_empty() {
             self.is_redrawn = true;
             take(&mut self.after, width(character), drop);

@@ -30,9 +30,9 @@ impl Control {
         me::group() != 0 && foreground(&self.0) == Some(me::group())
     }
 
-    /// This process must lead a session.
+    /// This process must lead a session. It may have the terminal already.
     pub fn take(&self) -> io::Result<()> {
-        Ok(rustix::process::ioctl_tiocsctty(&self.0)?)
+        if foreground(&self.0).is_some() { Ok(()) } else { Ok(rustix::process::ioctl_tiocsctty(&self.0)?) }
     }
 
     /// Makes this the group that can read the terminal, and that Ctrl-C and a hang-up reach.
