@@ -200,7 +200,8 @@ impl Subject {
             linger: Some(Span(Duration::ZERO)),
             ..Spec::default()
         };
-        let ending = front::run(spec, Options { mode: Mode::Check, ..Options::default() });
+        let ending =
+            front::run(spec, Options { mode: Mode::Check, checked_mark: self.header.mark, ..Options::default() });
         match (ending.error, ending.end) {
             (Some(error), _) => Finding::Unknown(error.message),
             (_, Some((Cause::Timeout, _))) => Finding::Failed("the command timed out".to_owned()),
