@@ -54,7 +54,8 @@ struct Predecessor {
 }
 
 impl Predecessor {
-    fn new(leaders: &[&Stat], members: &Members) -> Self {
+    /// `None` if a leader was exiting meanwhile: what was read of it may be blank.
+    fn new(leaders: &[&Stat], members: &Members) -> Option<Self> {
         let serves = |command: &&Stat| {
             let is_below = |&holder: &Pid| members.lineage(holder).any(|above| above.pid == command.pid);
             members.holders.is_empty() || members.holders.iter().any(is_below)
@@ -66,7 +67,8 @@ impl Predecessor {
         let own: Vec<_> = commands.iter().map(|command| first_words(command)).collect();
         let is_namesake = |member: &&Stat| programs.contains(&program(member)) && !own.contains(&first_words(member));
         let namesakes = members.all.values().filter(is_namesake).map(Stat::identity).collect();
-        Self { programs, namesakes, had_listener: !members.holders.is_empty() }
+        let has_lasted = leaders.iter().all(|leader| !procfs::argv(leader).is_empty());
+        has_lasted.then_some(Self { programs, namesakes, had_listener: !members.holders.is_empty() })
     }
 
     fn shares_program_with(&self, member: &Stat) -> bool {
@@ -97,8 +99,9 @@ impl Succession {
         self.is_ready = true;
         self.vacancy = self.vacancy.map(|_| self.patience());
         let leader = members.and_then(|members| Some((members.all.get(&self.first_leader)?, members)));
-        self.predecessor =
-            leader.filter(|_| self.vacancy.is_none()).map(|(leader, members)| Predecessor::new(&[leader], members));
+        self.predecessor = leader
+            .filter(|_| self.vacancy.is_none())
+            .and_then(|(leader, members)| Predecessor::new(&[leader], members));
     }
 
     pub fn leader_exited(&mut self) {
@@ -153,7 +156,7 @@ impl Succession {
         successors.dedup();
         if !successors.is_empty() {
             self.chosen = servers.iter().map(|pid| members.all[pid].identity()).collect();
-            self.predecessor = Some(Predecessor::new(&successors, members));
+            self.predecessor = Predecessor::new(&successors, members);
         }
         successors.iter().map(|stat| Candidate { identity: stat.identity(), name: stat.name.clone() }).collect()
     }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use tenure_proto::{Exit, Pid};
 
-use super::{Step, Who};
+use super::who::Who;
 
 /// What a member is like, as far as its head start goes. The default is a member that dies of TERM.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -35,10 +35,11 @@ impl HeadStart {
         self.heirs.range(Who::all_with(who.pid)).any(|heir| heir.may_be(who))
     }
 
-    pub fn asked(&mut self, step: &Step) {
-        self.heirs.extend(step.wraps.iter().flatten());
-        if self.leaders.contains(&step.who.pid) {
-            *self.leader_wraps.get_or_insert(false) |= step.wraps.is_some();
+    /// `wraps` is as in [`Habits`].
+    pub fn asked(&mut self, pid: Pid, wraps: Option<&[Who]>) {
+        self.heirs.extend(wraps.unwrap_or_default());
+        if self.leaders.contains(&pid) {
+            *self.leader_wraps.get_or_insert(false) |= wraps.is_some();
         }
     }
 

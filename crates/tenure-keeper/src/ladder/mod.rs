@@ -402,7 +402,7 @@ impl Ladder {
     pub fn record(&mut self, step: &Step) {
         self.prior_children.extend(&step.prior_children);
         let is_leader = self.leaders().contains(&step.who.pid);
-        self.head_start.asked(step);
+        self.head_start.asked(step.who.pid, step.wraps.as_deref());
         let fresh = || Entry {
             name: step.name.clone(),
             last: step.action,
