@@ -8,6 +8,7 @@
  *   usage CMD...                         its own CPU time and peak memory           NS KIB
  * Workloads:
  *   tree COUNT [WORD]                    that many sleeping processes, each of which prints one byte first
+ *   chain COUNT                          the same, with each the child of the one before
  *   write BYTES [FILE]                   lines of text; with FILE, then creates it and sleeps
  *   listen MILLISECONDS FILE             waits, listens on $PORT, and notes in FILE when it did
  */
@@ -197,6 +198,17 @@ static void tree(long long count) {
     sleep_for_ever();
 }
 
+/* Without an exec, each fork and exit would cost more than the one before it. */
+static void chain(long long count) {
+    char rest[24];
+    snprintf(rest, sizeof rest, "%lld", count - 1);
+    pid_t pid = count > 1 ? fork() : 1;
+    if (pid == 0) execl("/proc/self/exe", "fixture", "chain", rest, NULL);
+    if (pid <= 0) err(1, "the next link");
+    write_all("\n", 1);
+    sleep_for_ever();
+}
+
 /* The last line differs from the others, so that a log or a screen can show that it has seen everything. */
 static void write_lines(long long size, const char *done) {
     if (size % BLOCK != 0) errx(2, "the size must be a multiple of %d", BLOCK);
@@ -236,6 +248,7 @@ int main(int argc, char **argv) {
     else if (!strcmp(mode, "drain")) drain(argv + 2);
     else if (!strcmp(mode, "usage")) usage(argv + 2);
     else if (!strcmp(mode, "tree")) tree(number(argv[2], MAX_PROCESSES));
+    else if (!strcmp(mode, "chain")) chain(number(argv[2], MAX_PROCESSES));
     else if (!strcmp(mode, "write")) write_lines(number(argv[2], 1LL << 34), argv[3]);
     else if (!strcmp(mode, "listen") && argc > 3) listen_late(number(argv[2], 60000), argv[3]);
     else errx(2, "bad usage: see the top of fixture.c");

@@ -14,6 +14,12 @@ BYSTANDERS = 2000
 
 def end(lab: Lab) -> Iterator[Row]:
     yield Row("1,000 processes", seconds, interleaved(7, _samplers(lab, 1000)), over="killpg", must=1.4, aim=1.05)
+    chain = [lab.fixture, "chain", "1000"]
+    samplers = {
+        "tenure": partial(_time_to_end, lab, 1000, "process", wrapped(lab.tenure, chain)["tenure"]),
+        "killpg": partial(_time_to_end, lab, 1000, "group", chain),
+    }
+    yield Row("a chain of 1,000", seconds, interleaved(7, samplers), over="killpg")
 
 
 def scale(lab: Lab) -> Iterator[Row]:
