@@ -90,6 +90,15 @@ def test_the_holder_refuses_a_caller_from_a_sandbox_or_without_its_key(box: Box)
     assert '"exited"' in call("", variables["TENURE_SHELL_KEY"]) and Path("ran").exists()
 
 
+@pytest.mark.needs("setpriv")
+def test_a_caller_under_landlock_cannot_use_a_shell_that_looks_just_like_its_own(box: Box) -> None:
+    if box.tenure("run --fence-signals -- true", code=None).code != 0:
+        pytest.skip("needs Landlock's signal scope")
+    box.run("setpriv --no-new-privs tenure shell run", f"TOKEN={SECRET}")
+    fenced = box.tenure("run --fence-signals -- tenure shell run", "echo $TOKEN", code=125)
+    assert "other side of a sandbox" in fenced.complaint
+
+
 @pytest.mark.root
 def test_a_caller_tells_nothing_to_a_stranger_on_the_holders_socket(box: Box) -> None:
     Shell(box).ok("true")

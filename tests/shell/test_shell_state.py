@@ -165,6 +165,12 @@ def test_no_command_can_make_the_shell_unusable(box: Box) -> None:
         shell.close()
 
 
+def test_a_script_of_a_mebibyte_leaves_its_state(box: Box) -> None:
+    box.write("big.sh", f"big={'x' * (1 << 20)}; f() {{ echo ${{#big}}; }}")
+    Shell(box).ok("source big.sh")
+    assert Shell(box).ok("f") == f"{1 << 20}\n"
+
+
 def test_changes_that_are_lost_are_told_of(box: Box) -> None:
     shell = Shell(box)
     result = shell.run("x=1; exec echo replaced")

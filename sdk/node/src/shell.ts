@@ -128,7 +128,8 @@ export class Shell implements AsyncDisposable {
     try {
       const stopped = await opened?.call("shell/close", { shell: opened.shell });
       if (stopped?.success === false) {
-        throw new TenureError("not_stopped", `the shell may have left something: ${stopped.outcome}`, { cause: stopped });
+        const why = `the shell may have left something: outcome ${stopped.outcome}`;
+        throw new TenureError("not_stopped", why, { cause: stopped });
       }
     } catch (error) {
       // A server that was lost has taken its jobs with it.

@@ -142,8 +142,9 @@ export class Workspace implements AsyncDisposable {
     refuseOthers(others);
     if (this.#closed) throw new TenureError("usage", `the workspace ${this.name} was closed`);
     if (!(this.#machine instanceof Remote)) [cwd, env] = [this.#machine.path(cwd ?? "."), env ?? process.env];
-    const variables = env && Object.entries(env).flatMap(([name, value]) => (value === undefined ? [] : `${name}=${value}`));
-    const shell = new Shell(this.#machine, { workspace: this.name, cwd, env: variables }, () => this.#shells.delete(shell));
+    const given = Object.entries(env ?? {}).filter(([, value]) => value !== undefined);
+    const params = { workspace: this.name, cwd, env: env && given.map(([name, value]) => `${name}=${value}`) };
+    const shell = new Shell(this.#machine, params, () => this.#shells.delete(shell));
     this.#shells.add(shell);
     return shell;
   }

@@ -38,6 +38,12 @@ pub(crate) fn continuation(bytes: &[u8]) -> usize {
     bytes.iter().take(3).take_while(|&&byte| byte & 0xc0 == 0x80).count()
 }
 
+/// `None` if the filter might change these bytes. 0xc2 begins the controls that are above ASCII.
+fn as_plain(bytes: &[u8]) -> Option<&str> {
+    let may_change = |byte| matches!(byte, ..b'\t' | 0x0b..b' ' | 0x7f | 0xc2);
+    if bytes.iter().any(|&byte| may_change(byte)) { None } else { str::from_utf8(bytes).ok() }
+}
+
 impl PlainText {
     /// A filter that gives each state of a redrawn line as a line. The default gives only the last.
     pub fn with_every_state() -> Self {
@@ -46,6 +52,22 @@ impl PlainText {
 
     /// Gives the lines that these bytes finish.
     pub fn push(&mut self, bytes: &[u8]) -> String {
+        // A newline leaves nothing open. So after the first, whole lines that are plain already can be copied.
+        let is_newline = |&byte: &u8| byte == b'\n';
+        let start = bytes.iter().position(is_newline).map_or(0, |at| at + 1);
+        let end = bytes.iter().rposition(is_newline).map_or(0, |at| at + 1);
+        match as_plain(&bytes[start..end]).filter(|lines| !lines.is_empty()) {
+            Some(lines) => {
+                self.parse(&bytes[..start]);
+                self.page.text.push_str(lines);
+                self.parse(&bytes[end..]);
+            }
+            None => self.parse(bytes),
+        }
+        std::mem::take(&mut self.page.text)
+    }
+
+    fn parse(&mut self, bytes: &[u8]) {
         let (rest_of_character, bytes) = bytes.split_at(continuation(bytes));
         self.parser.advance(&mut self.page, rest_of_character);
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
@@ -56,7 +78,6 @@ impl PlainText {
                 self.parser.advance(&mut self.page, &[CANCEL, b'\n']);
             }
         }
-        std::mem::take(&mut self.page.text)
     }
 
     /// Gives the unfinished line as it stands, such as a prompt. Call it at the end, or when the reader should not wait.

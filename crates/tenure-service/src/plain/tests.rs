@@ -34,6 +34,16 @@ fn a_line_is_its_last_state_wherever_it_was_cut() {
 }
 
 #[test]
+fn plain_lines_are_the_same_after_whatever_came_before() {
+    for (before, _) in CASES {
+        for lines in ["\na \t\n\n日本\n", "\na\n\u{85}\n", "\na\n\x7f\n"] {
+            let bytes = [before, lines.as_bytes(), before].concat();
+            assert_eq!(through(PlainText::default(), [&bytes[..]]), through(PlainText::default(), bytes.chunks(1)));
+        }
+    }
+}
+
+#[test]
 fn every_state_can_be_had() {
     let bytes: &[u8] = b"\r1%\r2%\r\nbusy\x1b[2K\rat 1\x082\r\x1b[K";
     assert_eq!(through(PlainText::with_every_state(), [bytes]), "1%\n2%\nbusy\nat 1\nat 2\n");
