@@ -127,7 +127,7 @@ def test_bad_flags(box: Box) -> None:
 def test_too_many_waits_are_refused_and_cancelling_frees_them(box: Box) -> None:
     box.start("--name web -- actor web")
     client = Raw(box)
-    waits = [client.begin("wait", job="web", timeout_seconds=600) for _ in range(49)]
+    waits = [client.begin("wait", job="web", timeout_seconds=600) for _ in range(257)]
     assert client.finish(waits.pop()).facts["error"] == "busy"
     assert client.use("list").facts["total"] == 1
     for request in waits:
