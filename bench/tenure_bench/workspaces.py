@@ -96,7 +96,7 @@ def nested(lab: Lab) -> Iterator[Row]:
         lab.await_workers(1)
         lab.check_listed(depth)
         for words in ("ls", "ls --json"):
-            samples = [_usage(lab, *words.split()) for _ in range(15)]
+            samples = [_usage(lab, *words.split()) for _ in range(5)]
             took[words, depth] = statistics.median(cpu for cpu, _ in samples)
             peak[words] = max(memory for _, memory in samples)
         lab.stop_jobs()

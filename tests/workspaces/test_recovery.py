@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from support import Actor, Box, Channel, Container, named, until
-from support.processes import kill_together, process_table
+from support.processes import Stat, kill_together, process_table
 
 TREE = "env -i /tmp/bin/actor daemon --detach --private; actor child & exec actor leader"
 
@@ -236,3 +236,30 @@ def test_a_zombie_under_a_pid_1_that_never_reaps_is_no_survivor(box: Box) -> Non
     keeper = process_table()[leader].parent
     kill_together(process_table()[keeper].parent, keeper)
     assert verdicts(container.enter("tenure stop --all --json").wait().json) == RECOVERED
+
+
+def test_a_check_that_was_running_is_ended_whatever_the_job_spares(box: Box) -> None:
+    check = "cmd:actor helper --detach --deaf; exec actor check --deaf"
+    job = box.start("--spare sessions --grace 10m --health-interval 2s --health", check, "actor", "leader")
+    leader, helper, running = Actor("leader"), Actor("helper"), Actor("check")
+    table = process_table()
+    kill_together(*{pid for member in (leader, running) for pid in ancestors(member.pid, table)})
+    box.start("actor bystander")
+    bystander = Actor("bystander")
+    assert verdicts(box.json("stop", job)) == RECOVERED
+    assert (leader.alive, helper.alive, running.alive, bystander.untouched) == (False, False, False, True)
+
+
+def ancestors(pid: int, table: dict[int, Stat]) -> list[int]:
+    return [parent, *ancestors(parent, table)] if (parent := table[pid].parent) in table else []
+
+
+def test_what_a_paused_job_spares_is_thawed(box: Box) -> None:
+    job = box.start("--spare name:daemon -c", "actor daemon --detach --fan 1; exec actor leader")
+    daemon, leader = Actor("daemon"), Actor("leader")
+    box.tenure("pause", job)
+    box.crash(leader)
+    assert daemon.stat.state == "T"
+    assert verdicts(box.json("stop", job)) == RECOVERED
+    assert (leader.alive, daemon.untouched) == (False, True)
+    assert [process.state for process in process_table().values() if process.state == "T"] == []

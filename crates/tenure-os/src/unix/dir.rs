@@ -41,8 +41,10 @@ impl Dir {
         if create && found.mode() & 0o200 == 0 {
             return Err(io::Error::other("it is read-only"));
         }
-        // systemd-tmpfiles leaves a locked directory alone.
-        let _ = dir.0.try_lock_shared();
+        // systemd-tmpfiles leaves a locked directory alone. A reader takes no lock: the kernel would go through every job's.
+        if create {
+            let _ = dir.0.try_lock_shared();
+        }
         Ok(dir)
     }
 
