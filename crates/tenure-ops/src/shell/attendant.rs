@@ -134,6 +134,8 @@ impl<'a> Attendant<'a> {
             env_clear: true,
             timeout: Some(request.timeout.unwrap_or(USUAL_TIMEOUT)),
             leftovers: Some(Leftovers::Keep),
+            // `SETTLING` takes its place.
+            linger: Some(Span::seconds(0)),
             events: Some(format!("fd:{events_number}").into()),
             log_size: has_terminal.then_some(TERMINAL_LOG),
             passed_fds: [descriptors.script, descriptors.saved].into_iter().chain(descriptors.output).collect(),
