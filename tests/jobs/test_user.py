@@ -82,6 +82,23 @@ def test_checks_hooks_and_later_generations_are_the_users_too(box: Box) -> None:
     assert [set(box.await_file(name).split()) for name in ("check", "hook", "leader")] == [{"4001"}] * 3
 
 
+def test_a_check_that_is_asked_for_later_is_the_users_too(box: Box) -> None:
+    check = "cmd:id -u >>ids"
+    for _ in range(2):
+        box.start("--name web --user ada --if-running reuse --ready", check, "sleep", "80", **ROOT)
+    box.tenure("wait web --for", check, **ROOT)
+    box.tenure("probe web --check", check, **ROOT)
+    assert box.await_file("ids").split() == ["4001"] * 4
+
+
+def test_a_script_is_known_for_a_wrapper_where_root_may_not_trace_others(box: Box) -> None:
+    box.write("serve", "#!/bin/sh\ntrap : TERM INT\nactor server\nexit\n", 0o755)
+    box.run("setpriv --bounding-set -sys_ptrace tenure start --user ada --stop-signal INT --grace 10m ./serve", **ROOT)
+    server = Actor("server")
+    box.launch("stop --all", **ROOT)
+    server.await_event("INT")
+
+
 def test_a_port_check_passes_where_root_may_not_trace_others(box: Box) -> None:
     start = "tenure start --user ada --ready port:4100 actor server --port 4100"
     box.run(f"setpriv --bounding-set -sys_ptrace {start}", **ROOT)

@@ -1,18 +1,20 @@
 """A server behind shells and npm gets the head start, the stop signal and `tenure signal`."""
 
+import shutil
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
-from support import Actor, Box, await_state, settle, until
-from support.wrappers import WRAPPERS, wrapped
+from support import Actor, Box, await_state, processes, settle, until
+from support.wrappers import MORE_WRAPPERS, WRAPPERS, wrapped
 
 SERVER = "sh -c 'actor worker & exec actor server --deaf'"
 
 
 @pytest.mark.parametrize("stop_signal", ["TERM", "INT", "QUIT", "WINCH"])
-@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.parametrize("wrapper", WRAPPERS + MORE_WRAPPERS)
 def test_the_server_gets_the_stop_signal_once_and_its_worker_waits(box: Box, wrapper: str, stop_signal: str) -> None:
     job = box.start(f"--grace 10m --stop-signal {stop_signal}", *wrapped(box, wrapper, SERVER))
     server, worker = Actor("server"), Actor("worker")
@@ -76,8 +78,10 @@ def test_a_member_with_no_handler_for_the_stop_signal_gets_term(box: Box) -> Non
 
 
 @pytest.mark.parametrize("shell", ["sh", "bash"])
-def test_a_trap_that_stops_background_commands_keeps_its_order(box: Box, shell: str) -> None:
-    script = "trap 'kill $app; wait $app; kill $db; wait; exit' TERM; actor db & db=$!; actor app --deaf & app=$!; wait"
+@pytest.mark.parametrize("stdin", ["", "<&0"])
+def test_a_trap_that_stops_background_commands_keeps_its_order(box: Box, shell: str, stdin: str) -> None:
+    trap = "trap 'kill $app; wait $app; kill $db; wait; exit' TERM"
+    script = f"{trap}; actor db {stdin} & db=$!; actor app --deaf {stdin} & app=$!; wait"
     job = box.start(f"--grace 10m {shell} -c", script)
     app, db = Actor("app"), Actor("db")
     stop = box.launch("stop", job)
@@ -98,6 +102,18 @@ def test_a_trap_that_waits_for_the_foreground_command_does_not_hold_it_up(box: B
     assert (worker.untouched, db.untouched) == (True, True)
     server.quit()
     assert (stop.wait().code, db.signals, worker.signals) == (0, ["TERM"], ["TERM"])
+
+
+@pytest.mark.parametrize("step", ["cat gate", "sh -c 'cat gate; exit'"])
+def test_a_trap_that_lets_a_step_finish_still_does(box: Box, step: str) -> None:
+    box.run("mkfifo gate")
+    job = box.start("--grace 10m -c", f"trap 'stop=1' TERM; while [ -z $stop ]; do {step} && echo >done; done")
+    with open("gate", "w"):
+        stop = box.launch("stop", job)
+        box.await_job_state(job, "stopping")
+        settle()
+    assert stop.wait().code == 0
+    assert Path("done").exists()
 
 
 def test_a_shell_that_exits_from_its_trap_passes_the_head_start_on(box: Box) -> None:
@@ -141,7 +157,7 @@ def test_recovery_gives_the_head_start_too(box: Box) -> None:
 
 
 @pytest.mark.parametrize("name", ["HUP", "USR1", "USR2", "INT"])
-@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.parametrize("wrapper", WRAPPERS + MORE_WRAPPERS)
 def test_signal_reaches_the_server_and_the_job_goes_on(box: Box, wrapper: str, name: str) -> None:
     job = box.start("", *wrapped(box, wrapper, SERVER, before="actor helper & "))
     server, worker, helper = Actor("server"), Actor("worker"), Actor("helper")
@@ -150,6 +166,24 @@ def test_signal_reaches_the_server_and_the_job_goes_on(box: Box, wrapper: str, n
     settle(0.4)
     assert (server.signals, worker.untouched, helper.untouched) == ([name], True, True)
     assert box.jobs()[job]["state"] == "running"
+
+
+@pytest.mark.needs("npm")
+@pytest.mark.parametrize("runner", ["node runner.js", "flock lock npm run serve", "flock lock actor server"])
+def test_a_reload_passes_through_other_runners(box: Box, runner: str) -> None:
+    # npm's own runner of scripts, under node's name and with a handler, as pnpm's and yarn's are.
+    npm = Path(shutil.which("npm", path=box.env["PATH"])).resolve().parents[1]
+    script = "{event: 'serve', path: '.', stdio: 'inherit'}"
+    box.write(
+        "runner.js", f"process.on('SIGHUP', process.exit); require('{npm}/node_modules/@npmcli/run-script')({script})"
+    )
+    wrapped(box, "npm run", "actor server")
+    job = box.start(runner)
+    server = Actor("server")
+    box.tenure("signal", job, "HUP")
+    server.await_event("HUP")
+    settle(0.4)
+    assert (server.signals, box.jobs()[job]["state"]) == (["HUP"], "running")
 
 
 def test_signal_passes_over_the_end_of_a_pipeline(box: Box) -> None:
@@ -173,10 +207,12 @@ def test_a_shell_with_a_trap_for_the_signal_gets_it_itself(box: Box, shell: str,
 
 @pytest.mark.parametrize("name", ["TERM", "KILL", "USR1"])
 def test_a_signal_that_the_command_dies_of_ends_its_shell_too(box: Box, name: str) -> None:
-    job = box.start("-c", "sleep 80; sleep 80")
-    until(lambda: "'name': 'sleep'" in str(box.jobs()[job]["processes"]), "sleep to start")
-    box.tenure("signal", job, name)
-    assert box.json("wait", job, code=128 + signal.Signals["SIG" + name])["leader"]["signal"] == name
+    for _ in range(10):
+        job = box.start("-c", "sleep 80; : >went-on")
+        until(lambda: processes.named("sleep"), "sleep to start")
+        box.tenure("signal", job, name)
+        assert box.json("wait", job, code=128 + signal.Signals["SIG" + name])["leader"]["signal"] == name
+    assert not Path("went-on").exists()
 
 
 def test_stop_and_cont_reach_the_server(box: Box) -> None:

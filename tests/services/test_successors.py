@@ -81,7 +81,7 @@ def test_a_server_in_the_background_of_tests_ends_with_them(box: Box, tests: str
 def test_tests_in_the_same_interpreter_as_the_server_do_not_hand_over_to_it(box: Box, last: str) -> None:
     box.write("server.py", "import socket, time\ns = socket.create_server(('127.0.0.1', 4100))\ntime.sleep(80)")
     box.write("tests.py", "import os, time\nwhile not os.path.exists('go'): time.sleep(0.01)")
-    job = box.start("--ready port -c", "python3 server.py & " + last.format("python3 tests.py"))
+    job = box.start("--ready port -c", "python3 -m server & " + last.format("python3 -m tests"))
     box.write("go", "")
     assert [member["name"] for member in end_of(box, job)["ended"]] == ["python3"]
 
@@ -100,7 +100,7 @@ def test_a_launcher_that_leaves_nothing_fails_the_start_at_once(box: Box) -> Non
 @pytest.mark.parametrize("leftovers", ["", "--leftovers wait"])
 def test_a_daemons_crash_is_a_failure(box: Box, leftovers: str) -> None:
     flags = f"{leftovers} --ready port --restart on-failure --restart-delay 10ms"
-    job = box.start(f"{flags} actor server --port 4100 --detach")
+    job = box.start(f"{flags} {LAUNCH} --detach")
     for count in (1, 2):
         await_leader(box, job, await_start("server", count))
         os.kill(await_start("server", count), signal.SIGKILL)
@@ -115,6 +115,12 @@ def test_a_worker_never_succeeds_a_crashed_master(box: Box) -> None:
     os.kill(server.pid, signal.SIGKILL)
     report = box.json("wait", job, code=137)
     assert [member["name"] for member in report["ended"]] == ["extra"]
+
+
+def test_a_worker_does_not_succeed_a_master_whose_crash_a_wrapper_hides(box: Box) -> None:
+    job = box.start("--ready port -c", f"{LAUNCH}; echo finished")
+    os.kill(Actor("server").pid, signal.SIGKILL)
+    assert [member["name"] for member in end_of(box, job)["ended"]] == ["extra"]
 
 
 def test_a_helper_does_not_succeed_a_server_that_has_closed_its_listener(box: Box) -> None:

@@ -54,7 +54,7 @@ enum Command {
     Wait(wait::Args),
     /// Print a job's output
     Logs(logs::Args),
-    /// Send a signal to a job's leader, or to all its members
+    /// Send a signal to a job's server, past any wrappers, or to all its members
     Signal(signal::Args),
     /// End a background job's tree, and run its command again
     Restart(restart::Args),

@@ -93,7 +93,9 @@ impl<G: Ground> Kernel for Live<'_, G> {
     }
 
     fn catches(&self, member: &Member, signal: Signal) -> bool {
+        // make would pass a TERM on to the server, in the stop signal's place.
         habits::disposition(&member.stat, signal).is_none_or(|found| found == Disposition::Caught)
+            || Wrapper::of(&member.stat) == Some(Wrapper::Make)
     }
 
     fn wraps(&self, member: &Member, signal: Signal, children: &[Who]) -> Option<Vec<Who>> {

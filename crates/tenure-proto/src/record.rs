@@ -52,6 +52,9 @@ pub struct Header {
     pub window: Option<WindowSize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cgroup: Option<CgroupSite>,
+    /// `--user`. A command that is run for the job must be that user's too, since members may have changed its files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<Text>,
 }
 
 /// Where a job's cgroup is made. Only [`Status::cgroup_id`] says whether the one that is there now is the job's.

@@ -92,7 +92,7 @@ pub struct Spec {
     /// Time from KILL to reporting survivors [default: 2s]
     #[arg(long, value_name = "DURATION", help_heading = HOW)]
     pub kill_wait: Option<Span>,
-    /// The command's first signal [default: TERM]
+    /// The command's first signal [default: TERM; HUP with --pty]
     #[arg(long, value_name = "SIGNAL", help_heading = HOW)]
     pub stop_signal: Option<Signal>,
     /// Let these live on: sessions or name:GLOB (repeats)

@@ -8,7 +8,6 @@ use tenure_keeper::channel::Inbox;
 use tenure_keeper::{Mode, Options, front, lineage};
 use tenure_os::capabilities::ORPHANS_LEAVE_KEEPER;
 use tenure_os::procfs::{Family, Stat};
-use tenure_os::user::User;
 use tenure_os::{Poll, Process, Ready, SignalState, fd, me, now, portable, procfs};
 use tenure_proto::record::Header;
 use tenure_proto::{Cause, Check, Identity, JobId, Moment, Pid, Signal, Span, Spec, Text, json_line};
@@ -225,12 +224,7 @@ pub struct Checker {
 impl Checker {
     pub fn start(subject: &Subject, store: &Store, check: &Check, timeout: Duration) -> std::io::Result<Self> {
         let check = check.clone();
-        Self::fork(subject, store, timeout, move |subject, keeper| {
-            if let Some(Ok(user)) = subject.spec.user.as_ref().filter(|_| check.is_network()).map(User::find) {
-                user.look_as();
-            }
-            subject.ask(&check, keeper, timeout)
-        })
+        Self::fork(subject, store, timeout, move |subject, keeper| subject.ask(&check, keeper, timeout))
     }
 
     /// It passes if a debugger holds the job. Reading a process's arguments can block, so this too is done apart.

@@ -50,6 +50,8 @@ struct Predecessor {
     programs: Vec<Text>,
     /// They run such a program on something else, as `python server.py` does beside `python tests.py`.
     namesakes: BTreeSet<Identity>,
+    /// Its 0 may hide a crash, as in `server; echo done`. So only a program that was executed anew counts, and no worker.
+    is_wrapper: bool,
     had_listener: bool,
 }
 
@@ -63,16 +65,20 @@ impl Predecessor {
         let commands: Vec<&Stat> =
             leaders.iter().flat_map(|leader| members.commands_of(leader)).filter(serves).collect();
         let programs: Vec<Text> = commands.iter().map(|command| program(command)).collect();
-        let first_words = |process: &Stat| procfs::argv(process).into_iter().take(2).collect::<Vec<_>>();
-        let own: Vec<_> = commands.iter().map(|command| first_words(command)).collect();
-        let is_namesake = |member: &&Stat| programs.contains(&program(member)) && !own.contains(&first_words(member));
+        let is_wrapper = leaders.iter().any(|leader| Wrapper::of(leader).is_some());
+        let own: Vec<_> = commands.iter().map(|command| procfs::argv(command)).collect();
+        let is_namesake = |member: &&Stat| {
+            programs.contains(&program(member)) && (is_wrapper || !own.contains(&procfs::argv(member)))
+        };
         let namesakes = members.all.values().filter(is_namesake).map(Stat::identity).collect();
         let has_lasted = leaders.iter().all(|leader| !procfs::argv(leader).is_empty());
-        has_lasted.then_some(Self { programs, namesakes, had_listener: !members.holders.is_empty() })
+        has_lasted.then_some(Self { programs, namesakes, is_wrapper, had_listener: !members.holders.is_empty() })
     }
 
     fn shares_program_with(&self, member: &Stat) -> bool {
-        self.programs.contains(&program(member)) && !self.namesakes.contains(&member.identity())
+        self.programs.contains(&program(member))
+            && !self.namesakes.contains(&member.identity())
+            && (!self.is_wrapper || habits::has_executed(member))
     }
 }
 

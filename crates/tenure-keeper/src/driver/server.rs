@@ -7,10 +7,7 @@ use tenure_proto::{Code, Error, Pid, Result, Signal, Spec};
 use super::members::send;
 use crate::ground::{Ground, Member};
 use crate::tree::Tree;
-use crate::wrapper::{Wrapper, traps};
-
-/// Deeper than this, a wrapper is taken for the server.
-const MOST_WRAPPERS: usize = 32;
+use crate::wrapper::{MOST_WRAPPERS, Wrapper, is_heeded_below, traps};
 
 pub fn signal(tree: &mut Tree, leaders: &[Pid], spec: &Spec, signal: Signal) -> Result<()> {
     // Where the kernel does not say what a shell catches, the text of the one that `-c` adds still does.
@@ -22,6 +19,10 @@ pub fn signal(tree: &mut Tree, leaders: &[Pid], spec: &Spec, signal: Signal) -> 
     let mut search = Search { tree, signal, targets: Vec::new() };
     for leader in leaders {
         search.descend(leader, may_trap, 0);
+    }
+    // A shell that saw its command die first would go on to the next. One that ran first would see it stopped.
+    if signal != Signal::CONT {
+        search.targets.reverse();
     }
     search.targets.iter().map(|target| send(target, signal)).fold(Ok(()), Result::and)
 }
@@ -38,7 +39,11 @@ impl Search<'_> {
     /// too, and so end or stop with it.
     fn descend(&mut self, member: Member, may_trap: bool, depth: usize) -> bool {
         let wrapper = Wrapper::of(&member.stat).filter(|_| depth < MOST_WRAPPERS);
-        let below = wrapper.map(|wrapper| self.below(wrapper, &member, may_trap)).unwrap_or_default();
+        let below = match wrapper {
+            Some(wrapper) => self.below(wrapper, &member, may_trap),
+            None if depth < MOST_WRAPPERS => self.below_stranger(&member),
+            None => Vec::new(),
+        };
         if below.is_empty() {
             let is_heeded = self.is_heeded(&member.stat);
             self.targets.push(member);
@@ -50,7 +55,7 @@ impl Search<'_> {
         }
         // A shell takes INT along with its command, as it does from a terminal. npm would pass it on a second time.
         let is_for_wrapper = match (wrapper, self.signal) {
-            (Some(Wrapper::Npm), Signal::INT | Signal::TERM) => false,
+            (Some(Wrapper::Npm), Signal::INT | Signal::TERM) | (Some(Wrapper::Make), Signal::TERM) => false,
             (_, Signal::INT) => true,
             _ => !is_heeded,
         };
@@ -63,15 +68,36 @@ impl Search<'_> {
             && habits::disposition(process, self.signal) != Some(Disposition::Default)
     }
 
-    /// The commands that a wrapper stands for. None if the signal is for a trap of its own.
-    fn below(&mut self, wrapper: Wrapper, member: &Member, may_trap: bool) -> Vec<Member> {
+    fn children(&mut self, member: &Member) -> Vec<Member> {
         let pids = self.tree.children(&member.stat);
         let mut children: Vec<Member> = pids.into_iter().filter_map(|pid| self.tree.claim(pid, Some(member))).collect();
         children.retain(|child| child.stat.is_alive());
+        children
+    }
+
+    /// Any program that would only die of a reload signal, as `flock` would, stands for an only child that takes it.
+    fn below_stranger(&mut self, member: &Member) -> Vec<Member> {
+        if !matches!(self.signal, Signal::HUP | Signal::USR1 | Signal::USR2) || self.is_heeded(&member.stat) {
+            return Vec::new();
+        }
+        let children = self.children(member);
+        let is_server = matches!(&children[..], [only] if is_heeded_below(&only.stat, &[self.signal], 0));
+        if is_server { children } else { Vec::new() }
+    }
+
+    /// The commands that a wrapper stands for. None if the signal is for a trap of its own.
+    fn below(&mut self, wrapper: Wrapper, member: &Member, may_trap: bool) -> Vec<Member> {
+        let mut children = self.children(member);
         let stats: Vec<Stat> = children.iter().map(|child| child.stat.clone()).collect();
         let foreground = wrapper.foreground(&member.stat, &stats);
         let is_trapped = match habits::disposition(&member.stat, self.signal) {
-            _ if wrapper == Wrapper::Npm || !may_trap => false,
+            _ if !wrapper.is_shell() || !may_trap => false,
+            // For the sake of an EXIT trap, bash catches every fatal signal, even one that nobody would trap.
+            Some(Disposition::Caught)
+                if habits::disposition(&member.stat, Signal::VTALRM) == Some(Disposition::Caught) =>
+            {
+                !foreground.iter().any(|child| is_heeded_below(child, &[self.signal], 0))
+            }
             Some(Disposition::Caught) => self.signal != Signal::INT || foreground.is_empty(),
             Some(Disposition::Ignored) => foreground.is_empty() && traps(&member.stat),
             Some(Disposition::Default) => false,

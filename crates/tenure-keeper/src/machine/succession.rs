@@ -13,7 +13,11 @@ impl Context {
     /// The last leader that was being waited for has exited.
     pub fn leader_is_gone(&mut self, exit: Exit) -> State {
         let is_vacant = self.note_leaders_exit(exit);
-        let until = (self.settings.leftovers != Leftovers::Wait).then(|| self.now + self.settings.linger);
+        // A daemon's workers outlive its crash, and would put its restart off for ever.
+        let has_failed = self.current.exit.is_some_and(|exit| !exit.success());
+        let is_to_restart = has_failed && self.settings.has_restart_policy && !self.current.successors.is_empty();
+        let until =
+            (self.settings.leftovers != Leftovers::Wait || is_to_restart).then(|| self.now + self.settings.linger);
         if !is_vacant {
             return self.linger(until);
         }

@@ -255,6 +255,7 @@ pub(super) fn header(spec: &Spec, options: &Options, new_session: bool) -> Resul
         port: spec.service.port(),
         window: spec.service.window().filter(|_| options.mode == Mode::Service),
         cgroup: None,
+        user: spec.user.clone(),
     })
 }
 

@@ -146,6 +146,7 @@ fn run_command(string: &str, job: Option<&Record>, port: Option<u16>, timeout: S
         shell: Some(string.into()),
         workspace: job.map(|job| job.header.workspace.as_text().clone()),
         cwd: job.map(|job| job.header.directory.clone()),
+        user: job.and_then(|job| job.header.user.clone()),
         env: port.iter().map(|port| format!("PORT={port}").into()).collect(),
         timeout: Some(timeout),
         grace: Some(Span::seconds(0)),

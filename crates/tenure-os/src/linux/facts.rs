@@ -212,7 +212,7 @@ pub fn sockets(process: &Stat) -> io::Result<Vec<u64>> {
         // Root without CAP_SYS_PTRACE may list descriptors that it may not read.
         Err(error) => (error.kind() == io::ErrorKind::PermissionDenied).then_some(Err(error)),
     };
-    numbered(&directory)?.into_iter().filter_map(inode).collect()
+    super::user::read_as_owner(process.pid, || numbered(&directory)?.into_iter().filter_map(inode).collect())
 }
 
 /// Those that can be seen.

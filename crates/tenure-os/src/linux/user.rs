@@ -4,12 +4,11 @@
 
 use std::fs::{File, Permissions};
 use std::io;
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 
-use rustix::process::{Gid, Uid};
 use rustix::thread::CapabilitySet;
 use syscalls::{Errno, Sysno, syscall};
-use tenure_proto::{Code, Context, Error, Result, Text};
+use tenure_proto::{Code, Context, Error, Pid, Result, Text};
 
 use crate::Stdio;
 
@@ -19,6 +18,33 @@ pub fn share_pipes(stdio: &Stdio) {
     for pipe in stdio.files.iter().flatten().filter(|file| file.metadata().is_ok_and(|it| it.file_type().is_fifo())) {
         let _ = pipe.set_permissions(Permissions::from_mode(0o666));
     }
+}
+
+fn has(capabilities: CapabilitySet) -> bool {
+    rustix::thread::capabilities(None).is_ok_and(|sets| sets.effective.contains(capabilities))
+}
+
+/// Reads from a process's `/proc` directory. In Docker root may not trace others, and so must read as their user.
+pub(crate) fn read_as_owner<T>(pid: Pid, read: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    use rustix::process::{dumpable_behavior, parent_process_death_signal, set_dumpable_behavior};
+    let first = read();
+    let is_denied = first.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
+    if !is_denied || !has(CapabilitySet::SETUID | CapabilitySet::SETGID) {
+        return first;
+    }
+    let owner = std::fs::metadata(format!("/proc/{pid}"))?;
+    // The kernel resets these two at any change of id.
+    let (dumpable, death_signal) = (dumpable_behavior()?, parent_process_death_signal()?);
+    // SAFETY: these change only how this thread's access to files is checked, and are undone.
+    let second = unsafe {
+        let (gid, uid) = (libc::setfsgid(owner.gid()), libc::setfsuid(owner.uid()));
+        let second = read();
+        libc::setfsuid(uid as u32);
+        libc::setfsgid(gid as u32);
+        second
+    };
+    let _ = (set_dumpable_behavior(dumpable), rustix::process::set_parent_process_death_signal(death_signal));
+    second
 }
 
 #[derive(Debug)]
@@ -81,7 +107,7 @@ impl User {
         let needed = CapabilitySet::SETUID | CapabilitySet::SETGID | CapabilitySet::KILL;
         if super::me::uid() != 0 {
             return Err(refuse("only root can run a command as another user"));
-        } else if !rustix::thread::capabilities(None).is_ok_and(|sets| sets.effective.contains(needed)) {
+        } else if !has(needed) {
             return Err(refuse("this needs the capabilities CAP_SETUID, CAP_SETGID and CAP_KILL"));
         }
         Ok(Self { uid, gid, groups, name, home: home.unwrap_or_else(|| "/".into()) })
@@ -99,15 +125,6 @@ impl User {
     /// Makes the user a terminal's owner. Its group and mode stay.
     pub fn give(&self, terminal: &File) -> io::Result<()> {
         std::os::unix::fs::fchown(terminal, Some(self.uid), None)
-    }
-
-    /// Lets this process see the user's sockets, where root has no right to trace others, as in Docker.
-    /// It then has only the user's access to files.
-    pub fn look_as(&self) {
-        if rustix::thread::capabilities(None).is_ok_and(|sets| !sets.effective.contains(CapabilitySet::SYS_PTRACE)) {
-            let _ = rustix::thread::set_thread_res_gid(None, Gid::from_raw(self.gid), None);
-            let _ = rustix::thread::set_thread_res_uid(None, Uid::from_raw(self.uid), None);
-        }
     }
 
     /// For good. Only raw system calls, so the leader may call it before `exec`.

@@ -38,7 +38,15 @@ pub mod habits {
         None
     }
 
-    pub fn is_in_foreground(_: Pid, _: Pid) -> bool {
+    pub fn runs_package_script(_: &Stat) -> bool {
+        false
+    }
+
+    pub fn has_executed(_: &Stat) -> bool {
+        true
+    }
+
+    pub fn shares_input(_: Pid, _: Pid) -> bool {
         false
     }
 }
@@ -113,7 +121,6 @@ pub mod user {
     never!(User {
         fn variables() -> [Text; 3];
         fn give(&File) -> std::io::Result<()>;
-        fn look_as();
     });
 
     impl User {

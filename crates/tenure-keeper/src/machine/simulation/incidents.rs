@@ -45,7 +45,7 @@ impl World<'_> {
                 Event::Pause { ticket: self.ticket(), end_after: end_after.map(ms) }
             }
             Incident::Signal => {
-                Event::Signal { ticket: self.ticket(), signal: Signal::HUP, members: self.tickets % 2 == 0 }
+                Event::Signal { ticket: self.ticket(), signal: Signal::HUP, members: self.tickets.is_multiple_of(2) }
             }
             Incident::Restart => {
                 if role.can_restart()

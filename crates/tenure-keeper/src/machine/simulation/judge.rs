@@ -155,6 +155,11 @@ impl<'a> Judge<'a> {
     pub fn leader_exited(&mut self, model: &Model<'_>, has_service: bool) {
         let has_succeeded = |&head: &Id| model.processes[head].exit.is_some_and(|exit| exit.success());
         self.vacant_since = Some(model.now);
+        let has_crashed =
+            self.heads() != &self.leaders[self.leaders.len() - 1..] && !self.heads().iter().all(has_succeeded);
+        if has_crashed && !self.story.surroundings.restarts.is_empty() {
+            self.generation_may_end(model.now + ms(self.story.job.linger), Cause::Exit, None);
+        }
         if !(self.story.job.has_checks && has_service && self.heads().iter().all(has_succeeded)) {
             self.succeeded(&[]);
         }
