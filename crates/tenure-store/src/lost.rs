@@ -110,6 +110,6 @@ impl Store {
 
 /// A process refuses to be looked into while it exits, which it has soon done.
 fn is_hidden_for_good(pid: Pid, directory: &std::path::Path) -> bool {
-    procfs::stat(pid).is_ok_and(|stat| stat.is_alive() && stat.rss_pages > 0)
+    procfs::stat(pid).is_ok_and(|stat| stat.is_alive() && stat.rss_bytes() > 0)
         && deleted::held_by(pid, directory).is_err_and(|error| !procfs::is_gone(&error))
 }
