@@ -239,7 +239,7 @@ impl Checker {
         subject: &Subject,
         store: &Store,
         timeout: Duration,
-        work: impl FnOnce(&Subject, Option<&Holder>) -> Finding + 'static,
+        work: impl FnOnce(&Subject, Option<&Holder>) -> Finding + Send + 'static,
     ) -> std::io::Result<Self> {
         let keeper = subject.keeper(store);
         let (read, write) = fd::output_pipe()?;
