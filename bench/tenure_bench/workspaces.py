@@ -102,7 +102,7 @@ def nested(lab: Lab) -> Iterator[Row]:
         lab.stop_jobs()
         lab.check_nothing_left()
     # In JSON each job lists all that is nested in it, so the answer itself grows with the square of the depth.
-    for words, most_times, most_bytes in (("ls", 12, 50 * MIB), ("ls --json", None, None)):
+    for words, most_times, most_bytes in (("ls", 12, 50 * MIB), ("ls --json", None, 50 * MIB)):
         figures = {"tenure": took[words, DEEP], f"{SHALLOW} deep": took[words, SHALLOW]}
         yield Row(f"{words}, {DEEP} deep (CPU)", seconds, figures, over=f"{SHALLOW} deep", must=most_times)
         yield Row("its peak memory", size, {"tenure": peak[words]}, must=most_bytes)

@@ -150,3 +150,16 @@ def test_a_record_from_another_boot_is_no_reason_for_doubt(box: Box) -> None:
     box.crash(Actor("orphan"))
     DAMAGE["other boot"](live_record(box, job))
     assert box.json("stop --all")["outcome"] == "empty"
+
+
+@pytest.mark.parametrize("damage", ["garbled", "cut in its last line"])
+def test_an_earlier_run_of_a_name_does_not_answer_for_a_damaged_one(box: Box, damage: str) -> None:
+    box.tenure("run --name web true")
+    job = box.start("--name web actor leader")
+    leader = Actor("leader")
+    box.crash(leader)
+    DAMAGE[damage](live_record(box, job))
+    for words in ("stop web", "wait web"):
+        result = box.tenure(f"{words} --json", code=None)
+        assert (result.code != 0, result.error_code, job in result.out) == (True, "bad_record", True)
+    assert leader.untouched

@@ -212,3 +212,35 @@ def test_with_a_full_disk_a_worktree_stays_and_no_barrier_is_claimed(box: Box) -
     assert Path("t").exists()
     answer = rpc.Served(box).call("workspace/stop", workspace="w", keep_barrier=True)
     assert (answer["success"], answer["barrier"], len(answer["jobs"])) == (False, None, 1)
+
+
+@pytest.mark.parametrize("answer", ["EPERM", "ENOSYS", "FEIGNED"])
+def test_where_locks_on_bytes_are_refused_jobs_are_still_found_and_pruned(box: Box, answer: str) -> None:
+    tenure = f"without byte-locks {answer} tenure"
+    first, second = (box.run(f"{tenure} start --json -w w actor {name}").json["job"] for name in ("first", "second"))
+    actors = Actor("first"), Actor("second")
+    shutil.rmtree(box.state / "live")
+    assert [report["job"] for report in box.run(f"{tenure} stop --json", first).json["jobs"]] == [first]
+    assert [report["job"] for report in box.run(f"{tenure} stop --json -w w").json["jobs"]] == [second]
+    assert [actor.signals for actor in actors] == [["TERM"], ["TERM"]]
+    box.await_empty()
+    for path in (box.state / "done").iterdir():
+        os.utime(path, (86400, 86400))
+    assert box.run(f"{tenure} gc --json").json["pruned"] == 2
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_job_whose_directory_was_moved_away_is_not_called_absent(box: Box, is_deleted: bool) -> None:
+    job = box.start("-w w actor leader")
+    leader = Actor("leader")
+    moved = box.state.rename(box.state.with_name("trash"))
+    if is_deleted:
+        shutil.rmtree(moved)
+    answer = box.json("stop --all --then 'touch ran'", code=1)
+    assert (answer["outcome"], answer["skipped"]) == ("unverified", [job])
+    assert str(moved) in answer["warnings"][0]
+    assert (leader.untouched, Path("ran").exists()) == (True, False)
+    assert box.json("stop -w other")["outcome"] == "empty"
+    leader.quit()
+    box.await_empty()
+    assert box.json("stop --all")["outcome"] == "empty"

@@ -1,5 +1,6 @@
 """`tenure ls`."""
 
+import json
 import os
 import re
 import resource
@@ -149,3 +150,13 @@ def test_the_table_shows_a_member_of_nested_jobs_once_and_json_shows_it_in_each(
     assert [len(job["processes"]) for job in jobs] == [2, 4, 6]
     for words in ("ls", "ls -w z"):
         assert len([line for line in box.tenure(words).out.splitlines() if line.endswith("─ actor child")]) == 1
+
+
+def test_json_that_repeats_nested_members_is_never_held_whole(box: Box) -> None:
+    box.start("tenure run " * 14 + "sh -c 'actor leader; :'", *["x" * 100_000] * 4)
+    Actor("leader")
+    text = box.run("prlimit --data=41943040 tenure ls --json").out
+    assert len(text) > 40 << 20
+    jobs = json.loads(text)["jobs"]
+    assert len(jobs) == 15
+    assert all(word for job in jobs for member in job["processes"] for word in member["argv"])

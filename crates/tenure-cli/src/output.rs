@@ -18,7 +18,13 @@ pub struct Out {
 impl Out {
     /// Prints `result`, or what `for_people` makes of it.
     pub fn show<T: Serialize>(self, result: &T, for_people: impl FnOnce(&T) -> String) {
-        print(&self.render(result, for_people));
+        if !self.json {
+            return print(for_people(result).as_bytes());
+        }
+        // The text can be far larger than the value, whose parts may be shared.
+        let mut stdout = io::BufWriter::with_capacity(64 << 10, io::stdout().lock());
+        let written = serde_json::to_writer(&mut stdout, &Versioned::new(result)).map_err(io::Error::from);
+        exit_unless_written(written.and_then(|()| stdout.write_all(b"\n")).and_then(|()| stdout.flush()), "");
     }
 
     pub fn render<T: Serialize>(self, result: &T, for_people: impl FnOnce(&T) -> String) -> Vec<u8> {
@@ -48,7 +54,11 @@ pub fn print(bytes: &[u8]) {
 /// As [`print`], with something to add to the complaint.
 pub fn print_or_say(bytes: &[u8], more: &str) {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+    exit_unless_written(stdout.write_all(bytes).and_then(|()| stdout.flush()), more);
+}
+
+fn exit_unless_written(written: io::Result<()>, more: &str) {
+    match written {
         Ok(()) => {}
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => me::exit(141),
         Err(error) => {

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tenure_keeper::lineage;
 use tenure_keeper::recovery::{self, Namespaces};
+use tenure_keeper::{lineage, role};
 use tenure_os::capabilities::ORPHANS_LEAVE_KEEPER;
 use tenure_os::procfs::{self, Family, Stat, Table};
 use tenure_os::{me, ports};
@@ -78,6 +78,15 @@ fn describe_with(records: &[Record], is_brief: bool) -> Result<Vec<JobInfo>> {
 pub(super) fn keeper_of(record: &Record, here: &Machine) -> Option<Stat> {
     let keeper = record.status.keeper.filter(|_| record.is_live())?;
     procfs::stat(keeper.pid).ok().filter(|stat| record.is_kept_by(stat.identity(), here))
+}
+
+/// A keeper or guard has written its title over its arguments, and each byte left over would pass for an empty one.
+fn arguments(stat: &Stat) -> Vec<Text> {
+    let mut argv = procfs::argv(stat);
+    if role::is_tenure(&stat.name) && !role::is(&stat.name, role::FRONT) {
+        argv.truncate(argv.iter().rposition(|word| !word.is_empty()).map_or(0, |last| last + 1));
+    }
+    argv
 }
 
 /// Reads each thing that jobs share at most once, and only when a job needs it.
@@ -184,7 +193,7 @@ impl Inspector {
             pid: stat.pid,
             ppid: stat.parent,
             name: stat.name.clone(),
-            argv: procfs::argv(stat),
+            argv: arguments(stat).into(),
             ports: self.ports(stat).unwrap_or_default(),
             age_ms: stat.age().as_millis() as u64,
             cpu_ms: stat.cpu().as_millis() as u64,

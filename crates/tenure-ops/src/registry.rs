@@ -57,7 +57,11 @@ impl Registry {
 
     /// No job so far. [`resolve`](Self::resolve) reads what it needs.
     pub(super) fn unread(stores: Vec<Store>) -> Result<Self> {
-        Ok(Self { stores, here: here()?, records: Vec::new(), damaged: Vec::new(), stale: Vec::new() })
+        Ok(Self::with_nothing(stores, here()?))
+    }
+
+    fn with_nothing(stores: Vec<Store>, here: Machine) -> Self {
+        Self { stores, here, records: Vec::new(), damaged: Vec::new(), stale: Vec::new() }
     }
 
     pub(super) fn of(stores: Vec<Store>, among: Among<'_>) -> Result<Self> {
@@ -150,7 +154,12 @@ impl Registry {
         };
         let is_named = |record: &Record| record.header.name.as_ref() == Some(job);
         let is_it = |record: &Record| is_named(record) && record.header.workspace == workspace;
-        let mut found = self.unfinished_among(Among::workspace(&workspace))?;
+        let mut fresh = Self::with_nothing(Vec::new(), self.here.clone());
+        for store in &self.stores {
+            store.unfinished_among(Among::workspace(&workspace))?.into_iter().for_each(|entry| fresh.add(entry));
+        }
+        let mut found = std::mem::take(&mut fresh.records);
+        found.sort_by_key(|record| record.header.created_ms);
         found.retain(is_it);
         found.sort_by_key(Record::is_live);
         if found.iter().any(|record| record.final_report().is_none()) {
@@ -158,6 +167,14 @@ impl Registry {
             return Ok(found);
         }
         found.extend(self.finished_among(Among::workspace(&workspace))?.into_iter().flatten().filter(is_it));
+        // An earlier run must not answer for one that may be alive.
+        let may_be_it = |damage: &&Damage| match (&damage.header, &damage.job) {
+            (Some(header), _) => header.name.as_ref() == Some(job) && header.workspace == workspace,
+            (None, id) => id.as_ref().is_none_or(|id| id.may_be_named() && id.may_be_in(&workspace)),
+        };
+        if let Some(damage) = fresh.doubtful().find(may_be_it).filter(|_| !found.is_empty()) {
+            return Err(Error::new(Code::BadRecord, format!("cannot tell which job is {job}: {damage}")));
+        }
         found.into_iter().max_by_key(|record| record.header.created_ms).map(|last| vec![last]).ok_or_else(|| {
             let hint = match self.unfinished_among(Among::All).unwrap_or_default().into_iter().find(is_named) {
                 Some(other) => format!("the name is in use elsewhere, for instance with -w {}", other.header.workspace),

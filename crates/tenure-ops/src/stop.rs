@@ -46,7 +46,7 @@ impl Barriers {
     /// Gives the state directories, and why one that may hold jobs is not among them.
     fn raise(&mut self, scope: Option<&Scope>) -> (Vec<Store>, Option<Error>) {
         // The directory must exist before the barrier can, even if no job has made it yet.
-        (self.latest, self.trouble) = (self.raised.len(), scope.and_then(|_| Store::for_writing().err()));
+        (self.latest, self.trouble) = (self.raised.len(), scope.and_then(|_| Store::prepare().err()));
         let (stores, doubt) = Store::survey().unwrap_or_else(|error| (Vec::new(), Some(error)));
         for raised in stores.iter().filter_map(|store| Some(store.raise(scope?))) {
             match raised {

@@ -1,5 +1,7 @@
 //! What the commands print with `--json`, less the `version` field.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::record::{State, Stream};
@@ -12,7 +14,8 @@ pub struct Member {
     pub pid: Pid,
     pub ppid: Pid,
     pub name: Text,
-    pub argv: Vec<Text>,
+    // Shared, since a member of a nested job is listed in each outer job too.
+    pub argv: Arc<[Text]>,
     /// The TCP ports that it listens on.
     pub ports: Vec<u16>,
     pub age_ms: u64,

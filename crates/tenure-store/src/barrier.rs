@@ -25,7 +25,7 @@ pub struct Barrier {
 impl Barrier {
     /// Whether its file is still there. Without that, a start that cannot look into this process does not see it.
     pub fn is_in_place(&self) -> bool {
-        self.store.successor().is_none() && self.store.dir.measure(&format!("barriers/{}", self.name)).is_ok()
+        self.store.dir.is_at(self.store.path()) && self.store.dir.measure(&format!("barriers/{}", self.name)).is_ok()
     }
 }
 

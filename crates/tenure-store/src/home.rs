@@ -57,6 +57,13 @@ impl Store {
         })
     }
 
+    /// Makes the directory that new jobs go to. One that is there is not locked: the kernel would go through every job's lock.
+    pub fn prepare() -> Result<()> {
+        let path = &candidates()[0];
+        let is_writable = || path.metadata().is_ok_and(|found| !found.permissions().readonly());
+        if Self::open(path, false).is_ok() && is_writable() { Ok(()) } else { Self::for_writing().map(drop) }
+    }
+
     /// Makes the directory if need be.
     pub fn at(path: &Path) -> Result<Self> {
         Self::open(path, true).map_err(|cause| unusable(path, &cause))

@@ -3,16 +3,17 @@
 //! Their holders still have them open, so they can be opened again through `/proc`. What is proved is the file and never
 //! the process: it is this user's, and it had that very name in this very state directory. It is then used as any other.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tenure_os::deleted::{self, DeletedFile};
 use tenure_os::{Open, me, procfs};
 use tenure_proto::{JobId, Pid};
 
 use crate::Store;
-use crate::presence::is_any_held;
+use crate::presence::{Numbering, is_any_held, is_refused};
 
 /// What a look at every process of this user gave.
 #[derive(Default)]
@@ -62,6 +63,32 @@ impl Store {
         (known.keys().cloned().collect(), doubt)
     }
 
+    /// Where numbers are refused, [`open_lost`](Self::open_lost) reaches only what a search has seen.
+    pub(crate) fn search_if_refused(&self) {
+        if is_refused(&is_any_held(self.numbering().jobs())) {
+            self.search_for_records();
+        }
+    }
+
+    /// The running jobs whose files were moved away, and where to. Nothing proves that they were this directory's, so this
+    /// is a reason for doubt and never for a request.
+    pub(crate) fn moved_jobs(&self) -> BTreeMap<JobId, PathBuf> {
+        let (numbering, former) = (self.numbering(), self.former("live"));
+        // Here, or in another state directory that happens to share our numbers.
+        let is_at_home = |directory: &Path| {
+            ["live", "done", "fifo"].iter().any(|name| directory.ends_with(name))
+                && directory.parent().is_some_and(|home| Numbering::of(home) == numbering)
+        };
+        let moved = |path: PathBuf| {
+            let job: JobId = path.file_name()?.to_str()?.parse().ok()?;
+            let number = numbering.job(&job);
+            (!is_at_home(path.parent()?) && is_any_held(number..number + 1).ok()?).then_some((job, path))
+        };
+        let holders =
+            procfs::pids().unwrap_or_default().into_iter().filter(|&pid| may_hold_record(pid).unwrap_or(false));
+        holders.flat_map(|pid| deleted::open_paths(pid, &former).unwrap_or_default()).filter_map(moved).collect()
+    }
+
     /// The deleted record of a job that is still held. Fails with `NotFound` if there is none.
     pub(crate) fn open_lost(&self, job: &JobId) -> io::Result<File> {
         let number = self.numbering().job(job);
@@ -109,7 +136,7 @@ impl Store {
 }
 
 /// A process refuses to be looked into while it exits, which it has soon done.
-fn is_hidden_for_good(pid: Pid, directory: &std::path::Path) -> bool {
+fn is_hidden_for_good(pid: Pid, directory: &Path) -> bool {
     procfs::stat(pid).is_ok_and(|stat| stat.is_alive() && stat.rss_bytes() > 0)
         && deleted::held_by(pid, directory).is_err_and(|error| !procfs::is_gone(&error))
 }

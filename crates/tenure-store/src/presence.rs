@@ -26,7 +26,7 @@ const UNTOLD: u64 = 1 << KIND_AT;
 const BARRIERS: u64 = 2 << KIND_AT;
 
 /// The numbers of one state directory.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Numbering(u64);
 
 fn of_name(name: &str) -> u64 {
@@ -80,6 +80,11 @@ impl Presence {
 
 pub(crate) fn is_any_held(range: Range<u64>) -> io::Result<bool> {
     Ok(deleted::lasting_numbers()?.find(range)?.is_some())
+}
+
+/// Whether a sandbox refused a question about numbers, on a platform that has them. Only a search can answer it then.
+pub(crate) fn is_refused(answer: &io::Result<bool>) -> bool {
+    answer.as_ref().is_err_and(|error| error.raw_os_error().is_some())
 }
 
 /// Whether a number in `ranges` is held, and is not among those of the files that were `listed`.

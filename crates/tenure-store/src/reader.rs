@@ -10,7 +10,7 @@ use tenure_proto::record::{Answer, Header, Machine, Request, State, Status};
 use tenure_proto::{Code, Error, Identity, JobId, Report, Result, Text, VERSION, Workspace, json_line};
 
 use crate::home::is_held;
-use crate::presence::is_any_missing;
+use crate::presence::{is_any_missing, is_refused};
 use crate::{Pin, Store};
 
 const MAX_RECORD_BYTES: u64 = 4 << 20;
@@ -205,6 +205,7 @@ impl Store {
         let stored = self.load("live", job.as_str()).or_else(|| self.load("done", job.as_str()));
         stored.or_else(|| {
             let current = || self.successor().unwrap_or_else(|| self.clone());
+            self.search_if_refused();
             // As it finishes, a job whose record was deleted writes a new one.
             current().load_lost(job).or_else(|| current().load("done", job.as_str()))
         })
@@ -231,14 +232,19 @@ impl Store {
         };
         let is_missing =
             is_any_missing(&ranges, numbers(&names), || Ok(numbers(&self.dir.list_where("live", &is_wanted)?)));
-        // Where the kernel cannot tell, only a search can, if this platform has one.
-        if is_missing.as_ref().map_or_else(|error| error.kind() != io::ErrorKind::Unsupported, |&is| is) {
+        if matches!(is_missing, Ok(true)) || is_refused(&is_missing) {
             let (mut lost, doubt) = self.search_for_records();
-            lost.retain(|job| is_wanted(job.as_str()) && !names.iter().any(|name| name == job.as_str()));
+            let is_unlisted = |job: &JobId| is_wanted(job.as_str()) && !names.iter().any(|name| name == job.as_str());
+            lost.retain(is_unlisted);
             let is_live = |entry: &Result<Record, Damage>| {
                 entry.as_ref().map_or_else(|damage| damage.held, |record| record.held && !record.retired)
             };
             found.extend(lost.iter().filter_map(|job| self.load_lost(job)).filter(is_live));
+            let moved = if is_missing.is_ok() { self.moved_jobs() } else { Default::default() };
+            for (job, path) in moved.iter().filter(|(job, _)| is_unlisted(job) && !lost.contains(job)) {
+                let why = format!("of a running job was moved away; its keeper has {}", Text::from(path.as_path()));
+                found.push(Err(self.damage("live", job.as_str(), why, true)));
+            }
             if let (Some(doubt), Ok(true)) = (doubt, is_missing) {
                 let why = format!("of a running job was deleted, and {doubt}; try from outside any sandbox");
                 found.push(Err(self.damage("live", "*", why, true)));

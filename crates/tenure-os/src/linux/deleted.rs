@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
 use tenure_proto::Pid;
@@ -43,6 +43,19 @@ pub fn held_by(pid: Pid, directory: &Path) -> io::Result<Vec<DeletedFile>> {
         }
     }
     Ok(found)
+}
+
+/// Where the files that a process has open are, or were last. None unless `directory` means to it what it means to us.
+pub fn open_paths(pid: Pid, directory: &Path) -> io::Result<Vec<PathBuf>> {
+    if !is_same_place(pid, directory)? {
+        return Ok(Vec::new());
+    }
+    let path = |number| {
+        let text = fs::read_link(format!("/proc/{pid}/fd/{number}")).ok()?;
+        let bytes = text.as_os_str().as_bytes();
+        Some(std::ffi::OsStr::from_bytes(bytes.strip_suffix(b" (deleted)").unwrap_or(bytes)).into())
+    };
+    Ok(facts::numbered(&format!("/proc/{pid}/fd"))?.into_iter().filter_map(path).collect())
 }
 
 /// Whether a path means to that process what it means to us. With a private `/tmp`, the same words name another place.

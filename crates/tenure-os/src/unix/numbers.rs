@@ -33,6 +33,10 @@ impl HeldNumbers {
             return Ok(None);
         }
         let found = self.control(libc::F_OFD_GETLK, libc::F_WRLCK as _, range.clone())?;
+        // No such lock can exist, so this is our own question, from a sandbox that only feigns an answer.
+        if found.l_type == libc::F_WRLCK as libc::c_short {
+            return Err(io::Error::from_raw_os_error(libc::ENOSYS));
+        }
         let end = if found.l_len > 0 { found.l_start as u64 + found.l_len as u64 } else { u64::MAX };
         let run = range.start.max(found.l_start as u64)..range.end.min(end);
         Ok((found.l_type != libc::F_UNLCK as libc::c_short).then_some(if run.is_empty() { range } else { run }))

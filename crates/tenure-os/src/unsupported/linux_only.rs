@@ -71,6 +71,10 @@ pub mod deleted {
         super::unsupported()
     }
 
+    pub fn open_paths(_: tenure_proto::Pid, _: &Path) -> io::Result<Vec<std::path::PathBuf>> {
+        super::unsupported()
+    }
+
     pub fn held_by(_: tenure_proto::Pid, _: &Path) -> io::Result<Vec<DeletedFile>> {
         super::unsupported()
     }

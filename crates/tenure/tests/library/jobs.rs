@@ -30,6 +30,7 @@ crate::tests!(
     a_killed_helper_still_gives_a_report,
     a_job_that_lost_all_its_holders_is_recovered,
     a_started_job_has_a_log,
+    a_job_is_not_pruned_while_it_has_a_handle,
     descriptors_do_not_leak_to_children_of_other_threads,
 );
 
@@ -261,6 +262,25 @@ fn a_started_job_has_a_log() {
     assert_eq!(job.finish().unwrap().outcome, Outcome::Empty);
     let rest = job.logs(first.cursor).unwrap();
     assert_eq!((rest.chunks, rest.closed), (vec![(Stream::Stderr, b"two\n".to_vec())], true));
+}
+
+fn a_job_is_not_pruned_while_it_has_a_handle() {
+    let mut started = sh("echo hello").start().unwrap();
+    started.finish().unwrap();
+    let store = tenure_store::Store::for_writing().unwrap();
+    let (id, path) = (started.id().parse().unwrap(), store.path().join("done").join(started.id()));
+    until("its record to be let go", || store.get(&id).unwrap().is_ok_and(|record| record.retired && !record.held));
+    std::fs::File::open(&path).unwrap().set_modified(std::time::UNIX_EPOCH + Duration::from_secs(86400)).unwrap();
+    store.prune(usize::MAX);
+    let found = Job::find(started.id()).unwrap();
+    drop(started);
+    store.prune(usize::MAX);
+    assert_eq!(found.logs(0).unwrap().bytes(), b"hello\n");
+    drop(found);
+    until("it to be pruned", || {
+        store.prune(usize::MAX);
+        !path.exists()
+    });
 }
 
 fn descriptors_do_not_leak_to_children_of_other_threads() {
