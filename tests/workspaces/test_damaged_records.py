@@ -126,6 +126,10 @@ def test_a_live_job_with_a_garbled_record_is_skipped_by_the_stops_that_cover_it(
     assert box.json("stop -w other")["skipped"] == []
     assert leader.untouched
     assert not Path("removed").exists()
+    error = box.json("stop", job, code=1)["error"]
+    assert (error["code"], "keeper was asked" in error["message"]) == ("bad_record", True)
+    box.await_empty()
+    assert leader.signals == ["TERM"]
 
 
 @pytest.mark.parametrize("damage", sorted(set(DAMAGE) - {"other boot"}))

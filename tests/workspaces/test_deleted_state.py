@@ -208,7 +208,8 @@ def test_with_a_full_disk_a_worktree_stays_and_no_barrier_is_claimed(box: Box) -
     box.start("sleep 100", cwd="t")
     box.start("-w w sleep 100")
     fill_disk()
-    assert "cannot hold a barrier" in box.tenure("worktree remove t", code=1).err
+    said = box.tenure("worktree remove t", code=1).err
+    assert ("its jobs have ended" in said, "cannot hold a barrier" in said) == (True, True)
     assert Path("t").exists()
     answer = rpc.Served(box).call("workspace/stop", workspace="w", keep_barrier=True)
     assert (answer["success"], answer["barrier"], len(answer["jobs"])) == (False, None, 1)

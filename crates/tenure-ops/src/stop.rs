@@ -163,7 +163,7 @@ pub fn stop(target: &Target, grace: Option<Duration>, progress: Progress<'_>) ->
     }
 
     let registry = target.read(stores.clone())?;
-    let (records, skipped) = target.select(&registry)?;
+    let (records, skipped) = target.select(&registry).map_err(|error| ask_unread(target, &stores, grace, error))?;
     let mut met: BTreeSet<JobId> = records.iter().map(|record| record.job().clone()).collect();
     registry.stores.iter().for_each(|store| store.clear_shells(scope.as_ref()));
     let mut stopped = end_all(records, grace, scope.is_none(), progress);
@@ -204,6 +204,9 @@ pub fn stop(target: &Target, grace: Option<Duration>, progress: Progress<'_>) ->
             Some(job) if !damage.held => {
                 format!("job {job} may be alive; to give it up, run `tenure gc --forget {job}`")
             }
+            Some(job) if damage.path.as_path().exists() => {
+                format!("job {job} may be alive; `tenure stop {job}` asks its keeper to end it")
+            }
             Some(job) => format!("job {job} may be alive"),
             None => "a job may be alive that could not be reached".to_owned(),
         });
@@ -215,6 +218,19 @@ pub fn stop(target: &Target, grace: Option<Duration>, progress: Progress<'_>) ->
         (None, trouble) => stopped.warnings.extend(trouble.map(|error| error.message)),
     }
     Ok((stopped, barriers))
+}
+
+/// A keeper needs no record to end its job, and an id names its FIFO. It is still an error, since no report can be read.
+fn ask_unread(target: &Target, stores: &[Store], grace: Option<Duration>, mut error: Error) -> Error {
+    let (Target::Jobs { jobs, workspace: None }, Code::BadRecord) = (target, error.code) else { return error };
+    let [job] = &jobs[..] else { return error };
+    let Some(job) = job.as_os_str().to_str().and_then(|job| job.parse::<JobId>().ok()) else { return error };
+    let is_held = |store: &&Store| matches!(store.get(&job), Some(Err(Damage { held: true, .. })));
+    let request = Request::Stop { grace_ms: grace.map(|grace| grace.as_millis() as u64) };
+    if stores.iter().find(is_held).and_then(|store| store.call(&job)).is_some_and(|line| line.send(&request).is_ok()) {
+        error.message.push_str("; its keeper was asked to end the job, but that cannot be verified");
+    }
+    error
 }
 
 /// As [`stop`] for named jobs, for a caller that has their records and so need not read all the others.

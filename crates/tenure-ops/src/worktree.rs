@@ -192,6 +192,11 @@ pub fn remove_worktree(
     check_occupants(strays()?)?;
 
     let (mut stopped, barriers) = super::stop(&Target::Under(name.clone()), grace, progress)?;
+    let lead = if stopped.success() {
+        "its jobs have ended, but more may start"
+    } else {
+        "its jobs were not proved to have ended"
+    };
     barriers.insist(&mut stopped);
     if !stopped.success() {
         let failed = stopped
@@ -200,10 +205,7 @@ pub fn remove_worktree(
             .filter(|report| !report.is_stopped())
             .map(|report| format!("job {}: {}", report.job, report.outcome));
         let causes: Vec<String> = failed.chain(stopped.warnings).collect();
-        return Err(refuse(
-            Code::NotStopped,
-            format!("its jobs were not proved to have ended ({})", causes.join("; ")),
-        ));
+        return Err(refuse(Code::NotStopped, format!("{lead} ({})", causes.join("; "))));
     }
     let swept = if occupants == Occupants::End { super::end_strays(&name, false, grace) } else { strays() };
     let occupants = check_occupants(swept?)?;

@@ -134,6 +134,11 @@ impl Store {
         self.dir.short_path(&format!("fifo/{job}.socket"))
     }
 
+    /// As [`Record::call`], for a job whose record cannot be read.
+    pub fn call(&self, job: &JobId) -> Option<Line> {
+        self.dir.open(&format!("fifo/{job}"), Open::Call).ok().map(Line)
+    }
+
     fn damage(&self, directory: &str, name: &str, why: String, held: bool) -> Damage {
         let path = self.path().join(directory).join(name).into();
         Damage { job: name.parse().ok(), path, why, header: None, held }
