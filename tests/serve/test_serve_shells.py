@@ -52,3 +52,27 @@ def test_a_client_cannot_pass_the_servers_descriptors_or_open_shells_without_end
     assert client.fail("shell/open")[0] == "busy"
     assert client.call("shell/close", shell=shells[0])["success"]
     assert client.call("shell/open")["shell"] not in shells
+
+
+def test_a_shell_that_may_have_missed_a_stop_forgets(box: Box) -> None:
+    client = Served(box)
+    shell = client.call("shell/open", workspace="w")["shell"]
+    client.call("shell/wait", shell=shell, job=client.call("shell/start", shell=shell, command="x=1")["job"])
+    (marker,) = (box.state / "shells").iterdir()
+    marker.unlink()
+    box.tenure("stop -w w")
+    code, message = client.fail("shell/start", shell=shell, command="echo $x")
+    assert code == "state_unusable" and "missed a stop" in message
+    job = client.call("shell/start", shell=shell, command="echo ${x-forgotten}")["job"]
+    assert client.call("shell/wait", shell=shell, job=job)["result"]["output"] == "forgotten\n"
+
+
+def test_a_plain_wait_takes_nothing_from_a_stream(box: Box) -> None:
+    client = Served(box)
+    shell = client.call("shell/open")["shell"]
+    job = client.call("shell/start", shell=shell, command="echo one; actor child; echo two", stream=True)["job"]
+    assert client.call("shell/wait", shell=shell, job=job, stream=True)["streamed"] == "one\n"
+    Actor("child").quit()
+    box.await_job_state(job, "ended")
+    assert client.fail("shell/wait", shell=shell, job=job)[0] == "busy"
+    assert client.call("shell/wait", shell=shell, job=job, stream=True)["streamed"] == "two\n"

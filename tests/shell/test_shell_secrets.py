@@ -118,3 +118,21 @@ def test_where_sockets_are_denied_a_command_gets_a_shell_of_its_own_and_is_told(
     result = box.run("without sockets EPERM tenure shell run", "echo ${TOKEN-unseen}; TOKEN=planted; exit 3", code=3)
     assert result.out == "unseen\n" and "closed after one command" in result.err
     assert Shell(box).ok("echo $TOKEN") == f"{SECRET}\n"
+
+
+def test_a_caller_sends_no_command_until_the_holder_has_accepted_it(box: Box) -> None:
+    Shell(box).ok("true")
+    path, _ = holder_of(box)
+    refuser = """
+import os, socket, sys
+with socket.socket(socket.AF_UNIX) as holder:
+    holder.bind("/tmp/draft")
+    holder.listen()
+    os.rename("/tmp/draft", sys.argv[1])
+    if os.fork() == 0:
+        os.execvp("tenure", ["tenure", "shell", "run", sys.argv[2]])
+    print(holder.accept()[0].makefile().readline())
+os.wait()
+"""
+    heard = box.run("python3 -c", refuser, path, f"TOKEN={SECRET}").out
+    assert SECRET not in heard and json.loads(heard)["task"] == "greet"

@@ -80,7 +80,12 @@ impl Wait {
             ShellStatus::NeedsInput => {
                 output::complain(&format!("job {job} needs input; `tenure send {job}` gives it"))
             }
+            ShellStatus::TimedOut => output::complain(&format!("job {job} timed out")),
             _ => {}
+        }
+        if !result.left_running.is_empty() {
+            let left: Vec<_> = result.left_running.iter().map(|one| format!("{} ({})", one.name, one.pid)).collect();
+            output::complain(&format!("job {job} has left running: {}", left.join(", ")));
         }
         exit_code.unwrap_or(GOES_ON)
     }

@@ -23,7 +23,7 @@ use tenure_store::{LogReader, LogWriter, Record};
 
 use super::command::{Command, Ending};
 use super::memory::{Origin, is_usable, nearest_usable};
-use super::script::{Descriptors, Script};
+use super::script::{Descriptors, Script, first_line};
 use super::{lock, state};
 use crate::helper;
 
@@ -101,19 +101,22 @@ impl<'a> Attendant<'a> {
         let has_terminal = input == ShellInput::Terminal;
         let pipe = || fd::output_pipe().system("cannot make a pipe");
         let file = || host::memory_file(b"").system("cannot make a file");
-        let (mut script_file, saved) = (file()?, file()?);
+        let (mut script_file, mut saved) = (file()?, file()?);
         let mut handover = Handover::default();
         let mut hand_down_pipe =
             || pipe().and_then(|(read, write)| Ok((read, helper::hand_down(&mut handover, write)?)));
         let (output, (events, events_number)) =
             ((!has_terminal).then(&mut hand_down_pipe).transpose()?, hand_down_pipe()?);
-        let descriptors = Descriptors {
-            script: helper::hand_down(&mut handover, &script_file)?,
-            saved: helper::hand_down(&mut handover, &saved)?,
-            output: output.as_ref().map(|(_, number)| *number),
-        };
+        let descriptors = Descriptors::new(
+            helper::hand_down(&mut handover, &script_file)?,
+            helper::hand_down(&mut handover, &saved)?,
+            output.as_ref().map(|(_, number)| *number),
+        );
+        let descriptors =
+            descriptors.ok_or_else(|| Error::new(Code::Busy, "the limit on open files is too low for a shell"))?;
 
         let word = format!("{:016x}", random());
+        io::Write::write_all(&mut saved, first_line(&word).as_bytes()).system("cannot write to a file")?;
         let script = Script {
             command: &request.command,
             changes: &origin.changes,
@@ -307,8 +310,8 @@ impl<'a> Attendant<'a> {
         // The keeper has both files for as long as anything is left.
         let _ = (script_file.set_len(0), saved.set_len(0));
         let snapshots = ["before", "after"].map(|when| state::find(&bytes, &format!("{word}{when}")));
-        let has_exited = status == ShellStatus::Exited;
-        let warnings = lock(&self.command.shell.memory).take_on(&origin, code, snapshots, has_exited);
+        let shell = &self.command.shell;
+        let warnings = lock(&shell.memory).take_on(&shell.workspace, &origin, status, code, snapshots);
         Some(Ending { status, code, warnings })
     }
 }

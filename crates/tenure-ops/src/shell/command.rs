@@ -8,10 +8,11 @@ use std::time::Duration;
 use tenure_os::now;
 use tenure_proto::record::Request;
 use tenure_proto::shell::{LeftRunning, ShellResult, ShellStatus};
-use tenure_proto::{JobId, Moment, Report, Result};
+use tenure_proto::{Code, Error, JobId, Moment, Report, Result};
 use tenure_service::plain::PlainText;
 use tenure_store::Record;
 
+use super::memory::Retreat;
 use super::output::{HeadAndTail, gap_line};
 use super::{Shared, lock};
 
@@ -50,6 +51,10 @@ pub(super) struct Progress {
     stream: Option<String>,
     /// When the wait that is taking the stream, in several calls, is to yield.
     stream_deadline: Option<Moment>,
+    /// A caller has begun to take the stream, and has had no result yet.
+    is_stream_followed: bool,
+    /// The move that the last result told of.
+    retreat: Option<Retreat>,
     wakers: Vec<Waker>,
 }
 
@@ -166,15 +171,29 @@ impl Command {
     pub fn end_stream(&self) {
         let mut progress = self.progress();
         (progress.stream, progress.stream_deadline) = (None, None);
+        drop(progress);
+        self.result_was_not_heard();
+    }
+
+    /// If the last result told of leaving a deleted directory, the shell goes back there until another does.
+    pub(super) fn result_was_not_heard(&self) {
+        let retreat = self.progress().retreat.take();
+        if let Some(retreat) = retreat {
+            lock(&self.shell.memory).undo(retreat);
+        }
     }
 
     /// With `streams`, the wait also gives the output as it comes, from the last result on.
     pub async fn waiter(&self, streams: bool) -> Result<Waiter> {
         let job = self.started().await?;
         let mut progress = self.progress();
+        if !streams && progress.is_stream_followed && progress.stream.is_some() {
+            return Err(Error::new(Code::Busy, format!("another wait is streaming the output of job {job}")));
+        }
+        progress.is_stream_followed = streams;
         progress.waiters += 1;
         progress.stream = streams.then(|| progress.stream.take().unwrap_or_else(|| progress.kept.text().0));
-        Ok(Waiter { command: self.clone(), job, since: now() })
+        Ok(Waiter { command: self.clone(), job, streams, since: now() })
     }
 }
 
@@ -201,6 +220,7 @@ impl Drop for CancelOnDrop {
 pub struct Waiter {
     command: Command,
     job: JobId,
+    streams: bool,
     since: Moment,
 }
 
@@ -229,7 +249,8 @@ impl Waiter {
 
     /// Output as soon as there is some, if the wait streams, or else the result once the command ends or needs input.
     pub async fn next(&self) -> Step {
-        let has_output = |progress: &Progress| progress.stream.as_ref().is_some_and(|stream| !stream.is_empty());
+        let has_output =
+            |progress: &Progress| self.streams && progress.stream.as_ref().is_some_and(|stream| !stream.is_empty());
         self.command.until(|progress| (has_output(progress) || self.status(progress).is_some()).then_some(())).await;
         let mut progress = self.command.progress();
         if self.status(&progress).is_some() {
@@ -256,20 +277,28 @@ impl Waiter {
         progress.stream_deadline = None;
         let status = self.status(&progress).unwrap_or(ShellStatus::Running);
         let (output, omitted_bytes) = progress.kept.take();
-        let (code, warnings) = match &mut progress.ending {
+        let (code, mut warnings) = match &mut progress.ending {
             Some(ending) => (Some(ending.code), std::mem::take(&mut ending.warnings)),
             None => (None, Vec::new()),
         };
-        let (rest, cursor) = (progress.stream.take().unwrap_or_default(), progress.cursor);
+        let rest = if self.streams { progress.stream.take().unwrap_or_default() } else { String::new() };
+        let cursor = progress.cursor;
         let may_have_left = !status.goes_on() && !progress.report.as_ref().is_some_and(Report::is_stopped);
+        // Whoever cancelled a command may not read its result, and one that goes on may make its directory again.
+        let is_heard = matches!(status, ShellStatus::Exited | ShellStatus::TimedOut) && !progress.is_cancelled;
         drop(progress);
+        let mut memory = lock(&self.command.shell.memory);
+        let (retreat, cwd) = (is_heard.then(|| memory.retreat()).flatten(), memory.directory().into());
+        drop(memory);
+        warnings.extend(retreat.as_ref().map(Retreat::warning));
+        self.command.progress().retreat = retreat;
         let result = ShellResult {
             job: self.job.clone(),
             status,
             code: code.filter(|_| status == ShellStatus::Exited),
             output,
             omitted_bytes,
-            cwd: lock(&self.command.shell.memory).directory().into(),
+            cwd,
             left_running: if may_have_left { self.left_running() } else { Vec::new() },
             warnings,
         };

@@ -1,14 +1,23 @@
 # Sourced before each command. `script.rs` leaves out these comments and the indentation, fills in what is between
 # `@` signs, and adds what follows. A command may define any function, so builtins are called through `builtin`.
 
-set +eux
+# Whether this descriptor is the file for the state, which begins with the word. A command may have put its own file there.
+__tenure_is_state_file() {
+    __tenure_mark=
+    [[ -f /dev/fd/$1 && -s /dev/fd/$1 ]] && {
+        builtin read -r -n 32 __tenure_mark
+        [[ $__tenure_mark == *@WORD@* || (${__tenure_shares_offset-} && ! $__tenure_mark) ]]
+    } <"/dev/fd/$1"
+}
+# On macOS /dev/fd gives a copy of the descriptor, which is at the file's end.
+{ __tenure_is_state_file @HIDDEN@ || __tenure_is_state_file 10 || __tenure_shares_offset=1; } 2>/dev/null
 
 # Writes the shell's state, as `state.rs` reads it. Keeps `$?` and the options. The EXIT trap gives a second argument.
 __tenure_save() {
     __tenure_status=$? __tenure_flags=$- __tenure_probe=
     # In a subshell, the state is not the shell's.
-    ((BASH_SUBSHELL == 0)) || return $__tenure_status
-    [[ $2 != unless_saved || ! ${__tenure_is_saved-} ]] || return $__tenure_status
+    ((BASH_SUBSHELL == 0)) || return "$__tenure_status"
+    [[ $2 != unless_saved || ! ${__tenure_is_saved-} ]] || return "$__tenure_status"
     builtin enable builtin enable set printf
     builtin printf -v __tenure_probe 1
     if [[ ! $__tenure_probe ]]; then
@@ -18,12 +27,14 @@ __tenure_save() {
         unset POSIXLY_CORRECT
     fi
     builtin set +euxv
-    builtin enable alias declare eval pwd return shopt trap umask unset
+    builtin enable alias break declare eval export pwd read return shopt trap umask unset
+    # Under `ulimit -f` a write must fail, and not end bash.
+    [[ $1 != after ]] || builtin trap '' XFSZ
     # `exit` undoes the redirection that hides the file. An old bash, or one short of descriptors, hides it at 10.
-    __tenure_probe=10
-    builtin printf '\0' >&@SHOWN@ && __tenure_probe=@SHOWN@
-    builtin printf '\0' >&@HIDDEN@ && __tenure_probe=@HIDDEN@
-    {
+    for __tenure_probe in @HIDDEN@ @SHOWN@ 10 ''; do
+        __tenure_is_state_file "$__tenure_probe" && builtin break
+    done
+    [[ ! $__tenure_probe ]] || {
         builtin printf '\0%s\0' "@WORD@$1"
         builtin pwd -L
         builtin printf '\0'
@@ -44,8 +55,7 @@ __tenure_save() {
             # The shell is exiting inside a function, whose locals hide the globals. Tag the globals, and list each scope.
             (
                 builtin printf 'scopes\n'
-                IFS=$'\n'
-                __tenure_names=($(builtin compgen -v -X '__tenure_*'))
+                builtin eval "__tenure_names=($(builtin compgen -v -X '__tenure_*'))"
                 __tenure_depth=("${FUNCNAME[@]}")
                 builtin declare -gt -- "${__tenure_names[@]}"
                 for __tenure_probe in "${__tenure_depth[@]}"; do
@@ -57,16 +67,21 @@ __tenure_save() {
             builtin declare -p
         fi
         builtin printf '\0%s\0' "@WORD@$1"
-    } >&$__tenure_probe
+    } >&"$__tenure_probe"
     [[ $1 != after || $2 ]] || __tenure_is_saved=1
     __tenure_flags=${__tenure_flags//[^eux]}
+    # Against `set -a`.
+    builtin export -n "${!__tenure_@}"
     [[ ! $__tenure_flags ]] || builtin set "-$__tenure_flags"
-    builtin return $__tenure_status
+    builtin return "$__tenure_status"
 }
 
 __tenure_return() {
     builtin return "$1"
 }
+
+# In POSIX mode a function can have this name, and be found by it, only while the builtin is off.
+builtin enable -n trap
 
 # Keeps the saving in the EXIT trap: before the command's own action, which may exit, and after it.
 trap() {
@@ -74,6 +89,7 @@ trap() {
         __tenure_own=$- __tenure_arguments=("$@") __tenure_result=0
         builtin set +eux
         builtin unset -v __tenure_action
+        builtin enable trap
     } 2>/dev/null
     [[ $1 != -- ]] || builtin shift
     if (($# > 1)) && [[ $1 != -?* ]]; then
@@ -103,7 +119,12 @@ trap() {
     done
     {
         __tenure_own=${__tenure_own//[^eux]}
+        builtin export -n "${!__tenure_@}"
+        [[ ! -o posix ]] || builtin enable -n trap
         [[ ! $__tenure_own ]] || builtin set "-$__tenure_own"
-        builtin return $__tenure_result
+        builtin return "$__tenure_result"
     } 2>/dev/null
 }
+
+builtin enable trap
+builtin export -fn trap __tenure_is_state_file __tenure_save __tenure_return

@@ -23,17 +23,24 @@ pub struct Descriptors {
     pub saved: i32,
     /// `None` with a terminal.
     pub output: Option<i32>,
+    /// The first of three free numbers, where the file of saved state is hidden.
+    spare: i32,
 }
 
 impl Descriptors {
-    /// The first of three numbers for the file of saved state: far above those that scripts choose, below macOS's usual
-    /// limit of 256, and clear of the inherited ones.
-    fn spare(self) -> i32 {
-        let is_free = |&first: &i32| {
-            [self.script, self.saved].iter().chain(&self.output).all(|&used| !(first..first + 3).contains(&used))
-        };
-        (240..).step_by(3).find(is_free).expect("three numbers cannot be in the way four times")
+    /// `None` if the limit on descriptors leaves no room.
+    pub fn new(script: i32, saved: i32, output: Option<i32>) -> Option<Self> {
+        // Clear of those that scripts choose, and below any likely `ulimit -n`. bash has uses for 10 to 12.
+        let end = tenure_os::me::descriptor_limit().map_or(60, |limit| limit.min(60) as i32);
+        let is_free =
+            |&first: &i32| [script, saved].iter().chain(&output).all(|used| !(first..first + 3).contains(used));
+        (13..=end - 3).rev().find(is_free).map(|spare| Self { script, saved, output, spare })
     }
+}
+
+/// What the file of saved state begins with. A script writes to no file that lacks it.
+pub fn first_line(word: &str) -> String {
+    format!("<{word}>\n")
 }
 
 pub struct Script<'a> {
@@ -70,10 +77,10 @@ impl Interpreter {
         //
         // It is one line, so that it is parsed before there are aliases. The `&&` keeps an ERR trap from firing for
         // `eval` itself, and after `builtin` it does not switch `set -e` off.
-        let (shown, null) = (descriptors.spare(), descriptors.spare() + 1);
+        let (shown, null) = (descriptors.spare, descriptors.spare + 1);
         let run = format!(
             "exec {shown}>&{saved} {saved}>&- {null}</dev/null; {{ . /dev/fd/{script}; \
-             __tenure_return $__tenure_code && ((1)); builtin eval -- \"$__tenure_command\" && {{ ((1)); }} 2>/dev/null; \
+             __tenure_return \"$__tenure_code\" && ((1)); builtin eval -- \"$__tenure_command\" && {{ ((1)); }} 2>/dev/null; \
              {{ __tenure_save after && ((1)); }} >/dev/null 2>&1; }} {shown}<&{null}"
         );
         vec![bash.as_path().into(), "--norc".into(), "-c".into(), run.into(), "bash".into()]
@@ -113,6 +120,8 @@ impl Lines {
 impl Script<'_> {
     pub fn text(&self, interpreter: &Interpreter) -> Vec<u8> {
         let mut text = Lines::default();
+        // The environment may have turned these on, and the rest would then be copied to the log.
+        text.add("set +euxv");
         match interpreter {
             Interpreter::Bash(_) => self.for_bash(&mut text),
             Interpreter::Posix => self.for_posix(&mut text),
@@ -121,17 +130,19 @@ impl Script<'_> {
     }
 
     fn enter_directory(&self, text: &mut Lines) {
-        if self.is_directory_gone {
+        let entering = if self.is_directory_gone {
             // As in a live shell, relative paths lead nowhere. In the directory above, `rm -r *` would do harm.
             let stand_in = format!(".tenure-{}", self.word);
-            text.add(&format!("command -p mkdir {stand_in} && cd ./{stand_in} && command -p rmdir ../{stand_in}"));
+            format!("command -p mkdir {stand_in} && cd ./{stand_in} && command -p rmdir ../{stand_in}").into_bytes()
         } else {
-            text.join(&[b"cd ", &quoted(Text::from(self.directory).as_bytes())]);
-        }
+            [b"cd ", &quoted(Text::from(self.directory).as_bytes())[..]].concat()
+        };
+        let refusal = b"command echo 'tenure: the command did not run: its directory cannot be entered' >&2; exit 125";
+        text.join(&[&entering, b" || __tenure_command=", &quoted(refusal)]);
     }
 
     fn for_bash(&self, text: &mut Lines) {
-        let (Descriptors { script, output, .. }, shown) = (self.descriptors, self.descriptors.spare());
+        let (Descriptors { script, output, .. }, shown) = (self.descriptors, self.descriptors.spare);
         text.add(&format!("exec {script}<&- {shown}<&- {}<&-", shown + 1));
         if let Some(output) = output {
             text.add(&format!("exec >&{output} 2>&1 {output}>&-"));
@@ -184,11 +195,12 @@ impl Script<'_> {
                 text.join(&[switch.as_bytes(), &quoted(name)]);
             }
         }
-        text.add(&format!("__tenure_save before; builtin trap -- '{AT_EXIT}' EXIT; }} >/dev/null 2>&1"));
+        text.add(&format!("__tenure_save before; builtin trap -- '{AT_EXIT}' EXIT"));
+        text.add("[[ ! -o posix ]] || builtin enable -n trap; } >/dev/null 2>&1");
     }
 
     fn for_posix(&self, text: &mut Lines) {
-        let Descriptors { script, saved, output } = self.descriptors;
+        let Descriptors { script, saved, output, .. } = self.descriptors;
         let word = self.word;
         // dash takes only one digit for a descriptor.
         if let Some(output) = output {
@@ -196,10 +208,18 @@ impl Script<'_> {
         }
         let closable = [Some(script), output].into_iter().flatten().filter(|&number| number < 10);
         closable.for_each(|number| text.add(&format!("exec {number}>&-")));
+        // As in the prelude for bash.
         text.add(&format!(
-            "__tenure_save() {{ __tenure_status=$?; set +eux; unset -f command; {{ command printf '\\0%s\\0' {word}$1; \
+            "__tenure_is_state_file() {{ __tenure_mark=; command test -f /dev/fd/{saved} -a -s /dev/fd/{saved} && \
+             {{ command read -r __tenure_mark; case $__tenure_mark in *{word}*) ;; \
+             '') command test \"$__tenure_shares_offset\" ;; *) return 1 ;; esac; }} </dev/fd/{saved}; }}
+             __tenure_is_state_file || __tenure_shares_offset=1"
+        ));
+        text.add(&format!(
+            "__tenure_save() {{ __tenure_status=$?; set +eux; unset -f command; __tenure_is_state_file && \
+             {{ command printf '\\0%s\\0' {word}$1; \
              command pwd; command printf '\\0'; command pwd -P; command printf '\\0\\0\\0\\0\\0\\0\\0'; export -p; \
-             command printf '\\0%s\\0' {word}$1; }} >>/dev/fd/{saved}; return $__tenure_status; }} 2>/dev/null"
+             command printf '\\0%s\\0' {word}$1; }} >>/dev/fd/{saved}; return \"$__tenure_status\"; }} 2>/dev/null"
         ));
         text.join(&[b"__tenure_command=", &quoted(self.command.as_bytes())]);
         text.add("{");

@@ -1,6 +1,7 @@
 //! A shell's state: reading what bash saved, and keeping what commands have changed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::PathBuf;
 
 use tenure_proto::Text;
@@ -116,8 +117,12 @@ impl Snapshot {
     fn read_functions(&mut self, names: &[u8], listing: &[u8]) {
         let names: Vec<&[u8]> = lines(names).filter_map(|line| line.splitn(3, |&byte| byte == b' ').nth(2)).collect();
         let mut headings = BTreeMap::<&[u8], Vec<usize>>::new();
-        let mut at = 0;
+        let (mut at, mut documents) = (0, Vec::<Range<usize>>::new());
         for line in listing.split_inclusive(|&byte| byte == b'\n') {
+            if documents.last().is_none_or(|document| document.end <= at) {
+                let start = at + line.len();
+                documents.extend(here_documents(line, &listing[start..]).map(|length| start..start + length));
+            }
             if let Some(name) = line.strip_suffix(b" () \n") {
                 headings.entry(name.strip_prefix(b"function ").unwrap_or(name)).or_default().push(at);
             }
@@ -132,9 +137,12 @@ impl Snapshot {
         let mut end = listing.len();
         for name in names.into_iter().rev() {
             let mut starts = headings.get(name).into_iter().flatten().filter(|&&at| at < end);
-            let Some(&start) = starts.clone().rfind(follows_function).or(starts.next_back()) else { continue };
-            // With one of that name, nothing could be restored.
-            if name != b"builtin" {
+            let is_code = |at: &&usize| !documents.iter().any(|document| document.contains(at));
+            let likely = starts.clone().filter(follows_function);
+            let found = likely.clone().rfind(is_code).or(likely.clone().next_back()).or(starts.next_back());
+            let Some(&start) = found else { continue };
+            // With the first, nothing could be restored. The second is the prelude's.
+            if name != b"builtin" && name != b"trap" {
                 self.insert(Kind::Function, name, &listing[start..end]);
             }
             end = start;
@@ -173,6 +181,29 @@ impl Snapshot {
             }
         }
     }
+}
+
+/// How much of `rest` belongs to the here-documents that `line` seems to open.
+fn here_documents(line: &[u8], rest: &[u8]) -> Option<usize> {
+    let mut length = 0;
+    // bash prints a space or a descriptor before the operator, and the word right after it.
+    for at in (1..line.len()).filter(|&at| line[at..].starts_with(b"<<") && line[at - 1] != b'<') {
+        let after = line[at + 2..].strip_prefix(b"-").unwrap_or(&line[at + 2..]);
+        let word = match after.strip_prefix(b"'") {
+            Some(quoted) => quoted.split(|&byte| byte == b'\'').next(),
+            None => after.split(|byte| b" \n;<)".contains(byte)).next(),
+        };
+        let Some(word) = word.filter(|word| !word.is_empty()) else { continue };
+        let mut end = length;
+        let is_closed = rest[length..].split_inclusive(|&byte| byte == b'\n').any(|line| {
+            end += line.len();
+            line.strip_suffix(b"\n") == Some(word)
+        });
+        if is_closed {
+            length = end;
+        }
+    }
+    (length > 0).then_some(length)
 }
 
 pub fn lines(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {

@@ -43,8 +43,9 @@ impl Caught {
         Ok(Self(read_end))
     }
 
-    /// Returns once one of the signals has come.
+    /// Returns once one of the signals has come. Each signal ends one wait.
     pub fn wait(&self) {
         while !Poll::default().readable(&self.0).wait().has(&self.0) {}
+        let _ = io::Read::read(&mut &self.0, &mut [0]);
     }
 }

@@ -68,6 +68,11 @@ pub(crate) fn limit(resource: Resource) -> Option<Rlimit> {
     Some(Rlimit { current: finite(found.rlim_cur), maximum: finite(found.rlim_max) })
 }
 
+/// The soft limit on open files, if there is one.
+pub fn descriptor_limit() -> Option<u64> {
+    limit(Resource::Nofile)?.current
+}
+
 /// Runs `work` with as many descriptors as the hard limit allows. Recovery holds one for each process.
 pub fn with_many_descriptors<T>(work: impl FnOnce() -> T) -> T {
     let Some(usual) = limit(Resource::Nofile) else { return work() };

@@ -76,3 +76,8 @@ pub fn exit(code: u8) -> ! {
 pub fn may_enter(directory: &std::path::Path) -> io::Result<()> {
     if directory.metadata()?.is_dir() { Ok(()) } else { Err(io::ErrorKind::NotADirectory.into()) }
 }
+
+/// There is none.
+pub fn descriptor_limit() -> Option<u64> {
+    None
+}

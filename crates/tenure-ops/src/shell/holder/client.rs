@@ -2,8 +2,11 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use tenure_os::capabilities::SHELLS;
 use tenure_os::portable::{OwnedFd, UnixStream};
 use tenure_os::{Caught, Endpoint, Poll, confinement, me, now, random};
@@ -22,6 +25,8 @@ const JOB_PREFIX: &str = "shell:";
 const MAX_NAME_BYTES: usize = 200;
 /// For a holder to listen, and to answer after the time that it was given.
 const PATIENCE: Duration = Duration::from_secs(15);
+/// How soon a signal is noticed while the holder is silent.
+const SIGNAL_PAUSE: Duration = Duration::from_millis(100);
 
 // Which shell of the command line.
 #[derive(Debug, clap::Args)]
@@ -161,24 +166,60 @@ fn call(holder: &Record, socket: UnixStream, task: Task, yield_after: Option<Spa
     })?;
     let caught = Caught::new(&[Signal::TERM, Signal::INT, Signal::HUP]).system("cannot receive signals")?;
     let other = socket.try_clone().system("cannot copy a descriptor")?;
-    let cancel = move || (caught.wait(), other.shutdown(std::net::Shutdown::Write));
+    let signals = Arc::new(AtomicUsize::new(0));
+    let counted = signals.clone();
+    let cancel = move || {
+        for _ in 0..2 {
+            caught.wait();
+            counted.fetch_add(1, Ordering::Relaxed);
+            let _ = other.shutdown(std::net::Shutdown::Write);
+        }
+    };
     std::thread::Builder::new().spawn(cancel).system("cannot start a thread")?;
 
-    let mut socket = File::from(OwnedFd::from(socket));
-    // A holder that refuses us does not read on, and has still answered.
-    let _ = socket.write_all(&json_line(&Request { key: peer.and_then(key_of), task, yield_after }));
-    let deadline = yield_after.map(|span| now() + span.0 + PATIENCE);
-    while !Poll::default().readable(&socket).until(deadline).wait().has(&socket) {
-        if deadline.is_some_and(|deadline| now() >= deadline) {
-            return Err(Error::new(Code::Timeout, format!("the shell of job {job} did not answer")));
+    let line = Line { holder, socket: File::from(OwnedFd::from(socket)), signals };
+    let key = peer.and_then(key_of);
+    line.ask::<()>(&Request { key: key.clone(), task: Task::Greet, yield_after })?;
+    line.ask(&Request { key, task, yield_after })
+}
+
+struct Line<'a> {
+    holder: &'a Record,
+    socket: File,
+    /// How many have come. The first asks the holder to cancel.
+    signals: Arc<AtomicUsize>,
+}
+
+impl Line<'_> {
+    fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
+        let (job, mut socket) = (self.holder.job(), &self.socket);
+        // A holder that refuses us does not read on, and has still answered.
+        let _ = socket.write_all(&json_line(request));
+        let deadline = request.yield_after.map(|span| now() + span.0 + PATIENCE);
+        let mut signalled_at = None;
+        let interrupted = || {
+            let why = format!("interrupted; the shell of job {job} cancels a command of this call as soon as it can");
+            Error::new(Code::ShuttingDown, why)
+        };
+        while !Poll::default().readable(socket).until(now() + SIGNAL_PAUSE).wait().has(socket) {
+            let signals = self.signals.load(Ordering::Relaxed);
+            let is_paused = || self.holder.reread().is_some_and(|holder| matches!(holder.state(), State::Paused));
+            if signals > 1 || (signals == 1 && (now() >= *signalled_at.get_or_insert(now()) + PATIENCE || is_paused()))
+            {
+                return Err(interrupted());
+            }
+            if deadline.is_some_and(|deadline| now() >= deadline) {
+                return Err(Error::new(Code::Timeout, format!("the shell of job {job} did not answer")));
+            }
         }
+        let answer = read_message(socket).unwrap_or_else(|_| {
+            let why = format!("the shell of job {job} ended before it answered; the next command opens a new one");
+            Err(Error::new(Code::Crashed, why))
+        });
+        // The signal cut the request short.
+        let is_cut = |error: &Error| error.code == Code::BadRequest && self.signals.load(Ordering::Relaxed) > 0;
+        answer.map_err(|error| if is_cut(&error) { interrupted() } else { error })
     }
-    read_message(&socket).unwrap_or_else(|_| {
-        Err(Error::new(
-            Code::Crashed,
-            format!("the shell of job {job} ended before it answered; the next command opens a new one"),
-        ))
-    })
 }
 
 /// What has happened to a command since its last result.

@@ -40,6 +40,9 @@ enum Task {
     /// The command is cancelled if the caller stops writing, or goes, before it has its answer.
     Run(ShellCommand),
     Wait(JobId),
+    /// Asks whether the caller is accepted, before it gives a command away. The answer is `Result<()>`, and the real
+    /// request follows.
+    Greet,
 }
 
 #[derive(Serialize, Deserialize)]

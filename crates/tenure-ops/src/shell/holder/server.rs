@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use tenure_os::portable::{OwnedFd, UnixListener, UnixStream};
 use tenure_os::{Caught, Endpoint, Poll, fd, now};
-use tenure_proto::{Code, Context, Error, JobId, Result, Signal, Text, json_line};
+use tenure_proto::{Code, Context, Error, JobId, Result, Signal, Span, Text, json_line};
 use tenure_store::{Store, workspace};
 
 use super::{Answer, KEY_VARIABLE, Request, Task, check_peer, read_message};
-use crate::shell::{Shell, block_on};
+use crate::shell::{Command, Shell, block_on, lock};
 
 /// How soon it is noticed that a caller has gone.
 const CALLER_PAUSE: Duration = Duration::from_millis(50);
@@ -27,6 +27,7 @@ pub fn serve(workspace: &Text, directory: &Path) -> Result<()> {
         return Err(Error::usage("only `tenure shell run` can start a shell's holder"));
     };
     let shell = Shell::open(workspace::parse(workspace)?, Some(directory), None)?;
+    lock(&shell.shared.memory).is_in_holder = true;
     let caught = Caught::new(&[Signal::TERM, Signal::INT, Signal::HUP]).system("cannot receive signals")?;
     let mut listening = listen(&job)?;
     let (signalled, write_end) = fd::pipe().system("cannot make a pipe")?;
@@ -75,23 +76,39 @@ fn answer(shell: &Shell, key: &str, stream: UnixStream) {
     let _ = stream.set_nonblocking(false);
     let mut caller = File::from(OwnedFd::from(stream));
     let refusal = || Error::new(Code::Unsupported, "this shell belongs to the other side of a sandbox");
+    let mut command = None;
     let answer = check_peer(&caller).map_err(|_| refusal()).and_then(|peer| {
-        let request: Request = read_message(&caller).context(Code::BadRequest, || "cannot read the call".to_owned())?;
-        if peer.is_some() && request.key.as_deref() != Some(key) {
-            return Err(refusal());
+        loop {
+            let request: Request =
+                read_message(&caller).context(Code::BadRequest, || "cannot read the call".to_owned())?;
+            if peer.is_some() && request.key.as_deref() != Some(key) {
+                return Err(refusal());
+            }
+            let (found, is_run) = match request.task {
+                Task::Greet => {
+                    (&caller).write_all(&json_line(&Result::<()>::Ok(()))).system("cannot answer")?;
+                    continue;
+                }
+                Task::Run(_) if has_gone(&caller) => {
+                    return Err(Error::new(Code::ShuttingDown, "the command was cancelled before it began"));
+                }
+                Task::Run(command) => (shell.start(command, false)?, true),
+                Task::Wait(job) => (shell.command(&job)?, false),
+            };
+            return follow(command.insert(found), is_run, request.yield_after, &caller);
         }
-        carry_out(shell, request, &caller)
     });
-    let _ = caller.write_all(&json_line(&answer));
+    if let (Err(_), Ok(_), Some(command)) = (caller.write_all(&json_line(&answer)), &answer, command) {
+        command.result_was_not_heard();
+    }
 }
 
-fn carry_out(shell: &Shell, request: Request, caller: &File) -> Result<Answer> {
-    let mut deadline = request.yield_after.map(|span| now() + span.0);
-    let is_run = matches!(request.task, Task::Run(_));
-    let command = match request.task {
-        Task::Run(command) => shell.start(command, false)?,
-        Task::Wait(job) => shell.command(&job)?,
-    };
+fn has_gone(caller: &File) -> bool {
+    Poll::default().closed(caller).peek().is_closed(caller)
+}
+
+fn follow(command: &Command, is_run: bool, yield_after: Option<Span>, caller: &File) -> Result<Answer> {
+    let mut deadline = yield_after.map(|span| now() + span.0);
     let waiter = block_on(command.waiter(false), None).expect("there is no deadline")?;
     let mut is_cancelled = false;
     let step = loop {
@@ -99,7 +116,7 @@ fn carry_out(shell: &Shell, request: Request, caller: &File) -> Result<Answer> {
         if let Some(step) = block_on(waiter.next(), Some(deadline.map_or(look_at, |deadline| deadline.min(look_at)))) {
             break step;
         }
-        if !is_cancelled && Poll::default().closed(caller).peek().is_closed(caller) {
+        if !is_cancelled && has_gone(caller) {
             if !is_run {
                 return Err(Error::new(Code::ShuttingDown, "the wait was interrupted, and the command goes on"));
             }
