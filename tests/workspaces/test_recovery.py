@@ -263,3 +263,22 @@ def test_what_a_paused_job_spares_is_thawed(box: Box) -> None:
     assert verdicts(box.json("stop", job)) == RECOVERED
     assert (leader.alive, daemon.untouched) == (False, True)
     assert [process.state for process in process_table().values() if process.state == "T"] == []
+
+
+@pytest.mark.parametrize("command", ["gc", "stop --all"])
+def test_a_copy_of_the_state_directory_never_reaches_a_running_job(box: Box, command: str) -> None:
+    box.start("actor server")
+    server = Actor("server")
+    box.run("cp -a", box.state, "copy")
+    answer = box.json(command, env={"TENURE_HOME": str(box.dir / "copy")}, code=1)
+    assert verdicts(answer) == {("unverified", "no_record")}
+    assert server.untouched
+
+
+def test_a_file_in_place_of_the_fifo_does_not_swallow_a_stop(box: Box) -> None:
+    job = box.start("actor server")
+    server = Actor("server")
+    (box.state / "fifo" / job).unlink()
+    box.write(box.state / "fifo" / job, "")
+    box.tenure("stop", job)
+    assert not server.alive

@@ -218,6 +218,14 @@ fn without_signals(record: &Record, here: &Machine, table: &Table, namespaces: &
     if !is_in_sight(record, here) || is_lost(record, here) {
         return Some(unverified(record, Reason::Unmarked));
     }
+    // A keeper gives up its memory before its lock. So one that still has memory holds another file, and this is a copy.
+    let keeper =
+        record.status.keeper.and_then(|keeper| table.get(&keeper.pid).filter(|stat| stat.identity() == keeper));
+    if keeper.is_some_and(|keeper| {
+        keeper.is_alive() && keeper.rss_bytes() > 0 && crate::role::is(&keeper.name, crate::role::KEEPER)
+    }) {
+        return Some(unverified(record, Reason::NoRecord));
+    }
     // The leader is recorded before it runs. Members without one mean that the record has lost its end.
     let is_cut = record.status.leader.is_none()
         && table.values().any(|stat| stat.mark.is_some() && stat.mark == record.header.mark);

@@ -79,6 +79,13 @@ impl Dir {
         let flags = flags | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK;
         match super::fd::open_at(&self.0, name.as_ref(), flags, Mode::from(0o600)) {
             Err(rustix::io::Errno::NXIO) => Err(io::ErrorKind::NotFound.into()),
+            // A file in the FIFO's place would take a request, and nobody would read it.
+            Ok(file)
+                if matches!(how, Open::Call)
+                    && fs::FileType::from_raw_mode(fs::fstat(&file)?.st_mode) != fs::FileType::Fifo =>
+            {
+                Err(io::ErrorKind::NotFound.into())
+            }
             opened => Ok(opened?.into()),
         }
     }
