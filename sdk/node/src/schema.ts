@@ -750,7 +750,7 @@ export type Spec = {
   spare?: string | Array<string> | null;
   /** null, or a pipe that `send` writes to [default: null] */
   stdin?: Stdin | null;
-  /** The command's first signal [default: TERM] */
+  /** The command's first signal [default: TERM; HUP with --pty] */
   stop_signal?: string | number | null;
   /** After this long */
   timeout?: string | number | null;
