@@ -444,7 +444,6 @@ SECTIONS {
     *(.text*._RNvMs0_NtCs*_13tenure_keeper4linkNtB?_8Downlink5watch*)
     *(.text*._RNvMs0_NtCs*_13tenure_keeper4linkNtB?_8Downlink6listen*)
     *(.text*._RNvMs0_NtNtCs*_12clap_builder4util8flat_mapINtB?_5EntryNtNtB?_2id2IdNtNtNtNtB?_6parser7matches11matched_arg10MatchedArgE9or_insertB?_*)
-    *(.text*._RNvMs0_NtNtCs*_5alloc3vec9into_iterINtB?_8IntoIterNtNtCs*_12tenure_proto4text4TextE32forget_allocation_drop_remainingCs*_13tenure_keeper*)
     *(.text*._RNvMs0_NtNtNtNtCs*_3std3sys4sync4once5futexNtB?_4Once4call*)
     *(.text*._RNvMs10_NtNtNtCs*_5alloc11collections5btree4nodeINtB?_16BalancingContextNtNtB?_6string6StringNtNtCs*_10serde_json5value5ValueE16bulk_steal_rightCs*_12tenure_proto*)
     *(.text*._RNvMs16_NtCs*_3std4pathNtB?_4Path13__strip_prefix*)

@@ -75,8 +75,11 @@ def is_in_head_start(facts: Facts, puppet: Puppet, parent: Node, time: int) -> b
     # Past this many, the manual admits that a process in `sigwait`, as a puppet is, may be taken for dead.
     if len(facts.members(job)) > 7 or any(node.hops for node in facts.plan.nodes if node.job is job):
         return False
-    above = [one for node in (parent, job.leader) for one in facts.of(node) if one.generation == puppet.generation]
-    is_served = Trait.DIES_OF_TERM not in parent.traits and len(above) == 2 and all(one.ended > time for one in above)
+    # With all of these in place, the leader had a child when it was asked.
+    nodes = list(parent.lineage())
+    above = [one for node in nodes for one in facts.of(node) if one.generation == puppet.generation]
+    were_there = all(one.born < rules.first_cause(facts, job) and one.ended > time for one in above)
+    is_served = Trait.DIES_OF_TERM not in parent.traits and len(above) == len(nodes) and were_there
     return is_served and time < rules.head_start_ends(facts, job)
 
 

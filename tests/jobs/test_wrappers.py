@@ -133,6 +133,14 @@ def test_once_the_leader_has_stopped_cleanly_everyone_is_asked(box: Box) -> None
     worker.await_event("TERM")
 
 
+def test_a_leader_that_wraps_nothing_takes_the_head_start_with_it(box: Box) -> None:
+    job = box.start("--grace 10m -c", "actor worker --detach --deaf --chain 2; exec actor leader")
+    worker = Actor("worker")
+    Actor("leader")
+    box.launch("stop", job)
+    worker.await_event("TERM")
+
+
 def test_a_guard_that_takes_over_keeps_the_head_start(box: Box) -> None:
     front = box.launch("run --grace 10m -c", f"{SERVER}; exit")
     server, worker = Actor("server"), Actor("worker")

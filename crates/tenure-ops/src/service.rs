@@ -160,7 +160,8 @@ fn not_ready_after(record: &Record, failed: Option<Generation>) -> Error {
         _ if let Some(failure) = &status.failure => failure.message.clone(),
         (_, _, Some(limit)) => format!("it reached its --max-{limit}, and {ended}"),
         (_, Some(cause @ (Cause::NotReady | Cause::Unhealthy)), _) if let Some(answer) = last_check => {
-            format!("it was stopped (cause: {cause}): {}", Text::from(answer.as_str()))
+            let why = if cause == Cause::NotReady { "its --ready check did not pass, so " } else { "" };
+            format!("{why}it was stopped (cause: {cause}): {}", Text::from(answer.as_str()))
         }
         (_, Some(Cause::NotReady), _) => "its --ready check did not pass, so it was stopped".to_owned(),
         (_, Some(Cause::Exit) | None, _) => format!("it {ended}"),

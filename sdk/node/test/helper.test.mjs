@@ -24,7 +24,8 @@ async function everyWayFails(binary, message) {
 
 test("import and require give the same things", () => {
   const required = createRequire(import.meta.url)("tenure");
-  assert.deepEqual(Object.keys(required).sort(), ["Job", "TenureError", "Workspace", "binaryPath", "toBuffer"]);
+  const names = ["Job", "Shell", "TenureError", "Workspace", "binaryPath", "toBuffer"];
+  assert.deepEqual(Object.keys(required).sort(), names);
   for (const name of Object.keys(required)) assert.equal(imported[name], required[name]);
 });
 

@@ -26,8 +26,15 @@ pub(super) struct HeadStart {
     pub is_passed_down: bool,
     /// Members below a live wrapper that have it too.
     heirs: BTreeSet<Who>,
-    /// Once a leader has been asked to stop: whether it is a wrapper.
-    pub leader_wraps: Option<bool>,
+    /// Present once a leader has been asked to stop.
+    pub asked: Option<Asked>,
+}
+
+/// What the leader was like when it was asked.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Asked {
+    has_children: bool,
+    is_wrapper: bool,
 }
 
 impl HeadStart {
@@ -36,17 +43,20 @@ impl HeadStart {
     }
 
     /// `wraps` is as in [`Habits`].
-    pub fn asked(&mut self, pid: Pid, wraps: Option<&[Who]>) {
+    pub fn note_step(&mut self, pid: Pid, children: &[Who], wraps: Option<&[Who]>) {
         self.heirs.extend(wraps.unwrap_or_default());
         if self.leaders.contains(&pid) {
-            *self.leader_wraps.get_or_insert(false) |= wraps.is_some();
+            let asked = self.asked.get_or_insert_default();
+            asked.has_children |= !children.is_empty();
+            asked.is_wrapper |= wraps.is_some();
         }
     }
 
-    /// A leader that was asked, and exits 0, was the server and has used its head start, unless it is a known wrapper.
+    /// A leader with no children wraps nothing. One that exits 0 was the server, unless it is a known wrapper.
     pub fn leader_exited(&mut self, exit: Exit) {
         self.leaders.clear();
-        self.is_passed_down = self.leader_wraps.is_some_and(|wraps| wraps || !exit.success());
+        self.is_passed_down =
+            self.asked.is_some_and(|asked| asked.has_children && (asked.is_wrapper || !exit.success()));
     }
 
     /// Forgets the last stop.

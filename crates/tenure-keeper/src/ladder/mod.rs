@@ -173,7 +173,7 @@ impl Ladder {
     }
 
     pub fn has_asked_leader(&self) -> bool {
-        self.head_start.leader_wraps.is_some()
+        self.head_start.asked.is_some()
     }
 
     /// The leader has exited, and the server may be among the topmost members.
@@ -402,7 +402,7 @@ impl Ladder {
     pub fn record(&mut self, step: &Step) {
         self.prior_children.extend(&step.prior_children);
         let is_leader = self.leaders().contains(&step.who.pid);
-        self.head_start.asked(step.who.pid, step.wraps.as_deref());
+        self.head_start.note_step(step.who.pid, &step.prior_children, step.wraps.as_deref());
         let fresh = || Entry {
             name: step.name.clone(),
             last: step.action,

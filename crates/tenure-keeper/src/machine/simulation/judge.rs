@@ -226,7 +226,9 @@ impl<'a> Judge<'a> {
             |reason: &Reason| (reason.since.until(reason.kill_from) / 2).min(ms(job.leader_grace.unwrap_or(9999)));
         let is_early = self.reasons.iter().all(|reason| model.now < reason.since + length(reason));
         let still_counts = |leader: &Process| {
-            leader.exit.is_none_or(|exit| leader.was_asked && (!exit.success() || leader.nature == Nature::OnlyWaits))
+            leader.exit.is_none_or(|exit| {
+                leader.was_asked && leader.had_children && (!exit.success() || leader.nature == Nature::OnlyWaits)
+            })
         };
         let is_server = |parent: Id| {
             matches!(model.processes[parent].nature, Nature::ExitsAfter(_) | Nature::Deaf | Nature::CleansUp(_))

@@ -59,6 +59,8 @@ pub struct Process {
     news: Option<Change>,
     plans: Vec<(Moment, Plan)>,
     pub was_asked: bool,
+    /// When the keeper last looked, before it asked.
+    pub had_children: bool,
     pub terms: u32,
     /// The parent that started it in order to clean up.
     pub cleans_up_for: Option<Id>,
@@ -143,6 +145,7 @@ impl<'a> Model<'a> {
             news: None,
             plans: Vec::new(),
             was_asked: false,
+            had_children: false,
             terms: 0,
             cleans_up_for: None,
             is_nested: false,

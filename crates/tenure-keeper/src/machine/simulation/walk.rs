@@ -39,7 +39,12 @@ impl Kernel for InRound<'_, '_> {
 
     fn children(&mut self, &(parent, _): &Self::Member) -> Vec<Who> {
         self.model.pass_time();
-        self.model.children(parent).into_iter().map(|child| self.model.who(child)).collect()
+        let children = self.model.children(parent);
+        let process = &mut self.model.processes[parent];
+        if !process.was_asked {
+            process.had_children = !children.is_empty();
+        }
+        children.into_iter().map(|child| self.model.who(child)).collect()
     }
 
     fn catches(&self, &(id, _): &Self::Member, _: Signal) -> bool {
