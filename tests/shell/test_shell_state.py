@@ -165,6 +165,15 @@ def test_no_command_can_make_the_shell_unusable(box: Box) -> None:
         shell.close()
 
 
+@pytest.mark.parametrize("kind", ["none", "pipe"])
+def test_a_command_that_kills_its_keeper_at_once_has_a_result(box: Box, kind: str) -> None:
+    # On one core the command often runs before the keeper does again.
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    for _ in range(20):
+        result = Shell(box).run("echo last words; kill -9 $PPID; sleep 600", f"--input {kind}")
+        assert (result["status"], result["output"]) == ("stopped", "last words\n")
+
+
 def test_a_script_of_a_mebibyte_leaves_its_state(box: Box) -> None:
     box.write("big.sh", f"big={'x' * (1 << 20)}; f() {{ echo ${{#big}}; }}")
     Shell(box).ok("source big.sh")

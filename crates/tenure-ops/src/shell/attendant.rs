@@ -51,6 +51,8 @@ struct Attendant<'a> {
     command: &'a Command,
     record: Record,
     events: Inbox<Event>,
+    /// The report of a job that ended before its start was answered.
+    early_report: Option<Report>,
     source: Source,
     buffer: Vec<u8>,
     /// `None` once the command is over.
@@ -92,6 +94,16 @@ pub fn status_of(cause: Cause) -> ShellStatus {
         Cause::Exit => ShellStatus::Exited,
         Cause::Timeout => ShellStatus::TimedOut,
         _ => ShellStatus::Stopped,
+    }
+}
+
+/// `None` if the job has not ended, or its command is known not to have run.
+fn report_among(mut events: Vec<Event>) -> Option<Report> {
+    match events.pop()? {
+        Event::Ended { report, .. } if !events.iter().any(|event| matches!(event, Event::Failed { .. })) => {
+            Some(*report)
+        }
+        _ => None,
     }
 }
 
@@ -149,7 +161,12 @@ impl<'a> Attendant<'a> {
         // The terminal is tenure's, and not the one that the shell's owner has.
         spec.env.retain(|entry| !(has_terminal && entry.as_bytes().starts_with(b"TERM=")));
         let log_size = spec.log_size();
-        let job = helper::start_with(handover, spec, Some(shell.lease.as_fd()))?.job;
+        let mut events = Inbox::new(events);
+        let (job, early_report) = match helper::start_with(handover, spec, Some(shell.lease.as_fd())) {
+            Ok(started) => (started.job, None),
+            // A command can kill its keeper before that has seen it run, and it still has a result.
+            Err(error) => report_among(events.take()).map(|report| (report.job.clone(), Some(report))).ok_or(error)?,
+        };
 
         let lost = || Error::new(Code::BadRecord, format!("the record of job {job} has been lost"));
         let record = origin.store.get(&job).and_then(Result::ok).ok_or_else(lost)?;
@@ -161,11 +178,14 @@ impl<'a> Attendant<'a> {
         let console = (input != ShellInput::None).then(|| Client::connect(&record).ok()).flatten();
         let foreground =
             Some(Foreground { origin, word, script_file, saved, console, last_look: (now(), false), exit: None });
-        Ok(Self { command, record, events: Inbox::new(events), source, buffer: Vec::new(), foreground })
+        Ok(Self { command, record, events, early_report, source, buffer: Vec::new(), foreground })
     }
 
     fn follow(mut self) {
         let report = loop {
+            if let Some(report) = self.early_report.take() {
+                break report;
+            }
             self.sleep();
             if !self.command.progress().is_stream_full() {
                 self.read(PIECE_BYTES);
