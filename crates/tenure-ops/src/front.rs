@@ -16,18 +16,25 @@ pub struct NewJob {
     pub spec: Option<Text>,
     #[command(flatten)]
     pub flags: Spec,
+    /// Take variables that are not set from a .env file (repeats)
+    #[arg(long, value_name = "PATH", help_heading = "Where")]
+    pub env_file: Vec<Text>,
 }
 
 impl NewJob {
     pub fn into_spec(mut self, service: Service) -> Result<Spec> {
         self.flags.service = service;
-        match &self.spec {
+        let mut spec = match &self.spec {
             Some(place) => {
                 let passed_fds = std::mem::take(&mut self.flags.passed_fds);
-                Ok(Spec { passed_fds, ..read_spec(place)?.overlaid(self.flags) })
+                Spec { passed_fds, ..read_spec(place)?.overlaid(self.flags) }
             }
-            None => Ok(self.flags),
+            None => self.flags,
+        };
+        if !self.env_file.is_empty() {
+            crate::env_file::apply(&self.env_file, &mut spec)?;
         }
+        Ok(spec)
     }
 }
 

@@ -4,6 +4,7 @@
 //! state, so it is safe in any host and thread.
 
 mod doctor;
+pub mod env_file;
 pub mod front;
 pub mod helper;
 mod list;

@@ -22,12 +22,12 @@ impl Args {
     /// With no flags.
     pub fn plain(argv: &[OsString]) -> Self {
         let flags = Spec { argv: argv.iter().cloned().map(Text::from).collect(), ..Spec::default() };
-        Self { job: NewJob { spec: None, flags }, ..Self::default() }
+        Self { job: NewJob { flags, ..NewJob::default() }, ..Self::default() }
     }
 
     /// With only `--spec`.
     pub fn from_spec(place: &OsString) -> Self {
-        Self { job: NewJob { spec: Some(place.clone().into()), flags: Spec::default() }, ..Self::default() }
+        Self { job: NewJob { spec: Some(place.clone().into()), ..NewJob::default() }, ..Self::default() }
     }
 
     pub fn try_parse_from(arguments: &[OsString]) -> Result<Self, clap::Error> {
