@@ -12,9 +12,11 @@ from pathlib import Path
 
 from . import procfs, programs
 from .lab import Lab, check, interleaved, medians, until
-from .table import GIB, Row, count, seconds
+from .table import GIB, MIB, Row, count, seconds, size
 
 CHANNELS = 200
+COMMANDS = 20_000
+WARM_UP = 1_000
 PORTS = {"tenure": 2201, "sshd": 2202}
 
 
@@ -46,6 +48,21 @@ def channels(lab: Lab) -> Iterator[Row]:
             lab.await_workers(0)
     yield Row("open, then end", seconds, took, over="sshd")
     yield Row("processes left", count, left, must=0)
+
+
+def memory(lab: Lab) -> Iterator[Row]:
+    with _connections(lab) as clients:
+        (server,) = (pid for pid, name in procfs.names().items() if name == Path(lab.tenure).name[:15])
+
+        def after(commands: int) -> int:
+            for _ in range(commands):
+                lab.output(*clients["tenure"], "true")
+            return procfs.pss([server])
+
+        warm = after(WARM_UP)
+        grown = after(COMMANDS) - warm
+    yield Row(f"after {WARM_UP:,} commands", size, {"tenure": warm})
+    yield Row(f"growth over {COMMANDS:,} more", size, {"tenure": grown}, must=MIB)
 
 
 def _time_to_drain(lab: Lab, ssh: list[str]) -> float:

@@ -2,17 +2,21 @@
 
 import asyncio
 import contextlib
+import fcntl
 import json
 import os
+import re
 import socket
 import time
 from pathlib import Path
+from unittest import mock
 
 import asyncssh
 import pytest
 
 from support import until
 from support.ssh import Sshd, add_user, in_loop, make_key
+from support.waiting import PATIENCE
 
 pytestmark = pytest.mark.needs("ssh")
 START = "sshd -w ws --listen 0 --authorized-keys keys"
@@ -26,6 +30,12 @@ def read_to_end(connection):
     return received
 
 
+def refusals(server):
+    """Stops the server, and gives its lines without what those about one login have in common."""
+    lines = server.process.terminate().err.splitlines()
+    return [re.sub(r"^tenure: refused a login: (.*) from 127\.0\.0\.1:\d+\)$", r"\1)", line) for line in lines]
+
+
 @in_loop
 async def test_a_wrong_key_and_a_password_are_refused(box):
     server = Sshd(box)
@@ -36,7 +46,98 @@ async def test_a_wrong_key_and_a_password_are_refused(box):
         async with server.connect(client_keys=None, password="secret"):
             pass
     assert not Path("ran").exists()
-    assert server.process.err == ""
+    wrong = asyncssh.read_private_key("wrong").get_fingerprint()
+    assert sorted(refusals(server)) == [
+        'the client offered no key (user "anyone")',
+        f'the key {wrong} is not authorized (user "anyone")',
+    ]
+
+
+@in_loop
+async def test_a_login_that_succeeds_with_its_second_key_is_not_logged(box):
+    server = Sshd(box)
+    make_key(box, "wrong")
+    async with server.connect(client_keys=["wrong", "key"]) as connection:
+        assert (await connection.run("echo in")).stdout == "in\n"
+    with server.socket() as health_check:
+        health_check.recv(100)
+    assert refusals(server) == []
+
+
+@in_loop
+async def test_a_refused_name_stays_text_on_one_short_line(box):
+    server = Sshd(box)
+    for name in ('a" from 10.0.0.1:1)\ntenure: \x1b[2J\u202e', "é" * 5000):
+        # asyncssh would refuse such a name, which OpenSSH's client only does on its command line.
+        with mock.patch("asyncssh.connection.saslprep", str), pytest.raises(asyncssh.PermissionDenied):
+            async with server.connect(client_keys=None, username=name):
+                pass
+    assert sorted(refusals(server)) == [
+        r'the client offered no key (user "a\" from 10.0.0.1:1)\ntenure: \u{1b}[2J\u{202e}")',
+        f'the client offered no key (user "{"é" * 64}...")',
+    ]
+
+
+async def be_refused(server, times):
+    for _ in range(times):
+        with pytest.raises(asyncssh.PermissionDenied):
+            async with server.connect(client_keys=None, kex_algs=["curve25519-sha256"]):
+                pass
+
+
+@in_loop
+async def test_past_ten_refusals_only_their_number_is_logged(box):
+    server = Sshd(box)
+    await be_refused(server, 25)
+    expected = ['the client offered no key (user "anyone")'] * 10
+    assert refusals(server) == [*expected, "tenure: refused 15 more logins in the last minute"]
+
+
+@in_loop
+async def test_a_full_stderr_holds_up_neither_logins_nor_the_exit(box):
+    reader, writer = os.pipe()
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+    server = Sshd(box, stderr=writer)
+    await be_refused(server, 3)
+    assert server.run("echo in").out == "in\n"
+    assert server.process.terminate().code == 0
+    os.close(reader)
+
+
+def test_an_inherited_socket_is_served_and_no_command_gets_it(box):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address, number = listener.getsockname(), listener.fileno()
+        early = socket.create_connection(address, PATIENCE)
+        server = Sshd(box, listen=f"fd:{number}", inherit=[number])
+    assert server.announced["address"] == f"127.0.0.1:{address[1]}"
+    with early:
+        assert early.recv(100) == b"SSH-2.0-tenure\r\n"
+    assert server.run("ls /proc/self/fd").out.split() == ["0", "1", "2", "3"]
+    assert server.process.terminate().code == 0
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(address)
+
+
+def test_a_descriptor_that_is_no_tcp_listener_is_refused(box):
+    box.write("keys", make_key(box, "key"))
+    start = "sshd -w ws --authorized-keys keys --listen"
+    with (
+        open("keys") as file,
+        socket.socket() as idle,
+        socket.socket(type=socket.SOCK_DGRAM) as udp,
+        socket.create_server("socket", family=socket.AF_UNIX) as unix,
+    ):
+        for it, reason in [
+            (idle, "the socket is not listening"),
+            *((it, "not a TCP socket") for it in (file, udp, unix)),
+        ]:
+            complaint = box.tenure(start, f"fd:{it.fileno()}", inherit=[it.fileno()], code=2).complaint
+            assert f"cannot listen on fd:{it.fileno()}: " in complaint and reason in complaint
+    # By then the server has files of its own at the low numbers.
+    for number in (3, 4, 99):
+        assert "the descriptor is closed" in box.tenure(start, f"fd:{number}", code=2).complaint
+    for text in ("fd:", "fd:-1", "fd:x"):
+        assert "expected fd: and a number" in box.tenure(start, text, code=2).complaint
 
 
 @in_loop
@@ -72,6 +173,7 @@ async def test_the_usual_keys_and_ciphers_work_and_sha1_does_not(box):
     with pytest.raises(asyncssh.PermissionDenied):
         async with server.connect("ssh-rsa", signature_algs=["ssh-rsa"]):
             pass
+    assert len(refusals(server)) == 1
 
 
 def test_keys_are_read_as_editors_save_them(box):
@@ -108,7 +210,8 @@ def test_the_keys_are_read_again_for_each_login(box):
     assert [server.run("true", key=name).code for name in ("key", "new")] == [255, 0]
     box.write("keys", f"{new}\nbroken\n")
     assert server.run("true", key="new").err.strip().endswith("Permission denied (publickey).")
-    assert server.process.err.startswith("tenure: refused a login: keys, line 2: ")
+    old, broken = sorted(refusals(server), reverse=True)
+    assert "is not authorized" in old and broken.startswith("keys, line 2: ")
 
 
 def test_servers_that_start_together_share_one_private_host_key(box):
@@ -184,6 +287,7 @@ async def test_a_connection_past_the_limit_is_told_so(box):
         connections[0].close()
         await connections[0].wait_closed()
         assert server.run("echo room").out == "room\n"
+    assert refusals(server) == ['the server has 256 connections already (user "anyone")']
 
 
 def test_a_handshake_that_never_ends_is_cut_off(box):

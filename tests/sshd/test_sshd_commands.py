@@ -43,6 +43,23 @@ def test_a_command_runs_in_the_workspace_under_the_servers_shell_and_environment
 
 
 @in_loop
+async def test_a_command_is_told_of_its_client_and_its_own_terminal(box):
+    server = Sshd(box, "--accept-env SSH_*", env={"SSH_TTY": "/dev/outer", "SSH_CLIENT": "outer"})
+    async with server.connect() as connection:
+        port, forged = connection.get_extra_info("sockname")[1], {"SSH_TTY": "x", "SSH_CLIENT": "x"}
+        result = await connection.run("echo $SSH_CLIENT ${SSH_TTY-unset}", env=forged)
+        assert result.stdout == f"127.0.0.1 {port} {server.port} unset\n"
+    named_one, real_one = server.run("echo $SSH_TTY; tty", flags="-tt").out.split()
+    assert named_one == real_one and real_one.startswith("/dev/pts/")
+
+
+@pytest.mark.parametrize("level", [None, "0"])
+def test_ssh_client_does_not_make_bash_read_its_start_up_file(box, level):
+    box.write(box.home / ".bashrc", "echo from bashrc\n")
+    assert Sshd(box, env={"SHELL": "/bin/bash", "SHLVL": level}).run("echo only").out == "only\n"
+
+
+@in_loop
 async def test_a_command_inherits_neither_ignored_signals_nor_the_raised_limit(box):
     def start_as_a_shell_does():
         signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -159,6 +159,53 @@ def test_kept_leftovers_outlive_the_connection_and_end_with_the_server(box):
     assert (kept.signals, kept.alive, on_pty.alive) == (["TERM"], False, False)
 
 
+@in_loop
+async def test_under_keep_a_leader_that_dies_of_its_clients_signal_loses_its_tree(box):
+    async with Sshd(box, "--leftovers keep --grace 10m").connect() as connection:
+        process = await connection.create_process("actor daemon --detach --slow 200; echo up; exec sleep 120")
+        await process.stdout.readline()
+        process.send_signal("USR1")
+        assert (await process.wait()).exit_signal[0] == "USR1"
+        assert (Actor("daemon").signals, Actor("daemon").alive) == (["USR1", "TERM"], False)
+
+        process = await connection.create_process("actor deaf --detach --deaf; echo up; exec sleep 120")
+        await process.stdout.readline()
+        process.terminate()
+        await asyncio.to_thread(Actor("deaf").await_event, "TERM", 2)
+        process.kill()
+        assert ((await process.wait()).exit_signal[0], Actor("deaf").alive) == ("TERM", False)
+
+
+@in_loop
+async def test_under_keep_ctrl_c_is_the_clients_signal_too(box):
+    async with Sshd(box, "--leftovers keep --grace 10m").connect() as connection:
+        process = await connection.create_process("actor daemon --detach; echo up; exec sleep 120", term_type="xterm")
+        await process.stdout.readline()
+        process.stdin.write("\x03")
+        assert (await process.wait()).exit_signal[0] == "INT"
+        assert not Actor("daemon").alive
+
+
+@in_loop
+async def test_under_keep_a_leader_that_ends_in_another_way_leaves_its_tree(box):
+    async with Sshd(box, "--leftovers keep --grace 10m").connect() as connection:
+        for name, answer, code in [("exited", "exit 3", 3), ("killed", "kill -USR2 $$", -signal.SIGUSR2)]:
+            script = f"trap '{answer}' USR1; actor {name} --detach; echo up; while :; do sleep 0.05; done"
+            process = await connection.create_process(script)
+            await process.stdout.readline()
+            process.send_signal("USR1")
+            assert (await process.wait()).returncode == code
+            Actor(name).await_event("USR1")
+            assert (Actor(name).signals, Actor(name).alive) == (["USR1"], True)
+        # Here Ctrl-C is only a byte.
+        script = "stty raw; actor raw --detach; echo up; head -c 1; kill -INT $$"
+        process = await connection.create_process(script, term_type="xterm")
+        await process.stdout.readline()
+        process.stdin.write("\x03")
+        assert (await process.wait()).exit_signal[0] == "INT"
+        assert Actor("raw").untouched
+
+
 def test_a_crashed_job_is_recovered_before_its_status_is_sent(box):
     server = Sshd(box, "--grace 10m")
     client = server.spawn("actor daemon --detach --slow 300; exec actor leader")

@@ -51,11 +51,13 @@ def ssh_options(box: Box, key: str = "key") -> str:
 class Sshd:
     """A listening server. Unless the test has made the file `keys`, it admits the new key `key`."""
 
-    def __init__(self, box: Box, words: str = "", *args: Word, workspace: str = "ws", **options: Any) -> None:
+    def __init__(
+        self, box: Box, words: str = "", *args: Word, workspace: str = "ws", listen: str = "0", **options: Any
+    ) -> None:
         self.box = box
         if not Path("keys").exists():
             box.write("keys", make_key(box, "key") + "\n")
-        command = f"sshd -w {workspace} --listen 0 --authorized-keys keys --json {words}"
+        command = f"sshd -w {workspace} --listen {listen} --authorized-keys keys --json {words}"
         self.process = box.launch(command, *args, **options)
         until(lambda: self.process.out.endswith("\n") or not self.process.running, "the server to listen")
         assert self.process.running, self.process.err

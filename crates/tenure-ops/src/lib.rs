@@ -3,6 +3,7 @@
 //! Not public API. But for `front`, `start_here` and `doctor`, nothing here forks, reaps a stranger or touches signal
 //! state, so it is safe in any host and thread.
 
+mod dial;
 mod doctor;
 pub mod env_file;
 pub mod front;
@@ -22,6 +23,7 @@ mod terminal;
 mod wait;
 mod worktree;
 
+pub use dial::dial;
 pub use doctor::doctor;
 pub use list::{describe, list, list_briefly};
 pub use logs::Follower;

@@ -2,7 +2,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use serde::Serialize;
 use tenure_proto::{Code, Error, Result, Span, Text};
-use tenure_server::sshd::{HostKey, Options, Server};
+use tenure_server::sshd::{HostKey, Listen, Options, Server};
 
 use crate::output::{self, Out};
 
@@ -19,9 +19,9 @@ pub struct Args {
     /// The workspace of every command; a directory is also where they start
     #[arg(short, long)]
     workspace: Text,
-    /// Listen on IP:PORT, or on a port of 127.0.0.1; port 0 takes a free one
+    /// Listen on IP:PORT, a port of 127.0.0.1 (0 takes a free one), or fd:N
     #[arg(long, value_name = "ADDRESS", value_parser = address, group = "transport")]
-    listen: Option<SocketAddr>,
+    listen: Option<Listen>,
     /// Serve one client on stdin and stdout, as its ProxyCommand
     #[arg(long, group = "transport", conflicts_with = "json")]
     stdio: bool,
@@ -46,6 +46,9 @@ pub struct Args {
     /// Also let clients set these variables (repeats)
     #[arg(long, value_name = "GLOB")]
     accept_env: Vec<String>,
+    /// Let clients forward (ssh -L) to loopback ports that the workspace holds
+    #[arg(long)]
+    allow_forwarding: bool,
     /// Offer SFTP, with this program
     #[arg(long, value_name = "PATH")]
     sftp_server: Option<Text>,
@@ -56,10 +59,14 @@ pub struct Args {
     prefix: Vec<Text>,
 }
 
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
+fn address(text: &str) -> Result<Listen, &'static str> {
+    if let Some(number) = text.strip_prefix("fd:") {
+        let number = number.parse().ok().filter(|&number| number >= 0);
+        return number.map(Listen::Inherited).ok_or("expected fd: and a number");
+    }
     let port = text.strip_prefix("localhost:").unwrap_or(text).parse::<u16>();
     let address = port.map(|port| (Ipv4Addr::LOCALHOST, port).into()).or_else(|_| text.parse());
-    address.map_err(|_| "expected a port, or an address such as 0.0.0.0:2222 or [::1]:2222")
+    address.map(Listen::At).map_err(|_| "expected a port, an address such as 0.0.0.0:2222 or [::1]:2222, or fd:N")
 }
 
 #[derive(Serialize)]
@@ -81,6 +88,7 @@ impl Args {
             timeout: self.timeout.map(|span| span.0).filter(|timeout| !timeout.is_zero()),
             grace: self.grace.map(|span| span.0),
             keeps_leftovers: self.leftovers == Leftovers::Keep,
+            allows_forwarding: self.allow_forwarding,
             keepalive: self.keepalive.0,
             accept_env: self.accept_env,
             sftp_server: self.sftp_server,
@@ -89,8 +97,8 @@ impl Args {
         };
         let key = HostKey::load(self.host_key.as_ref())?;
         let (server, fingerprint) = (Server::new(options, &key)?, key.fingerprint());
-        let have_ended = if let Some(address) = self.listen {
-            server.serve_tcp(address, |address| {
+        let have_ended = if let Some(listen) = self.listen {
+            server.serve_tcp(listen, |address| {
                 let listening = Listening { address, port: address.port(), host_key: key.public(), fingerprint };
                 self.out.show(&listening, |it| format!("listening on {address}\nhost key {}\n", it.fingerprint));
             })?

@@ -1,13 +1,18 @@
 //! What a server needs to run commands for a remote user.
 
-use std::os::fd::AsFd;
+use std::ffi::OsString;
+use std::io;
+use std::net::TcpListener;
+use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 use std::sync::OnceLock;
 
+use rustix::net::{SocketType, sockopt};
 use rustix::process::{Resource, Rlimit, setrlimit};
 use rustix::termios::{self, InputModes, LocalModes, OptionalActions, OutputModes, SpecialCodeIndex};
-use tenure_proto::Exit;
+use tenure_proto::{Exit, Signal};
 
 static FIRST_LIMIT: OnceLock<Rlimit> = OnceLock::new();
 
@@ -29,6 +34,36 @@ pub fn start_afresh(command: &mut Command) {
             Ok(limit.map_or(Ok(()), |limit| setrlimit(Resource::Nofile, limit))?)
         })
     };
+}
+
+/// Takes over a listening TCP socket that the caller passed down, so that no command inherits it.
+pub fn take_listener(number: RawFd) -> io::Result<TcpListener> {
+    let listener = TcpListener::from(OwnedFd::from(super::fd::copy_inherited(number)?));
+    if sockopt::socket_type(&listener) != Ok(SocketType::STREAM) || listener.local_addr().is_err() {
+        return Err(io::Error::other("it is not a TCP socket"));
+    }
+    // Apple's systems cannot be asked.
+    #[cfg(not(target_vendor = "apple"))]
+    if sockopt::socket_acceptconn(&listener) == Ok(false) {
+        return Err(io::Error::other("the socket is not listening"));
+    }
+    super::fd::release_inherited(number);
+    Ok(listener)
+}
+
+/// The path of the command's side of a terminal.
+pub fn terminal_name(master: impl AsFd) -> io::Result<OsString> {
+    Ok(OsString::from_vec(rustix::pty::ptsname(master, Vec::new())?.into_bytes()))
+}
+
+/// The deadly signals that typing these bytes raises, as the terminal is set now.
+pub fn signals_typed(terminal: impl AsFd, bytes: &[u8]) -> Vec<Signal> {
+    let Ok(settings) = termios::tcgetattr(terminal) else { return Vec::new() };
+    let is_typed = |key: u8| {
+        settings.local_modes.contains(LocalModes::ISIG) && key != libc::_POSIX_VDISABLE && bytes.contains(&key)
+    };
+    let keys = [(SpecialCodeIndex::VINTR, Signal::INT), (SpecialCodeIndex::VQUIT, Signal::QUIT)];
+    keys.into_iter().filter(|&(key, _)| is_typed(settings.special_codes[key])).map(|(_, signal)| signal).collect()
 }
 
 pub fn exit_of(status: ExitStatus) -> Exit {

@@ -13,7 +13,13 @@ const MIN_RSA_BITS: u32 = 2048;
 #[derive(Clone)]
 pub struct Entry {
     pub key: KeyData,
-    pub allows_pty: bool,
+    pub rights: Rights,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Rights {
+    pub pty: bool,
+    pub forwarding: bool,
 }
 
 pub enum Source {
@@ -68,13 +74,16 @@ fn parse(line: &str) -> Result<Entry, String> {
         .find_map(key_at)
         .ok_or("expected a public key as in a .pub file (`ssh-ed25519 AAAA...`), on one line, in UTF-8")?;
 
-    let mut allows_pty = true;
+    let mut rights = Rights { pty: true, forwarding: true };
     for option in words[..at].join(" ").split(',').filter(|_| at > 0) {
         match option.to_ascii_lowercase().as_str() {
-            "restrict" | "no-pty" => allows_pty = false,
-            "pty" => allows_pty = true,
+            "restrict" => rights = Rights::default(),
+            "pty" => rights.pty = true,
+            "no-pty" => rights.pty = false,
+            "port-forwarding" => rights.forwarding = true,
+            "no-port-forwarding" => rights.forwarding = false,
             // These hold for every key.
-            "no-agent-forwarding" | "no-port-forwarding" | "no-x11-forwarding" | "no-user-rc" => {}
+            "no-agent-forwarding" | "no-x11-forwarding" | "no-user-rc" => {}
             _ => {
                 let name: String = option.chars().take_while(|&letter| letter != '=').take(40).collect();
                 return Err(format!("tenure does not enforce the option '{name}'; remove it, or the line"));
@@ -83,7 +92,7 @@ fn parse(line: &str) -> Result<Entry, String> {
     }
     match key.key_data() {
         KeyData::Rsa(rsa) if rsa.key_size() < MIN_RSA_BITS => Err(format!("an RSA key needs {MIN_RSA_BITS} bits")),
-        key @ (KeyData::Ed25519(_) | KeyData::Ecdsa(_) | KeyData::Rsa(_)) => Ok(Entry { key: key.clone(), allows_pty }),
+        key @ (KeyData::Ed25519(_) | KeyData::Ecdsa(_) | KeyData::Rsa(_)) => Ok(Entry { key: key.clone(), rights }),
         // Nothing would check that a security key was touched.
         _ => Err(format!("{} keys are not supported; use Ed25519, ECDSA or RSA", words[at])),
     }

@@ -1,11 +1,11 @@
-//! One channel, which is one job.
+//! One channel, which is one job or one forwarded connection.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use russh::server::{Handle, Msg};
+use russh::server::{ChannelOpenHandle, Handle, Msg};
 use tenure::tokio::{Command, Job};
 use tenure::{Cause, Outcome, Reason, Report};
 use tenure_os::login;
@@ -15,6 +15,7 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot, watch};
 use tokio::time::{sleep, timeout};
 
 use super::Server;
+use super::forward::{self, Destination};
 use super::input::{self, Feeder, Input};
 use super::launch::{self, Task, Terminal};
 use super::output::Wire;
@@ -30,8 +31,10 @@ pub struct Channel {
     /// Until the job is started.
     runner: Option<Runner>,
     variables: BTreeMap<String, String>,
+    ends: Option<[SocketAddr; 2]>,
     pty: Weak<Pty>,
     signals: mpsc::Sender<Signal>,
+    sent: watch::Sender<Vec<Signal>>,
     _open: watch::Sender<()>,
 }
 
@@ -41,8 +44,22 @@ struct Runner {
     wire: Wire,
     feeder: Feeder,
     terminal: Option<Terminal>,
-    signals: mpsc::Receiver<Signal>,
+    signals: Signals,
     _permits: [OwnedSemaphorePermit; 2],
+}
+
+/// The client's signals.
+struct Signals {
+    to_pass_on: mpsc::Receiver<Signal>,
+    /// Each kind that it has sent so far, by request or as a key such as Ctrl-C.
+    sent: watch::Receiver<Vec<Signal>>,
+}
+
+impl Signals {
+    fn killed_leader(&self, report: &Report) -> bool {
+        let signal = report.status.and_then(|status| login::exit_of(status).signal);
+        signal.is_some_and(|signal| self.sent.borrow().contains(&signal))
+    }
 }
 
 /// A side of zero is one that the client does not know.
@@ -62,13 +79,16 @@ impl Channel {
         let ((input, feeder), (signals, received), open) = (input::queue(), mpsc::channel(32), watch::Sender::new(()));
         // The reading half is dropped: the handler hears the same, and a full half would hold up the connection.
         let wire = Wire { half: channel.split().1, handle, open: open.subscribe() };
-        let ends = ends.map(|ends| ends.map(|end| format!("{} {}", end.ip(), end.port())).join(" "));
+        let sent = watch::Sender::default();
+        let received = Signals { to_pass_on: received, sent: sent.subscribe() };
         Self {
             input,
             runner: Some(Runner { server, wire, feeder, terminal: None, signals: received, _permits: permits }),
-            variables: ends.map(|ends| ("SSH_CONNECTION".to_owned(), ends)).into_iter().collect(),
+            variables: BTreeMap::new(),
+            ends,
             pty: Weak::new(),
             signals,
+            sent,
             _open: open,
         }
     }
@@ -101,7 +121,32 @@ impl Channel {
     }
 
     pub fn signal(&self, signal: Signal) -> Option<()> {
-        self.runner.is_none().then(|| self.signals.try_send(signal).ok())?
+        self.runner.is_none().then(|| self.signals.try_send(signal).ok())??;
+        self.note_sent(signal);
+        Some(())
+    }
+
+    pub async fn take_in(&mut self, data: &[u8]) {
+        let typed = self.pty.upgrade().map(|pty| login::signals_typed(&*pty, data));
+        for signal in typed.unwrap_or_default() {
+            self.note_sent(signal);
+        }
+        self.input.take_in(data).await;
+    }
+
+    fn note_sent(&self, signal: Signal) {
+        if !self.sent.borrow().contains(&signal) {
+            self.sent.send_modify(|sent| sent.push(signal));
+        }
+    }
+
+    /// Makes it a connection instead of a job.
+    pub fn forward(&mut self, to: Destination, reply: ChannelOpenHandle) {
+        let Some(runner) = self.runner.take() else { return };
+        tokio::spawn(async move {
+            forward::run(&runner.server, to, reply, &runner.wire, &runner.feeder).await;
+            drop(runner);
+        });
     }
 
     /// `running` is kept until the channel is over.
@@ -109,7 +154,9 @@ impl Channel {
         let server = &self.runner.as_ref().filter(|runner| !*runner.server.is_signalled.borrow())?.server;
         let mut command = server.launcher.command(&server.options, task)?;
         command.envs(std::mem::take(&mut self.variables));
-        tokio::spawn(self.runner.take()?.run(command, running));
+        let runner = self.runner.take()?;
+        launch::describe_session(&mut command, self.ends, runner.terminal.as_ref());
+        tokio::spawn(runner.run(command, running));
         Some(())
     }
 }
@@ -216,7 +263,7 @@ impl Runner {
 async fn supervise(
     server: &Server,
     mut job: Job,
-    signals: &mut mpsc::Receiver<Signal>,
+    signals: &mut Signals,
     must_stop: impl Future,
 ) -> tenure::Result<Report> {
     let mut must_stop = std::pin::pin!(must_stop);
@@ -226,10 +273,14 @@ async fn supervise(
             result = job.finish() => break match result {
                 // Guard and keeper were both killed. Its members run on until a stop recovers them.
                 Ok(report) if report.reason == Some(Reason::NoAnswer) => job.stop().await,
+                // The client has called the command off, so what it left is not meant to stay.
+                Ok(report) if report.outcome == Outcome::Kept && signals.killed_leader(&report) => {
+                    stop_under_signals(&mut job, signals).await
+                }
                 result => result,
             },
             // All of them, since a shell or a prefix in front of the command would not pass it on.
-            Some(signal) = signals.recv() => drop(job.signal_members(signal).await),
+            Some(signal) = signals.to_pass_on.recv() => drop(job.signal_members(signal).await),
             _ = &mut must_stop => break job.stop().await,
         }
     };
@@ -240,6 +291,22 @@ async fn supervise(
         job.detach();
     }
     result
+}
+
+/// A client that will not wait out the grace can still send KILL.
+async fn stop_under_signals(job: &mut Job, signals: &mut Signals) -> tenure::Result<Report> {
+    let same_job = Job::find(job.id());
+    let mut stop = std::pin::pin!(job.stop());
+    loop {
+        tokio::select! {
+            result = &mut stop => return result,
+            Some(signal) = signals.to_pass_on.recv() => {
+                if let Ok(job) = &same_job {
+                    drop(job.signal_members(signal).await);
+                }
+            }
+        }
+    }
 }
 
 /// Sends the `rest` of the output and the status, and closes the channel.

@@ -5,16 +5,15 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use russh::keys::Algorithm;
 use russh::server::{Config, start_stream};
-use russh::{Disconnect, MethodKind, Preferred, SshId};
+use russh::{Disconnect, MethodKind, SshId};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{oneshot, watch};
 use tokio::time::sleep;
 
 use super::handler::Client;
 use super::hang_up;
-use super::{HostKey, Server, input};
+use super::{HostKey, Server, algorithms, input};
 
 const MAX_HANDSHAKE: Duration = Duration::from_secs(60);
 /// How many keepalives in a row may go unanswered.
@@ -23,27 +22,19 @@ const MISSES: u32 = 3;
 pub const FAREWELL: Duration = Duration::from_secs(1);
 
 pub fn config(host_key: &HostKey, keepalive: Duration) -> Config {
-    Config {
-        server_id: SshId::Standard("SSH-2.0-tenure".into()),
-        methods: [MethodKind::PublicKey].as_slice().into(),
-        // Keys cannot be guessed, and clients try several.
-        auth_rejection_time: Duration::ZERO,
-        keys: vec![host_key.key.clone()],
-        preferred: Preferred {
-            key: Preferred::DEFAULT.key.iter().filter(|algorithm| !uses_sha1(algorithm)).cloned().collect(),
-            ..Preferred::DEFAULT
-        },
-        window_size: input::WINDOW,
-        keepalive_interval: Some(keepalive),
-        keepalive_max: MISSES as usize,
-        // Keepalives pause while a write is blocked. This covers that.
-        inactivity_timeout: Some(keepalive * (MISSES + 1)),
-        ..Config::default()
-    }
-}
-
-pub fn uses_sha1(algorithm: &Algorithm) -> bool {
-    *algorithm == Algorithm::Rsa { hash: None }
+    let mut config = Config::default();
+    config.server_id = SshId::Standard("SSH-2.0-tenure".into());
+    config.methods = [MethodKind::PublicKey].as_slice().into();
+    // Keys cannot be guessed, and clients try several.
+    config.auth_rejection_time = Duration::ZERO;
+    config.keys = vec![host_key.key.clone()];
+    config.preferred = algorithms::offered();
+    config.window_size = input::WINDOW;
+    config.keepalive_interval = Some(keepalive);
+    config.keepalive_max = MISSES as usize;
+    // Keepalives pause while a write is blocked. This covers that.
+    config.inactivity_timeout = Some(keepalive * (MISSES + 1));
+    config
 }
 
 /// `ends` are the client's address and ours. `evicted` ends a handshake, and is dropped once the client has logged in.

@@ -1,4 +1,4 @@
-//! What a client may ask for. What is not here is refused: passwords, certificates, and forwarding of every kind.
+//! What a client may ask for. What is not here is refused: passwords, certificates, and all forwarding but `-L`.
 //!
 //! The connection stands still while one of these runs, so none waits for a job, and none fails for a bad request.
 
@@ -6,24 +6,26 @@ use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use russh::keys::{Algorithm, PublicKey};
-use russh::server::{Auth, ChannelOpenHandle, Handle, Handler, Msg, PublicKeyOffer, Session, VerifiedPublicKey};
+use russh::server::{
+    Auth, ChannelOpenHandle, Handle, Handler, Msg, PublicKeyOffer, Response, Session, VerifiedPublicKey,
+};
 use russh::{ChannelId, ChannelOpenFailure, Disconnect, Error, Pty, Sig};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 
-use super::authorized::Entry;
+use super::authorized::Rights;
 use super::channel::Channel;
+use super::forward::Destination;
 use super::launch::Task;
-use super::{MAX_CONNECTIONS, Server, connection, input};
+use super::login::Login;
+use super::{MAX_CONNECTIONS, Server, input};
 
 const MAX_CHANNELS: usize = 256;
 
 pub struct Client {
     server: Arc<Server>,
     ends: Option<[SocketAddr; 2]>,
-    /// The authorized keys, as they were when it first showed one.
-    keys: Option<Vec<Entry>>,
-    allows_pty: bool,
+    login: Login,
+    rights: Rights,
     welcome: Option<oneshot::Sender<Handle>>,
     seat: Option<OwnedSemaphorePermit>,
     room: Arc<Semaphore>,
@@ -41,15 +43,20 @@ impl Client {
         welcome: oneshot::Sender<Handle>,
     ) -> Self {
         let (welcome, room) = (Some(welcome), Arc::new(Semaphore::new(MAX_CHANNELS)));
-        let (keys, allows_pty, seat, channels, windows) = Default::default();
-        Self { server, ends, keys, allows_pty, welcome, seat, room, running, channels, windows }
+        let login = Login::new(server.clone(), ends.map(|[peer, _]| peer));
+        let (rights, seat, channels, windows) = Default::default();
+        Self { server, ends, login, rights, welcome, seat, room, running, channels, windows }
     }
 
-    fn entry(&mut self, key: &PublicKey, algorithm: &Algorithm) -> Option<&Entry> {
-        let server = &self.server;
-        let complain = |error: &_| (server.options.complain)(&format!("refused a login: {error}"));
-        let keys = self.keys.get_or_insert_with(|| server.keys.entries().inspect_err(complain).unwrap_or_default());
-        keys.iter().find(|entry| entry.key == *key.key_data() && !connection::uses_sha1(algorithm))
+    /// `None` if there is no room for another.
+    fn open(&mut self, channel: russh::Channel<Msg>, session: &Session) -> Option<&mut Channel> {
+        // russh does not tell of the close of a channel that we closed first.
+        self.channels.retain(|_, channel| !channel.is_over());
+        let [here, anywhere] = [&self.room, &self.server.channels].map(|room| room.clone().try_acquire_owned().ok());
+        let permits = [here?, anywhere.filter(|_| !*self.server.is_signalled.borrow())?];
+        let id = channel.id();
+        self.channels.insert(id, Channel::new(self.server.clone(), self.ends, channel, session.handle(), permits));
+        self.channels.get_mut(&id)
     }
 
     /// Answers at once, since russh knows only whether the latest request wants an answer.
@@ -74,22 +81,42 @@ impl Client {
 impl Handler for Client {
     type Error = Error;
 
-    async fn auth_publickey_offered(&mut self, _: &str, offer: PublicKeyOffer<'_>) -> Result<Auth, Error> {
-        Ok(self.entry(offer.public_key, offer.algorithm).map_or_else(Auth::reject, |_| Auth::Accept))
+    async fn auth_none(&mut self, user: &str) -> Result<Auth, Error> {
+        self.login.show_no_key(user);
+        Ok(Auth::reject())
     }
 
-    async fn auth_publickey(&mut self, _: &str, key: VerifiedPublicKey<'_>) -> Result<Auth, Error> {
-        let Some(entry) = self.entry(key.public_key, key.algorithm) else { return Ok(Auth::reject()) };
-        self.allows_pty = entry.allows_pty;
+    async fn auth_password(&mut self, user: &str, _: &str) -> Result<Auth, Error> {
+        self.auth_none(user).await
+    }
+
+    async fn auth_keyboard_interactive<'a>(
+        &'a mut self,
+        user: &str,
+        _: &str,
+        _: Option<Response<'a>>,
+    ) -> Result<Auth, Error> {
+        self.auth_none(user).await
+    }
+
+    async fn auth_publickey_offered(&mut self, user: &str, offer: PublicKeyOffer<'_>) -> Result<Auth, Error> {
+        Ok(self.login.show_key(user, offer.public_key, offer.algorithm).map_or_else(Auth::reject, |_| Auth::Accept))
+    }
+
+    async fn auth_publickey(&mut self, user: &str, key: VerifiedPublicKey<'_>) -> Result<Auth, Error> {
+        let Some(rights) = self.login.show_key(user, key.public_key, key.algorithm) else { return Ok(Auth::reject()) };
+        self.rights = rights;
         Ok(Auth::Accept)
     }
 
     async fn auth_succeeded(&mut self, session: &mut Session) -> Result<(), Error> {
-        (self.keys, self.seat) = (None, self.server.connections.clone().try_acquire_owned().ok());
+        self.seat = self.server.connections.clone().try_acquire_owned().ok();
         if self.seat.is_none() {
             let why = format!("the server has {MAX_CONNECTIONS} connections already");
+            self.login.turn_away(&why);
             return session.disconnect(Disconnect::TooManyConnections, &why, "");
         }
+        self.login.succeed();
         let _ = self.welcome.take().map(|welcome| welcome.send(session.handle()));
         Ok(())
     }
@@ -100,16 +127,32 @@ impl Handler for Client {
         reply: ChannelOpenHandle,
         session: &mut Session,
     ) -> Result<(), Error> {
-        // russh does not tell of the close of a channel that we closed first.
-        self.channels.retain(|_, channel| !channel.is_over());
-        let permits = [&self.room, &self.server.channels].map(|room| room.clone().try_acquire_owned());
-        match permits {
-            [Ok(here), Ok(anywhere)] if !*self.server.is_signalled.borrow() => {
-                let (server, id) = (self.server.clone(), channel.id());
-                self.channels.insert(id, Channel::new(server, self.ends, channel, session.handle(), [here, anywhere]));
-                reply.accept().await;
-            }
-            _ => reply.reject(ChannelOpenFailure::ResourceShortage).await,
+        match self.open(channel, session) {
+            Some(_) => reply.accept().await,
+            None => reply.reject(ChannelOpenFailure::ResourceShortage).await,
+        }
+        Ok(())
+    }
+
+    async fn channel_open_direct_tcpip(
+        &mut self,
+        channel: russh::Channel<Msg>,
+        host: &str,
+        port: u32,
+        _: &str,
+        _: u32,
+        reply: ChannelOpenHandle,
+        session: &mut Session,
+    ) -> Result<(), Error> {
+        let destination = if self.server.options.allows_forwarding && self.rights.forwarding {
+            Destination::parse(host, port)
+        } else {
+            Err(ChannelOpenFailure::AdministrativelyProhibited)
+        };
+        match destination.map(|destination| (destination, self.open(channel, session))) {
+            Ok((destination, Some(channel))) => channel.forward(destination, reply),
+            Ok((_, None)) => reply.reject(ChannelOpenFailure::ResourceShortage).await,
+            Err(refusal) => reply.reject(refusal).await,
         }
         Ok(())
     }
@@ -131,7 +174,7 @@ impl Handler for Client {
 
     async fn data(&mut self, id: ChannelId, data: &[u8], _: &mut Session) -> Result<(), Error> {
         if let Some(channel) = self.channels.get_mut(&id) {
-            channel.input.take_in(data).await;
+            channel.take_in(data).await;
         }
         Ok(())
     }
@@ -147,7 +190,7 @@ impl Handler for Client {
         modes: &[(Pty, u32)],
         session: &mut Session,
     ) -> Result<(), Error> {
-        if !self.allows_pty {
+        if !self.rights.pty {
             return session.channel_failure(id);
         }
         self.answer(id, session, |channel| channel.open_terminal(term, columns, rows, modes))

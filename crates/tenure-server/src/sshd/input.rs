@@ -109,6 +109,11 @@ impl Feeder {
         let _ = self.0.subscribe().wait_for(|queue| queue.has_overflowed).await;
     }
 
+    /// No more will come. What is queued is still fed.
+    pub fn end(&self) {
+        self.0.send_modify(|queue| queue.is_ended = true);
+    }
+
     /// Returns when the input has ended, or the command has closed its stdin.
     pub async fn feed(&self, stdin: Sender, mut terminal: Option<&Pty>) {
         let (mut changes, mut last) = (self.0.subscribe(), None);

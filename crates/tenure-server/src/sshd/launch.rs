@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
@@ -29,7 +30,7 @@ pub enum Task<'a> {
 }
 
 pub struct Launcher {
-    workspace: tenure_proto::Workspace,
+    pub workspace: tenure_proto::Workspace,
     shell: OsString,
     variables: Vec<WildMatch>,
 }
@@ -88,6 +89,23 @@ impl Launcher {
         options.timeout.into_iter().for_each(|timeout| _ = command.timeout(timeout));
         options.grace.into_iter().for_each(|grace| _ = command.grace(grace));
         Some(command)
+    }
+}
+
+/// Sets the variables that describe the session. `ends` are the client's address and ours.
+pub fn describe_session(command: &mut Command, ends: Option<[SocketAddr; 2]>, terminal: Option<&Terminal>) {
+    match terminal.and_then(|terminal| login::terminal_name(&*terminal.pty).ok()) {
+        Some(name) => command.env("SSH_TTY", name),
+        // The server's own would be a terminal that the command does not have.
+        None => command.env_remove("SSH_TTY"),
+    };
+    let Some([client, server]) = ends else { return };
+    let client = format!("{} {}", client.ip(), client.port());
+    command.env("SSH_CONNECTION", format!("{client} {} {}", server.ip(), server.port()));
+    command.env("SSH_CLIENT", format!("{client} {}", server.port()));
+    // An outermost `bash -c` that sees SSH_CLIENT reads ~/.bashrc. Commands must not depend on how the server was started.
+    if !std::env::var("SHLVL").is_ok_and(|level| level.parse::<u32>().is_ok_and(|level| level > 0)) {
+        command.env("SHLVL", "1");
     }
 }
 

@@ -3,15 +3,19 @@
 //! One thread runs a task for each connection and each channel. A job is held by the library's lease, so it also ends when
 //! this server is killed.
 
+mod algorithms;
 mod authorized;
 mod channel;
 mod connection;
+mod forward;
 mod handler;
 mod hang_up;
 mod host_key;
 mod input;
 mod launch;
+mod login;
 mod output;
+mod refusals;
 mod stdio;
 mod unfinished;
 
@@ -22,7 +26,6 @@ use std::time::Duration;
 
 pub use host_key::HostKey;
 use tenure_os::Caught;
-use tenure_os::login;
 use tenure_proto::{Code, Context, Result, Signal, Text};
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, oneshot, watch};
@@ -38,6 +41,8 @@ pub struct Options {
     pub timeout: Option<Duration>,
     pub grace: Option<Duration>,
     pub keeps_leftovers: bool,
+    /// To the loopback ports that the workspace holds.
+    pub allows_forwarding: bool,
     pub keepalive: Duration,
     /// Patterns for the names of variables that a client may set, besides the usual ones.
     pub accept_env: Vec<String>,
@@ -45,6 +50,30 @@ pub struct Options {
     pub prefix: Vec<Text>,
     /// Tells the server's user of a problem. Clients are never told why they were refused.
     pub complain: fn(&str),
+}
+
+#[derive(Clone, Copy)]
+pub enum Listen {
+    At(SocketAddr),
+    /// A descriptor that the caller passed down, which listens already.
+    Inherited(i32),
+}
+
+impl Listen {
+    async fn open(self) -> Result<TcpListener> {
+        match self {
+            Self::At(address) => {
+                TcpListener::bind(address).await.context(Code::System, || format!("cannot listen on {address}"))
+            }
+            Self::Inherited(number) => {
+                let taken = tenure_os::login::take_listener(number).and_then(|listener| {
+                    listener.set_nonblocking(true)?;
+                    TcpListener::from_std(listener)
+                });
+                taken.context(Code::Usage, || format!("cannot listen on fd:{number}"))
+            }
+        }
+    }
 }
 
 /// What connections share.
@@ -56,25 +85,31 @@ pub struct Server {
     is_signalled: watch::Sender<bool>,
     connections: Arc<Semaphore>,
     channels: Arc<Semaphore>,
+    dials: Arc<Semaphore>,
+    refusals: refusals::Refusals,
     unfinished: Mutex<unfinished::Unfinished>,
 }
 
 impl Server {
     /// Checks all that can be checked before a client comes. There can be one in a process.
     pub fn new(options: Options, host_key: &HostKey) -> Result<Arc<Self>> {
+        let launcher = launch::Launcher::new(&options)?;
+        let keys = authorized::Source::open(&options.authorized_keys)?;
+        let caught = Caught::new(&[Signal::TERM, Signal::INT, Signal::HUP]).system("cannot receive signals")?;
         let server = Arc::new(Self {
-            launcher: launch::Launcher::new(&options)?,
-            keys: authorized::Source::open(&options.authorized_keys)?,
+            launcher,
+            keys,
+            refusals: refusals::Refusals::start(options.complain).system("cannot start a thread")?,
             config: Arc::new(connection::config(host_key, options.keepalive)),
             options,
             is_signalled: watch::Sender::new(false),
             connections: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
             channels: Arc::new(Semaphore::new(MAX_CHANNELS as usize)),
+            dials: Arc::new(Semaphore::new(forward::MAX_DIALS)),
             unfinished: Mutex::default(),
         });
         // A channel takes about eight.
-        login::raise_descriptor_limit();
-        let caught = Caught::new(&[Signal::TERM, Signal::INT, Signal::HUP]).system("cannot receive signals")?;
+        tenure_os::login::raise_descriptor_limit();
         let is_signalled = server.is_signalled.clone();
         let listen = move || {
             caught.wait();
@@ -95,11 +130,10 @@ impl Server {
     }
 
     /// Serves clients until a signal comes. Gives whether every job was proved to have ended.
-    pub fn serve_tcp(self: &Arc<Self>, address: SocketAddr, announce: impl FnOnce(SocketAddr)) -> Result<bool> {
+    pub fn serve_tcp(self: &Arc<Self>, listen: Listen, announce: impl FnOnce(SocketAddr)) -> Result<bool> {
         self.run(async {
-            let what = || format!("cannot listen on {address}");
-            let listener = TcpListener::bind(address).await.context(Code::System, what)?;
-            announce(listener.local_addr().context(Code::System, what)?);
+            let listener = listen.open().await?;
+            announce(listener.local_addr().system("cannot read the listener's address")?);
             self.accept(listener).await.join_all().await;
             Ok(())
         })
@@ -142,6 +176,9 @@ impl Server {
             drop(self.channels.acquire_many(MAX_CHANNELS).await);
             Result::<()>::Ok(())
         })?;
+        // All that can still be running is a forward's attempt to connect, which nobody waits for.
+        runtime.shutdown_background();
+        self.refusals.flush();
         Ok(std::mem::take(&mut *self.unfinished.lock().expect("a panic aborts")).stop())
     }
 

@@ -100,6 +100,18 @@ impl Outputs {
         }
     }
 
+    /// For a socket, which is the first stream. Returns at its end of file.
+    pub async fn carry_to_end(self, wire: &Wire) {
+        loop {
+            let bytes = self.next(STDOUT).await;
+            if bytes.is_empty() {
+                return;
+            }
+            wire.send(STDOUT, bytes).await;
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
     /// Empty at the end.
     async fn next(&self, stream: usize) -> Vec<u8> {
         let Some(file) = &self.0[stream] else { return std::future::pending().await };

@@ -10,7 +10,7 @@ mod route;
 mod tls;
 mod unix;
 
-use std::net::{SocketAddr, TcpStream, UdpSocket};
+use std::net::{IpAddr, SocketAddr, TcpStream, UdpSocket};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
@@ -141,18 +141,40 @@ fn request(
 ) -> Result<Verdict, Verdict> {
     let aim = Aim::Host(url.address, port);
     let before = prove(aim, candidates)?;
-    let mut confirm = || {
-        let is_same = prove(aim, candidates)?.continues(&before);
-        if is_same { Ok(()) } else { Err(Verdict::Failed(Failure::ListenerChanged)) }
-    };
     let deadline = Instant::now() + timeout;
-    let stream = connect(&before, timeout)?;
-    // The port may have changed hands just before we connected, and a stranger must not be sent anything.
-    confirm()?;
+    let stream = connect_and_confirm(aim, &before, timeout, candidates)?;
     let status = http::get(&stream, url, port, deadline).map_err(Verdict::Failed)?;
-    confirm()?;
+    confirm(aim, &before, candidates)?;
     let passed = Verdict::Passed { port: Some(port), status: Some(status) };
     Ok(if statuses.accepts(status) { passed } else { Verdict::Failed(Failure::Status(status)) })
+}
+
+/// A connection to a listener that is proved to be a candidate's. No `host` means `localhost`.
+pub fn dial(
+    host: Option<IpAddr>,
+    port: u16,
+    timeout: Duration,
+    mut candidates: impl FnMut() -> Vec<Stat>,
+) -> Result<TcpStream, Verdict> {
+    let aim = Aim::Host(host, port);
+    connect_and_confirm(aim, &prove(aim, &mut candidates)?, timeout, &mut candidates)
+}
+
+fn connect_and_confirm(
+    aim: Aim,
+    before: &Proof,
+    timeout: Duration,
+    candidates: &mut dyn FnMut() -> Vec<Stat>,
+) -> Result<TcpStream, Verdict> {
+    let stream = connect(before, timeout)?;
+    // The port may have changed hands just before we connected, and a stranger must not be sent anything.
+    confirm(aim, before, candidates)?;
+    Ok(stream)
+}
+
+fn confirm(aim: Aim, before: &Proof, candidates: &mut dyn FnMut() -> Vec<Stat>) -> Result<(), Verdict> {
+    let is_same = prove(aim, candidates)?.continues(before);
+    if is_same { Ok(()) } else { Err(Verdict::Failed(Failure::ListenerChanged)) }
 }
 
 fn connect(proof: &Proof, timeout: Duration) -> Result<TcpStream, Verdict> {
