@@ -22,24 +22,29 @@ from ._errors import (
     UsageError,
     WaitTimeoutError,
 )
+from ._functions import create_subprocess_exec, create_subprocess_shell, prepare, run
 from ._job import Job
+from ._prepared import Prepared
 from ._process import Process
-from ._shell import LeftRunning, Shell, ShellResult
-from ._spec import Options, StartOptions
-from ._types import (
-    Chunk,
+from ._schema import (
     Cursor,
     Ended,
+    Found,
     Generation,
     JobInfo,
     Leader,
+    LeftRunning,
     Member,
     Output,
     Paused,
+    Probed,
+    ProcessInfo,
+    ProcessStopped,
     Removed,
+    Replaced,
     Report,
-    Result,
     Screen,
+    ShellResult,
     Spared,
     Stopped,
     Stray,
@@ -47,7 +52,11 @@ from ._types import (
     Swept,
     Usage,
 )
-from ._workspace import Workspace, run
+from ._shell import Shell
+from ._spec import Options, StartOptions
+from ._types import Result
+from ._values import Chunk
+from ._workspace import Workspace
 
 __version__ = _VERSION
 
@@ -57,6 +66,7 @@ __all__ = [
     "Cursor",
     "DisconnectedError",
     "Ended",
+    "Found",
     "Generation",
     "Job",
     "JobInfo",
@@ -73,8 +83,13 @@ __all__ = [
     "Options",
     "Output",
     "Paused",
+    "Prepared",
+    "Probed",
     "Process",
+    "ProcessInfo",
+    "ProcessStopped",
     "Removed",
+    "Replaced",
     "Report",
     "Result",
     "Screen",
@@ -93,5 +108,8 @@ __all__ = [
     "WaitTimeoutError",
     "Workspace",
     "binary",
+    "create_subprocess_exec",
+    "create_subprocess_shell",
+    "prepare",
     "run",
 ]

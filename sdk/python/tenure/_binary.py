@@ -43,6 +43,10 @@ def too_old(program: str, why: str) -> BinaryError:
     return BinaryError("bad_helper", f"{program} is not tenure {VERSION} or newer: {why}")
 
 
+def lacks(program: str, feature: str) -> BinaryError:
+    return BinaryError("bad_helper", f"the tenure behind {program} is too old for {feature}")
+
+
 def last_line(stderr: bytes | bytearray) -> str:
     lines = stderr[-4096:].decode(errors="replace").strip().splitlines()
     line = lines[-1].removeprefix("tenure: ")[:500] if lines else ""

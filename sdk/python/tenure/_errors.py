@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import errno
+import functools
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
-    from ._types import Stopped
+    from ._schema import Stopped
 
 
 class TenureError(Exception):
@@ -26,7 +27,8 @@ class TenureError(Exception):
 
     def __reduce__(self) -> tuple[Any, ...]:
         of_os = {name: getattr(self, name) for name in ("errno", "strerror", "filename") if hasattr(self, name)}
-        return type(self), (self.code, self.message), self.__dict__ | of_os
+        kinds = vars(type(self)).get("_kinds", (type(self),))
+        return _restore, (kinds, self.code, self.message), self.__dict__ | of_os
 
 
 class UsageError(TenureError, ValueError):
@@ -104,19 +106,38 @@ _CLASSES: dict[str, type[TenureError]] = {
 def error_for(code: str, message: str, path: str | None = None, output: str | None = None) -> TenureError:
     """`path` is the program that was to be run."""
     if code == "not_found":
-        return missing(code, message, path)
+        return with_errno(NotFoundError(code, message), errno.ENOENT, path)
     if code == "not_executable":
-        return _with_errno(NotExecutableError(code, message), errno.EACCES, path)
+        cause = errno.E2BIG if message.endswith("Argument list too long") else errno.EACCES
+        return with_errno(NotExecutableError(code, message), cause, path)
     error = _CLASSES.get(code, TenureError)(code, message)
     if output:
         error.output = output
+    if code == "bad_user" and "has no such" in message:
+        return also(error, KeyError)
+    if code == "bad_user":
+        return with_errno(error, errno.EPERM, None)
     return error
 
 
-def missing(code: str, message: str, path: str | None) -> TenureError:
-    return _with_errno(NotFoundError(code, message), errno.ENOENT, path)
+@functools.cache
+def _joined(*kinds: Any) -> type[TenureError]:
+    if len(kinds) == 1:
+        return cast(type[TenureError], kinds[0])
+    return type(kinds[0].__name__, kinds, {"_kinds": kinds, "__module__": __name__})
 
 
-def _with_errno(error: NotFoundError | NotExecutableError, number: int, path: str | None) -> TenureError:
+def _restore(kinds: tuple[Any, ...], code: str, message: str) -> TenureError:
+    return _joined(*kinds)(code, message)
+
+
+def also(error: TenureError, kind: type[Exception]) -> TenureError:
+    """The same error, which is also of the class that `subprocess` would raise."""
+    return error if isinstance(error, kind) else _restore((type(error), kind), error.code, error.message)
+
+
+def with_errno(error: TenureError, number: int, path: str | None) -> TenureError:
+    error = also(error, type(OSError(number, "")))
+    assert isinstance(error, OSError)
     error.errno, error.strerror, error.filename = number, os.strerror(number), path
     return error

@@ -12,10 +12,12 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import IO, Protocol
+from typing import IO, Any, Protocol
 
-from ._errors import TenureError, UsageError
+from . import _forks
+from ._errors import TenureError
 from ._launch import Launch, pipe
+from ._output import Collector
 from ._platform import await_exit
 from ._types import Result
 from ._wire import Json
@@ -23,10 +25,6 @@ from ._wire import Json
 if sys.platform != "win32":
     import fcntl
     import termios
-
-MAX_OUTPUT = 16 << 20
-# Kept even when the caller wants less, since a complaint of tenure's may be in it.
-_LEAST_KEPT = 4096
 
 
 class Watcher(Protocol):
@@ -38,29 +36,6 @@ class Watcher(Protocol):
     def remove_writer(self, fd: int, /) -> object: ...
 
 
-class Capture:
-    """The first `limit` bytes of a stream."""
-
-    def __init__(self, limit: int) -> None:
-        if limit < 0:
-            raise UsageError("usage", "max_output is negative")
-        self.kept = bytearray()
-        self._limit = limit
-        self._seen = 0
-
-    def add(self, data: bytes) -> None:
-        self.kept += data[: max(self._limit, _LEAST_KEPT) - len(self.kept)]
-        self._seen += len(data)
-
-    @property
-    def data(self) -> bytes:
-        return bytes(memoryview(self.kept)[: self._limit])
-
-    @property
-    def is_cut(self) -> bool:
-        return self._seen > self._limit
-
-
 class Front:
     """It is done when the front has exited, not when its pipes close: a forked child may hold those for ever."""
 
@@ -70,10 +45,12 @@ class Front:
         spec: Json,
         watcher: Watcher,
         on_done: Callable[[], object],
-        input: bytes | None = None,
-        max_output: int = MAX_OUTPUT,
+        input: bytes | None,
+        output: Collector,
     ) -> None:
-        self.stdout, self.stderr = Capture(max_output), Capture(max_output)
+        self.output = output
+        self._complaint = b""
+        """The start of stderr, which may be tenure's own."""
         self.is_done = False
         self._watcher, self._on_done = watcher, on_done
         self._input = memoryview(b"" if input is None else input).cast("B")
@@ -81,15 +58,18 @@ class Front:
         self._pidfd: int | None = None
         self._waiter: threading.Thread | None = None
         self._readers: set[int] = set()
-        self._streams: dict[int, Capture] = {}
+        self._streams: dict[int, str] = {}
+        """Those that have not ended."""
 
-        self.launch = launch = Launch(command, spec)
-        with ExitStack() as undo:
+        # Popen too waits for the end of a pipe.
+        with _forks.postponed, ExitStack() as undo:
+            self.launch = launch = Launch(command, spec)
             undo.callback(launch.close)
             stdin: IO[bytes] | int = subprocess.DEVNULL
             if input is not None:
                 stdin, self._stdin = pipe(launch.theirs, launch.ours)
-            stdout, stderr = self._pipe_to(self.stdout), self._pipe_to(self.stderr)
+                _forks.private.add(self._stdin)
+            stdout, stderr = self._pipe_to("stdout"), self._pipe_to("stderr")
             try:
                 self._child = subprocess.Popen(
                     launch.argv, stdin=stdin, stdout=stdout, stderr=stderr, pass_fds=launch.pass_fds
@@ -102,16 +82,23 @@ class Front:
 
         self._watch(self._exit, self._exited)
         self._watch(launch.events.fileno(), self._hear)
-        for fd in self._streams:
-            self._watch(fd, functools.partial(self._read, fd))
+        self._hold(False)
+        output.hold = self._hold
         if self._stdin:
             os.set_blocking(self._stdin.fileno(), False)
             watcher.add_writer(self._stdin.fileno(), self._write)
 
-    def _pipe_to(self, capture: Capture) -> IO[bytes]:
+    def _hold(self, is_held: bool) -> None:
+        for fd in self._streams:
+            if is_held:
+                self._unwatch(fd)
+            elif fd not in self._readers:
+                self._watch(fd, functools.partial(self._read, fd))
+
+    def _pipe_to(self, stream: str) -> IO[bytes]:
         near, far = pipe(self.launch.ours, self.launch.theirs)
         os.set_blocking(near.fileno(), False)
-        self._streams[near.fileno()] = capture
+        self._streams[near.fileno()] = stream
         return far
 
     def _exit_notice(self) -> int:
@@ -144,15 +131,13 @@ class Front:
             else:
                 self._child.terminate()
 
-    def result(self) -> Result:
-        report = self.launch.report
-        if report is None or self.launch.failure:
+    def result(self) -> Result[Any]:
+        if self.launch.report is None or self.launch.failure:
             raise self.error()
-        is_cut = self.stdout.is_cut or self.stderr.is_cut or report.truncated
-        return Result(stdout=self.stdout.data, stderr=self.stderr.data, truncated=is_cut, report=report)
+        return self.output.result(self.launch.report)
 
     def error(self) -> TenureError:
-        return self.launch.error(self.status, self.stderr.kept)
+        return self.launch.error(self.status, self._complaint)
 
     @property
     def status(self) -> int | None:
@@ -169,10 +154,17 @@ class Front:
 
     def _read(self, fd: int, size: int = 1 << 16) -> None:
         with suppress(BlockingIOError):
-            if data := os.read(fd, size):
-                self._streams[fd].add(data)
-            else:
+            if not (data := os.read(fd, size)):
                 self._unwatch(fd)
+                del self._streams[fd]
+                return
+            if self._streams[fd] == "stderr":
+                self._complaint += data[: 4096 - len(self._complaint)]
+            if self.launch.job is None and self.output.on_output:
+                self.launch.hear()
+            # After a failure it is tenure's complaint, and not the command's output.
+            if not self.launch.failure or self.launch.is_background:
+                self.output.add(self._streams[fd], data)
 
     def _write(self) -> None:
         assert self._stdin
@@ -186,7 +178,8 @@ class Front:
     def _close_stdin(self) -> None:
         if self._stdin:
             self._watcher.remove_writer(self._stdin.fileno())
-            self._stdin.close()
+            with _forks.postponed:
+                self._stdin.close()
             self._stdin = None
 
     def _hear(self) -> None:
@@ -205,7 +198,7 @@ class Front:
     def _finish_if_over(self) -> None:
         if self._exit in self._readers or self.launch.has_more_to_say(self.status):
             return
-        for fd in self._streams.keys() & self._readers:
+        for fd in list(self._streams):
             # What is there now, and not all that a survivor may go on to write.
             waiting = int.from_bytes(fcntl.ioctl(fd, termios.FIONREAD, bytes(4)), sys.byteorder)
             self._read(fd, waiting)
@@ -214,6 +207,7 @@ class Front:
 
     def close(self) -> None:
         self.is_done = True
+        self.output.hold = lambda _: None
         for fd in list(self._readers):
             self._unwatch(fd)
         self._close_stdin()
@@ -221,10 +215,10 @@ class Front:
 
 
 class AsyncFront(Front):
-    def __init__(self, command: list[str], spec: Json, input: bytes | None, max_output: int) -> None:
+    def __init__(self, command: list[str], spec: Json, input: bytes | None, output: Collector) -> None:
         loop = asyncio.get_running_loop()
         self.done: asyncio.Future[None] = loop.create_future()
-        super().__init__(command, spec, loop, lambda: self.done.set_result(None), input, max_output)
+        super().__init__(command, spec, loop, lambda: self.done.set_result(None), input, output)
 
 
 class _Selector:
@@ -248,15 +242,18 @@ class _Selector:
             for key, _ in self._selector.select():
                 if key.fd in watched:
                     key.data()
+            for _ in front.output.calls(is_last=front.is_done):
+                pass
 
 
-def run_blocking(spec: Json, input: bytes | None, max_output: int) -> Result:
+def run_blocking(spec: Json, input: bytes | None, output: Collector) -> Result[Any]:
     selector = _Selector()
-    front = Front(["run"], spec, selector, lambda: None, input, max_output)
+    front = Front(["run"], spec, selector, lambda: None, input, output)
     try:
         selector.see_through(front)
     except BaseException:
         # A second interrupt stops the waiting, and the job still ends.
+        output.abandon()
         front.end()
         selector.see_through(front)
         raise

@@ -6,13 +6,17 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import Any
 
+from . import _binary
+from ._bridge import methods_in_any_loop
 from ._errors import NotStoppedError
 from ._platform import signal_word
 from ._rpc import Link
-from ._types import Chunk, JobInfo, Leader, Output, Report, Screen, Stopped, is_clean
+from ._schema import JobInfo, Leader, Output, Probed, Report, Screen, Stopped
+from ._types import is_clean
+from ._values import Chunk
 from ._wire import Duration, Json, decode, duration, text
 
-_WRITE_BYTES = 256 << 10
+WRITE_BYTES = 256 << 10
 _PASTE_BYTES = 1 << 20
 
 
@@ -29,6 +33,15 @@ def proved(answer: Json) -> Stopped:
     raise error
 
 
+def chunks_of(output: Output) -> list[Chunk]:
+    """With the loss on the first."""
+    if not output.dropped_bytes:
+        return output.chunks
+    first, *rest = output.chunks or [Chunk(stream="stdout", data=b"")]
+    return [Chunk(stream=first.stream, data=first.data, dropped_bytes=output.dropped_bytes), *rest]
+
+
+@methods_in_any_loop
 class Job:
     """From `Workspace.start` or `Workspace.job`. Cancelling one of these calls leaves the job running."""
 
@@ -59,6 +72,10 @@ class Job:
         """Waits until the whole job has ended."""
         return decode(Report, (await self._wait("end", timeout))["report"])
 
+    async def wait_for_end(self, *, timeout: Duration | None = None) -> Report:
+        """The same as `wait`, by the name that means the same in every language."""
+        return await self.wait(timeout=timeout)
+
     async def wait_for_exit(self, *, timeout: Duration | None = None) -> Leader | None:
         """Waits until the command's own process has exited. None if its status is unknown."""
         leader = (await self._wait("exit", timeout))["leader"]
@@ -67,6 +84,13 @@ class Job:
     async def wait_for(self, check: str, *, timeout: Duration | None = None) -> None:
         """Waits until a check such as "port:8000" or "log:REGEX" passes. "ready" is the job's own."""
         await self._wait(check, timeout)
+
+    async def probe(
+        self, check: str, *, http_status: int | str | None = None, timeout: Duration | None = None
+    ) -> Probed:
+        """Runs a check once. A bad answer is a result, not an exception."""
+        params = {"check": check, "http_status": http_status, "timeout": duration(timeout, least=0.001)}
+        return decode(Probed, await self._link.call("process/probe", job=self.id, **params))
 
     async def stop(self, *, grace: Duration | None = None) -> Report:
         """Ends the job. Can be repeated. Raises NotStoppedError unless it is proved to have ended."""
@@ -93,15 +117,24 @@ class Job:
         params = {"lines": lines, "max_bytes": max_bytes, "wait": duration(wait), "plain": plain}
         return decode(Output, await self._call("read", after=after or None, **params))
 
-    async def follow(self, after: int = 0) -> AsyncIterator[Chunk]:
-        """The log as it is written, until the job ends. It skips what the log has dropped; `read` counts that."""
+    async def follow(self, after: int = 0, *, until_exit: bool = False) -> AsyncIterator[Chunk]:
+        """The log as it is written, until the job ends, or with `until_exit` until the command's own process has.
+
+        A chunk's `dropped_bytes` counts what the log lost before it. A loss that nothing follows is an empty chunk.
+        """
+        until = "exit" if until_exit else None
+        if until and not (connection := await self._link.get()).offers("job/run"):
+            raise _binary.lacks(connection.program, "follow(until_exit=True)")
         while True:
-            output = await self.read(after, wait=30)
-            for chunk in output.chunks:
+            answer = await self._call("read", after=after or None, wait=30, until=until)
+            output = decode(Output, answer)
+            for chunk in chunks_of(output):
                 yield chunk
             if output.closed:
                 return
             after = output.cursor
+            if until == "exit" and answer.get("until") is not None:
+                until = answer["until"]
 
     async def write(
         self, data: bytes | str = b"", *, paste: bool = False, enter: bool = False, eof: bool = False
@@ -113,7 +146,7 @@ class Job:
         """
         view = memoryview(data.encode() if isinstance(data, str) else data).cast("B")
         # A paste is one call. One byte over the limit is enough to have it refused.
-        size, view = (_PASTE_BYTES + 1, view[: _PASTE_BYTES + 1]) if paste else (_WRITE_BYTES, view)
+        size, view = (_PASTE_BYTES + 1, view[: _PASTE_BYTES + 1]) if paste else (WRITE_BYTES, view)
         async with self._writing:
             for at in range(0, len(view) or 1, size):
                 is_last = at + size >= len(view)

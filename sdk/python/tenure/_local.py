@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import json
 import os
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from ._errors import TenureError
-from ._front import MAX_OUTPUT, AsyncFront
+from ._front import AsyncFront
+from ._output import Collector
+from ._popen import Keywords
 from ._process import Process, ProcessFront
 from ._rpc import Link
 from ._tasks import outlast
@@ -39,11 +40,14 @@ class Local:
         self._track(front)
         host = os.getpid()
         try:
-            await asyncio.shield(front.done)
-        except asyncio.CancelledError:
+            await front.output.deliver_until(front.done)
+        except GeneratorExit:
+            raise
+        except BaseException:
             # A forked child that exits through `asyncio.run` cancels its copies of the parent's tasks.
             if os.getpid() != host:
                 raise
+            front.output.abandon()
             front.end()
             await outlast(front.done)
             # The front may have returned already, leaving a background job or kept members.
@@ -52,25 +56,26 @@ class Local:
                     await self._link.finish("job/stop", job=front.launch.job)
             raise
 
-    async def run(self, spec: Json, input: bytes | None, max_output: int) -> Result:
-        front = AsyncFront(["run"], spec, input, max_output)
+    async def run(self, spec: Json, input: bytes | None, output: Collector) -> Result[Any]:
+        front = AsyncFront(["run"], spec, input, output)
         await self._attend(front)
         return front.result()
 
     async def start(self, spec: Json) -> Json:
-        front = AsyncFront(["start", "--json"], spec, None, MAX_OUTPUT)
+        front = AsyncFront(["start", "--json"], spec, None, Collector())
         await self._attend(front)
         with suppress(ValueError, LookupError, TypeError):
-            answer: Json = json.loads(front.stdout.kept)
+            answer: Json = json.loads(front.output.streams["stdout"].parts()[0])
             if "job" in answer:
                 return answer
             front.launch.failure = answer["error"]
         raise front.error()
 
-    async def spawn(self, spec: Json, stdio: Mapping[str, Any], pass_fds: list[int], limit: int) -> Process:
+    async def spawn(self, spec: Json, keywords: Keywords, limit: int) -> Process:
         front = ProcessFront(spec, limit)
         self._track(front)
-        await front.spawn(stdio, pass_fds)
+        with keywords.files:
+            await front.spawn(keywords)
         return Process(front, self._link)
 
     @property

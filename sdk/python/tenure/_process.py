@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import asyncio
+import concurrent.futures
 import signal
-from collections.abc import Mapping
+import subprocess
+import threading
 from contextlib import suppress
 from typing import Any, cast
 
-from ._errors import TenureError
+from ._bridge import methods_in_any_loop
 from ._job import Job
 from ._launch import Launch
+from ._platform import signal_word
+from ._popen import Keywords
 from ._rpc import Link
+from ._schema import Report
 from ._tasks import outlast
-from ._types import Report
 from ._wire import Duration, Json
 
 
@@ -26,15 +30,18 @@ class ProcessFront(asyncio.subprocess.SubprocessStreamProtocol):
         self.launch = Launch(["run"], spec)
         self.transport: asyncio.SubprocessTransport | None = None
         self.began: asyncio.Future[None] = self.loop.create_future()
+        self.exited: asyncio.Future[None] = self.loop.create_future()
         self.done: asyncio.Future[None] = self.loop.create_future()
         self._status: int | None = None
 
-    async def spawn(self, stdio: Mapping[str, Any], pass_fds: list[int]) -> None:
+    async def _execute(self, keywords: Keywords) -> tuple[asyncio.SubprocessTransport, Any]:
+        return await self.loop.subprocess_exec(lambda: self, *self.launch.argv, **keywords.for_asyncio(self.launch))
+
+    async def spawn(self, keywords: Keywords) -> None:
         launch = self.launch
         self.loop.add_reader(launch.events.fileno(), self._hear)
-        spawn = self.loop.subprocess_exec(lambda: self, *launch.argv, pass_fds=launch.pass_fds + pass_fds, **stdio)
         # Cancelling asyncio's spawn would KILL the front, and leave nobody to wait for.
-        was_cancelled = await outlast(spawning := asyncio.ensure_future(spawn))
+        was_cancelled = await outlast(spawning := asyncio.ensure_future(self._execute(keywords)))
         launch.handed_over()
         if spawning.cancelled() or spawning.exception():
             self._finish()
@@ -50,6 +57,7 @@ class ProcessFront(asyncio.subprocess.SubprocessStreamProtocol):
                 await asyncio.shield(self.done)
                 said = await self.stderr.read(4096) if self.stderr else b""
                 raise launch.error(self._status, said)
+            await keywords.executed(self.exited)
         except BaseException:
             self.end()
             await outlast(self.done)
@@ -83,6 +91,8 @@ class ProcessFront(asyncio.subprocess.SubprocessStreamProtocol):
             self.loop.remove_reader(launch.events.fileno())
         if launch.job is not None and not self.began.done():
             self.began.set_result(None)
+        if launch.leader and not self.exited.done():
+            self.exited.set_result(None)
         if self._status is not None and not launch.has_more_to_say(self._status):
             self._finish()
 
@@ -91,10 +101,12 @@ class ProcessFront(asyncio.subprocess.SubprocessStreamProtocol):
             self.loop.remove_reader(self.launch.events.fileno())
             self.launch.close()
             self.done.set_result(None)
-        if not self.began.done():
-            self.began.set_result(None)
+        for stage in (self.began, self.exited):
+            if not stage.done():
+                stage.set_result(None)
 
 
+@methods_in_any_loop
 class Process(asyncio.subprocess.Process):
     """As asyncio's. `pid` is the command's own, and `terminate`, `kill` and `wait` cover the whole job."""
 
@@ -104,7 +116,7 @@ class Process(asyncio.subprocess.Process):
         self.job_id = cast(str, front.launch.job)
         self._front = front
         self._job = Job(link, self.job_id, None, None)
-        self._requests: set[asyncio.Task[None]] = set()
+        self._killed: concurrent.futures.Future[None] | None = None
 
     @property
     def report(self) -> Report | None:
@@ -114,9 +126,22 @@ class Process(asyncio.subprocess.Process):
     async def wait(self) -> int:
         code = await super().wait()
         await asyncio.shield(self._front.done)
-        if self._requests:
-            await asyncio.wait(self._requests)
+        if self._killed:
+            await asyncio.shield(asyncio.wrap_future(self._killed))
         return code
+
+    async def wait_for_exit(self) -> int:
+        """Waits for the command's own process only, and gives its exit code, or minus the signal that it died of."""
+        await asyncio.shield(self._front.exited)
+        leader = self._front.launch.leader
+        return await self.wait() if leader is None or leader.returncode is None else leader.returncode
+
+    async def wait_for_end(self) -> Report:
+        """Waits until the whole job has ended, also members that were kept."""
+        await asyncio.shield(self._front.done)
+        if self.report is None:
+            raise self._front.launch.error(self.returncode, b"")
+        return await self._job.wait() if self.report.outcome == "kept" else self.report
 
     async def stop(self, *, grace: Duration | None = None) -> Report:
         """Ends the job, as `Job.stop` does."""
@@ -131,27 +156,46 @@ class Process(asyncio.subprocess.Process):
             self._front.launch.release()
 
     def kill(self) -> None:
-        """KILL for every member, as soon as the event loop runs."""
+        """KILL for every member. It needs no event loop."""
         self.send_signal(signal.SIGKILL)
 
     def send_signal(self, number: int, /) -> None:
         if number == signal.SIGTERM:
             self.terminate()
-        elif number not in (signal.SIGKILL, signal.SIGSTOP, signal.SIGCONT):
+        elif self.returncode is not None or number not in (signal.SIGKILL, signal.SIGSTOP, signal.SIGCONT):
             super().send_signal(number)
-        elif self.returncode is not None:
-            raise ProcessLookupError
-        else:
-            # The front cannot pass these on. CONT goes the same way as STOP, so that it cannot overtake it.
-            request = asyncio.ensure_future(self._request(number, set(self._requests)))
-            self._requests.add(request)
-            request.add_done_callback(self._requests.discard)
+        elif number != signal.SIGKILL:
+            # The front cannot pass these on. This waits, so that a CONT cannot overtake a STOP.
+            with suppress(OSError):
+                self._tenure("signal", self.job_id, str(signal_word(number))).wait()
+        elif self._killed is None:
+            self._kill()
 
-    async def _request(self, number: int, earlier: set[asyncio.Task[None]]) -> None:
-        if earlier:
-            await asyncio.wait(earlier)
+    def _tenure(self, *words: str) -> subprocess.Popen[bytes]:
+        null = subprocess.DEVNULL
+        argv = [self._front.launch.program, *words]
+        return subprocess.Popen(argv, stdin=null, stdout=null, stderr=null, start_new_session=True)
+
+    def _kill(self) -> None:
+        """A job that `tenure stop` cannot find, or a machine that cannot start it, leaves only the ladder."""
         try:
-            await (self._job.stop(grace=0) if number == signal.SIGKILL else self._job.signal(number))
-        except (TenureError, OSError):
-            if number == signal.SIGKILL:
-                self._front.end()
+            stop = self._tenure("stop", "--grace", "0", self.job_id)
+        except OSError:
+            self.terminate()
+            return
+        killed: concurrent.futures.Future[None] = concurrent.futures.Future()
+        self._killed = killed
+
+        def reap() -> None:
+            try:
+                if stop.wait() != 0:
+                    self._front.loop.call_soon_threadsafe(self._front.end)
+            except RuntimeError:  # The loop has closed.
+                self._front.launch.release()
+            finally:
+                killed.set_result(None)
+
+        try:
+            threading.Thread(target=reap, name="tenure-kill", daemon=True).start()
+        except RuntimeError:  # Python is exiting.
+            reap()

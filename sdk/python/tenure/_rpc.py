@@ -8,15 +8,14 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import itertools
 import json
 import os
 import subprocess
 import weakref
-from collections.abc import AsyncGenerator, Collection, Sequence
-from typing import Any, cast
+from collections.abc import AsyncGenerator, Callable, Collection, Sequence
+from typing import Any, NamedTuple, cast
 
-from . import _binary
+from . import _binary, _forks
 from ._errors import DisconnectedError, TenureError, error_for
 from ._tasks import outlast, overlook
 from ._wire import Json
@@ -27,20 +26,33 @@ _MAX_LINE_BYTES = 16 << 20
 CLOSE_PATIENCE = 10
 
 
+class _Request(NamedTuple):
+    answer: asyncio.Future[Json]
+    method: str
+    job: object
+
+
 class Connection(asyncio.SubprocessProtocol):
     def __init__(self, program: str) -> None:
         self.program = program
         self.loop = asyncio.get_running_loop()
         self.lost: TenureError | None = None
-        self._ids = itertools.count(1)
+        self.last_request = 0
+        """The id that `send` last used."""
+        self.listeners: dict[int, Callable[[str, Json], None]] = {}
+        """By request, for its notifications."""
+        self._methods: Collection[str] = ()
+        self._held: set[int] = set()
+        self._is_paused = False
         self.closer: AsyncGenerator[None, None] | None = None
-        self._open: dict[int, tuple[asyncio.Future[Json], object]] = {}
+        self._open: dict[int, _Request] = {}
         self._starts: set[asyncio.Future[Json]] = set()
         self._shared: dict[str, asyncio.Future[Json]] = {}
         self._line = bytearray()
         self._stderr = b""
-        self._has_answered = self._is_inherited = False
+        self._has_answered = self._is_closing = self._is_inherited = False
         self._exited: asyncio.Future[None] = self.loop.create_future()
+        self._over: asyncio.Future[None] = self.loop.create_future()
 
     @classmethod
     async def open(cls, argv: Sequence[str], *, is_local: bool) -> Connection:
@@ -58,15 +70,20 @@ class Connection(asyncio.SubprocessProtocol):
             hello = await connection.call("initialize")
             if hello.get("protocol", 0) < PROTOCOL:
                 raise _binary.too_old(argv[0], f"it speaks protocol {hello.get('protocol')}")
+            connection._methods = hello.get("methods", ())
         except BaseException:
             connection._transport.close()
             await outlast(connection._exited)
             raise
         return connection
 
+    def offers(self, method: str) -> bool:
+        return method in self._methods
+
     def send(self, method: str, **params: Any) -> asyncio.Future[Json]:
         """Parameters that are None are left out. Never cancel the future: await it through `asyncio.shield`."""
-        number, answer = next(self._ids), self.loop.create_future()
+        self.last_request += 1
+        number, answer = self.last_request, self.loop.create_future()
         answer.add_done_callback(overlook)
         params = {name: value for name, value in params.items() if value is not None}
         request = {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
@@ -77,12 +94,33 @@ class Connection(asyncio.SubprocessProtocol):
             # The server's refusal would carry no id.
             answer.set_exception(TenureError("too_large", f"the request {method} is larger than 16 MiB"))
         else:
-            self._open[number] = answer, params.get("job")
+            self._open[number] = _Request(answer, method, params.get("job"))
             self._stdin.write(line)
-            if method == "job/start":
+            self._regulate()
+            if method in ("job/start", "job/run"):
                 self._starts.add(answer)
                 answer.add_done_callback(self._starts.remove)
         return answer
+
+    def cancel(self, request: int) -> None:
+        """Its answer still comes. An older server carries on with it."""
+        if request in self._open and self.offers("request/cancel"):
+            self.send("request/cancel", request=request)
+
+    def hold(self, request: int, is_held: bool) -> None:
+        """Whether a run's output comes faster than its callback takes it."""
+        if is_held != (request in self._held):
+            self._held ^= {request}
+            self._regulate()
+
+    def _regulate(self) -> None:
+        """Reading pauses only while no other call is open, since the callback may be waiting for that one."""
+        others = (number for number, it in self._open.items() if number not in self._held and it.method != "run/write")
+        pause = bool(self._held) and not any(others) and not self._is_closing and not self._exited.done()
+        if pause != self._is_paused and not self.lost:
+            self._is_paused = pause
+            stdout = cast(asyncio.ReadTransport, self._transport.get_pipe_transport(1))
+            (stdout.pause_reading if pause else stdout.resume_reading)()
 
     async def call(self, method: str, **params: Any) -> Json:
         return await asyncio.shield(self.send(method, **params))
@@ -112,20 +150,22 @@ class Connection(asyncio.SubprocessProtocol):
                 self.loop.call_soon_threadsafe(unpin)
 
     def open_about(self, jobs: Collection[str]) -> list[asyncio.Future[Json]]:
-        return [answer for answer, job in self._open.values() if isinstance(job, str) and job in jobs]
+        return [answer for answer, _, job in self._open.values() if isinstance(job, str) and job in jobs]
 
     async def close(self) -> None:
         """Returns when the server has exited."""
         if self._is_inherited or (self.lost and self._exited.done()):
             return
+        self._is_closing = True
         self._stdin.close()
+        self._regulate()
         # A child that C code forked may hold the server's input open. TERM means the same to it as its end.
         nudge = self.loop.call_later(0.25, self._terminate)
         force = self.loop.call_later(CLOSE_PATIENCE, self._transport.close)
-        was_cancelled = await outlast(self._exited)
+        # Its last answers may be read after its exit is seen.
+        was_cancelled = await outlast(self._exited, self._over)
         nudge.cancel()
         force.cancel()
-        self._lose("the connection was closed")
         if was_cancelled:
             raise asyncio.CancelledError
 
@@ -140,11 +180,9 @@ class Connection(asyncio.SubprocessProtocol):
         """In a forked child, which must neither speak for its parent nor keep the server alive after it."""
         self._is_inherited = True
         self.lost = DisconnectedError("disconnected", "the connection belongs to the process that forked this one")
-        with open(os.devnull, "r+b", 0) as null:
-            for end in filter(None, map(self._transport.get_pipe_transport, range(3))):
-                # Replaced and not closed, since asyncio still has the number. Below 3 it may be a new command's stdio.
-                if (file := end.get_extra_info("pipe")) and not file.closed and file.fileno() > 2:
-                    os.dup2(null.fileno(), file.fileno(), inheritable=False)
+        for end in filter(None, map(self._transport.get_pipe_transport, range(3))):
+            if file := end.get_extra_info("pipe"):
+                _forks.blank(file)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.SubprocessTransport, transport)
@@ -166,9 +204,13 @@ class Connection(asyncio.SubprocessProtocol):
     def _receive(self, line: bytearray) -> None:
         try:
             message = json.loads(line)
-            answer, _ = self._open.pop(message["id"])
+            if "id" not in message:
+                self.listeners[message["params"]["request"]](message["method"], message["params"])
+                return
+            answer = self._open.pop(message["id"]).answer
         except (ValueError, LookupError, TypeError):
-            return  # A notification, or the greeting of a login shell.
+            return  # A notification that nobody listens for, or the greeting of a login shell.
+        self._regulate()
         self._has_answered = True
         error = message.get("error")
         if isinstance(result := message.get("result"), dict):
@@ -182,11 +224,14 @@ class Connection(asyncio.SubprocessProtocol):
 
     def process_exited(self) -> None:
         self._exited.set_result(None)
+        self._regulate()
         # Its pipes close at once, unless something else holds them.
         self.loop.call_later(1, self.connection_lost, None)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._lose(_binary.last_line(self._stderr) or f"it exited with {self._transport.get_returncode()}")
+        status = self._transport.get_returncode()
+        why = "the connection was closed" if self._is_closing else _binary.last_line(self._stderr)
+        self._lose(why or f"it exited with {status}")
 
     def _lose(self, why: str) -> None:
         if self.lost:
@@ -196,8 +241,9 @@ class Connection(asyncio.SubprocessProtocol):
         else:
             self.lost = error_for("bad_helper", f"{self.program} gave no tenure {_binary.VERSION} server: {why}")
         self._transport.close()
+        self._over.set_result(None)
         while self._open:
-            self._open.popitem()[1][0].set_exception(error_for(self.lost.code, self.lost.message))
+            self._open.popitem()[1].answer.set_exception(error_for(self.lost.code, self.lost.message))
 
 
 _connections: weakref.WeakSet[Connection] = weakref.WeakSet()

@@ -8,48 +8,18 @@ import inspect
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Literal
 
+from ._bridge import methods_in_any_loop
 from ._errors import TenureError, UsageError
 from ._job import Job, proved
 from ._rpc import Connection, Link
+from ._schema import ShellResult
 from ._tasks import outlast
 from ._wire import Duration, Json, Word, decode, duration, text
 
 
-@dataclass(frozen=True, kw_only=True)
-class LeftRunning:
-    """A process that a command left in the background, and the TCP ports that it listens on."""
-
-    pid: int
-    name: str
-    ports: list[int]
-
-
-@dataclass(frozen=True, kw_only=True)
-class ShellResult:
-    """What a command has done since its last result."""
-
-    job: str
-    status: str
-    """One of "exited", "timed_out", "stopped", "running" and "needs_input"."""
-    code: int | None = None
-    """Present only if it exited. For a signal it is 128 and the number."""
-    output: str
-    omitted_bytes: int
-    """How much was left out of the middle of `output`."""
-    cwd: str
-    """Where the next command starts."""
-    left_running: list[LeftRunning]
-    warnings: list[str] = field(default_factory=list)
-
-    @property
-    def ok(self) -> bool:
-        """Whether the command exited with 0."""
-        return self.code == 0
-
-
+@methods_in_any_loop
 class Shell:
     """From `Workspace.shell`. Its directory, variables, functions and options last, and each command is a job."""
 

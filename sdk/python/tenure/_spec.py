@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict
 
 from ._errors import UsageError
 from ._platform import signal_word
+from ._values import Chunk
 from ._wire import Duration, Json, Word, duration, text
 
 Command: TypeAlias = Sequence[Word]
@@ -16,8 +18,8 @@ Command: TypeAlias = Sequence[Word]
 class Options(TypedDict, total=False):
     """For every job. Those without a note are the flags of `tenure run`. None is the same as leaving one out."""
 
-    shell: bool
-    """The command is one string, for `/bin/sh`."""
+    shell: bool | Word
+    """The command is one string, for `/bin/sh` or for this shell."""
     name: str | None
     cwd: Word | None
     env: Mapping[str, Word] | None
@@ -27,6 +29,8 @@ class Options(TypedDict, total=False):
     new_session: bool
     best_effort: bool
     timeout: Duration | None
+    time_limit: Duration | None
+    """The same as `timeout`, by the name that means the same in every language."""
     idle_timeout: Duration | None
     while_exists: Word | None
     leftovers: Literal["end", "keep", "wait"] | None
@@ -70,6 +74,27 @@ class StartOptions(Options, total=False):
     stdin: Literal["pipe"] | None
 
 
+class RunOptions(Options, total=False):
+    """The further keywords of `run`, but for `text`."""
+
+    input: str | bytes | None
+    max_output: int
+    max_tail: int
+    on_output: Callable[[Chunk[Any]], object] | None
+
+
+class Selectors(TypedDict, total=False):
+    """Which process to `find` or `replace`. All must hold."""
+
+    pid: int | None
+    port: int | None
+    argv_contains: Word | None
+    exe: Word | None
+    uid: int | None
+    parent: int | str | None
+    """A pid or a token."""
+
+
 RUN_OPTIONS = frozenset(Options.__annotations__)
 START_OPTIONS = frozenset(StartOptions.__annotations__)
 
@@ -85,6 +110,10 @@ def make(command: Command, workspace: Word | None, options: Mapping[str, Any], a
         hint = ": only `start` takes it" if min(unknown) in START_OPTIONS else ""
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}{hint}")
     given = {name: value for name, value in options.items() if value is not None and value is not False}
+    if "time_limit" in given:
+        if "timeout" in given:
+            raise UsageError("usage", "give time_limit or timeout, not both")
+        given["timeout"] = _time_limit(given.pop("time_limit"))
     spec = _command(command, given.pop("shell", False))
     spec |= environment(given.pop("env", None), given.pop("extra_env", {}))
     if workspace is not None:
@@ -92,8 +121,15 @@ def make(command: Command, workspace: Word | None, options: Mapping[str, Any], a
     return spec | {name: _value(name, value) for name, value in given.items()}
 
 
-def _command(command: Command, shell: bool) -> Json:
+def _time_limit(limit: Duration) -> Duration:
+    """A zero has run out, also when it is spelled as a string."""
+    return 0 if isinstance(limit, str) and re.fullmatch(r"0[0.msdh]*", limit) else limit
+
+
+def _command(command: Command, shell: bool | Word) -> Json:
     if isinstance(command, str | bytes | os.PathLike):
+        if shell and isinstance(shell, str | bytes | os.PathLike):
+            return {"argv": [text(shell), "-c", text(command)]}
         if shell:
             return {"shell": text(command)}
         raise TypeError("the command is a list of arguments; for a shell string, add shell=True")

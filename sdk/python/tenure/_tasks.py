@@ -3,7 +3,18 @@
 from __future__ import annotations
 
 import asyncio
+import sys
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
+
+
+def shielded() -> AbstractContextManager[object]:
+    """In a cancelled scope, anyio cancels a task again at every turn of the loop, unless it is in one of these."""
+    scope = getattr(sys.modules.get("anyio"), "CancelScope", None)
+    try:
+        return scope(shield=True) if scope and asyncio.current_task() else nullcontext()
+    except RuntimeError:  # A forked child has no running loop.
+        return nullcontext()
 
 
 async def outlast(*futures: asyncio.Future[Any]) -> bool:
@@ -14,7 +25,8 @@ async def outlast(*futures: asyncio.Future[Any]) -> bool:
     was_cancelled = False
     while pending := [future for future in futures if not future.done()]:
         try:
-            await asyncio.wait(pending)
+            with shielded():
+                await asyncio.wait(pending)
         except asyncio.CancelledError:
             was_cancelled = True
     for future in futures:

@@ -27,6 +27,10 @@ def text(word: Word) -> str | Json:
         return {"base64": base64.b64encode(data).decode()}
 
 
+def encoded(input: str | bytes | None) -> bytes | None:
+    return input.encode() if isinstance(input, str) else input
+
+
 def data_of(value: str | Json) -> bytes:
     return value.encode() if isinstance(value, str) else base64.b64decode(value["base64"])
 
@@ -41,6 +45,8 @@ def duration(value: Duration | None, least: float = 0) -> str | None:
 
 def decode(kind: type[T], value: Json) -> T:
     """Makes a dataclass. Fields from a newer tenure are ignored."""
+    if missing := getattr(kind, "_missing", None):
+        value = missing(value) | value
     return kind(
         **{name: read(value[name]) for name, read in _readers(typing.cast(type, kind)) if value.get(name) is not None}
     )
@@ -55,11 +61,14 @@ def _reader(hint: Any) -> Callable[[Any], Any]:
     if typing.get_origin(hint) is list:
         item = _reader(typing.get_args(hint)[0])
         return lambda values: [item(value) for value in values]
+    if typing.get_origin(hint) is dict:
+        item = _reader(typing.get_args(hint)[1])
+        return lambda values: {name: item(value) for name, value in values.items()}
     if type(None) in typing.get_args(hint):
         return _reader(typing.get_args(hint)[0])
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
         return functools.partial(decode, hint)
-    if hint is bytes:
+    if isinstance(hint, TypeVar):  # Output.
         return data_of
     if hint is str:
         return lambda value: os.fsdecode(data_of(value)) if isinstance(value, dict) else str(value)

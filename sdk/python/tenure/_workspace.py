@@ -4,67 +4,47 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Collection, Generator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Generator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from . import _platform, _spec
+from ._bridge import block, methods_in_any_loop
 from ._errors import TenureError, UsageError
-from ._front import MAX_OUTPUT, run_blocking
 from ._job import Job, proved
+from ._launch import closed_while_starting
 from ._local import Local
+from ._output import MAX_OUTPUT, Collector
+from ._popen import Keywords, PopenOptions, ProcessOptions, Stdio, cannot_share, shell_words
+from ._prepared import Prepared
 from ._process import Process
 from ._remote import Remote
 from ._rpc import CLOSE_PATIENCE, Link
+from ._schema import Found, JobInfo, Paused, Probed, ProcessStopped, Removed, Replaced, Stopped, Swept
 from ._shell import Shell, close_all
-from ._spec import RUN_OPTIONS, START_OPTIONS, Command, Options, StartOptions
+from ._spec import RUN_OPTIONS, START_OPTIONS, Command, Options, RunOptions, Selectors, StartOptions
 from ._tasks import outlast
-from ._types import JobInfo, Paused, Removed, Result, Stopped, Swept
-from ._wire import Duration, Json, Word, decode, duration, text
+from ._types import Result
+from ._values import Chunk
+from ._wire import Duration, Json, Word, decode, duration, encoded, text
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-Stdio: TypeAlias = int | IO[Any] | None
 
-
-def run(
-    command: Command,
-    *,
-    workspace: Word | None = None,
-    input: str | bytes | None = None,
-    max_output: int = MAX_OUTPUT,
-    **options: Unpack[Options],
-) -> Result:
-    """The blocking twin of `Workspace.run`. Without `workspace`, the job is in the one that `tenure run` would use."""
-    if workspace is not None:
-        workspace = _spec.directory_or_name(workspace, local=True)
-    job = _spec.make(command, workspace, options, RUN_OPTIONS), _encoded(input), max_output
-    return asyncio.run(_run_served(*job)) if _platform.IS_WINDOWS else run_blocking(*job)
-
-
-async def _run_served(spec: Json, input: bytes | None, max_output: int) -> Result:
-    link = Link(None)
-    try:
-        return await Remote(link, is_local=True).run(spec, input, max_output)
-    finally:
-        await link.close()
-
-
-def _encoded(input: str | bytes | None) -> bytes | None:
-    return input.encode() if isinstance(input, str) else input
-
-
+@methods_in_any_loop
 class Workspace:
     """A name, or a directory (a path object, or a string with a "/"). Without either it gets a unique name.
 
     Its jobs end when this program does, however that happens. Leaving `async with` calls `close`.
+    `new_session` gives each a session of its own unless it says otherwise, so that `pause` covers them all.
     """
 
-    def __init__(self, name: Word | None = None) -> None:
-        self._set_up(name, None)
+    def __init__(self, name: Word | None = None, *, new_session: bool = False) -> None:
+        self._set_up(name, None, new_session)
 
-    def _set_up(self, name: Word | None, server: Sequence[str] | None) -> None:
+    def _set_up(self, name: Word | None, server: Sequence[str] | None, new_session: bool) -> None:
+        self._new_session = new_session
         self._is_unique = name is None
         self.name = f"py-{os.urandom(8).hex()}" if name is None else _spec.directory_or_name(name, local=not server)
         """What to give `tenure -w`."""
@@ -77,12 +57,12 @@ class Workspace:
         self._shells: set[Shell] = set()
 
     @classmethod
-    def connect(cls, server: Sequence[Word], name: Word | None = None) -> Workspace:
+    def connect(cls, server: Sequence[Word], name: Word | None = None, *, new_session: bool = False) -> Workspace:
         """A workspace behind a command that runs `tenure serve --stdio`. Await it, or use it in `async with`."""
         if isinstance(server, str | bytes) or not server:
             raise TypeError('the server is a list of arguments, such as ["ssh", "box", "tenure", "serve", "--stdio"]')
         workspace = cls.__new__(cls)
-        workspace._set_up(name, [os.fsdecode(word) for word in server])
+        workspace._set_up(name, [os.fsdecode(word) for word in server], new_session)
         return workspace
 
     def __repr__(self) -> str:
@@ -102,26 +82,39 @@ class Workspace:
     def _spec(self, command: Command, options: Any, allowed: frozenset[str]) -> Json:
         if self._is_closed:
             raise UsageError("usage", f"the workspace {self.name} is closed")
-        return _spec.make(command, self.name, options, allowed)
+        return _spec.make(command, self.name, {"new_session": self._new_session, **options}, allowed)
 
     def _path(self, path: Word) -> str | Json:
         """The local server's working directory is the one that this program had when it was started."""
         is_relative = self._is_local and os.fspath(path) and not os.path.isabs(path)
         return text(os.path.join(os.getcwd(), os.fsdecode(path)) if is_relative else path)
 
+    @overload
+    async def run(
+        self, command: Command, *, text: Literal[False] = False, **options: Unpack[RunOptions]
+    ) -> Result[bytes]: ...
+    @overload
+    async def run(self, command: Command, *, text: Literal[True], **options: Unpack[RunOptions]) -> Result[str]: ...
+    @overload
+    async def run(self, command: Command, *, text: bool, **options: Unpack[RunOptions]) -> Result[Any]: ...
     async def run(
         self,
         command: Command,
         *,
         input: str | bytes | None = None,
+        text: bool = False,
         max_output: int = MAX_OUTPUT,
+        max_tail: int = 0,
+        on_output: Callable[[Chunk[Any]], object] | None = None,
         **options: Unpack[Options],
-    ) -> Result:
-        """Runs a command until it and all that it started have ended, and keeps `max_output` bytes of each stream.
+    ) -> Result[Any]:
+        """Runs a command until it and all that it started have ended.
 
+        Of each stream it keeps the first `max_output` bytes and the last `max_tail`. `on_output` gets all as it comes.
         A timeout or a failing command is a result, not an exception. A cancellation goes on once the job has ended.
         """
-        return await self._starter.run(self._spec(command, options, RUN_OPTIONS), _encoded(input), max_output)
+        output = Collector(max_output, max_tail, text, on_output)
+        return await self._starter.run(self._spec(command, options, RUN_OPTIONS), encoded(input), output)
 
     async def start(self, command: Command, **options: Unpack[StartOptions]) -> Job:
         """Starts a background job. Returns once the command has been executed, or its `ready` check has passed."""
@@ -152,16 +145,42 @@ class Workspace:
         limit: int = 1 << 16,
         pass_fds: Collection[int] = (),
         start_new_session: bool = False,
-        **options: Unpack[Options],
+        **options: Unpack[PopenOptions],
     ) -> Process:
         """As `asyncio.create_subprocess_exec`, for a job. Only on this machine, and not on Windows."""
         if isinstance(self._starter, Remote):
-            raise TenureError("unsupported", "a server cannot share descriptors: use `start`, `write` and `read`")
-        if start_new_session:
-            options["new_session"] = True
-        spec = self._spec([program, *args], options, RUN_OPTIONS)
-        stdio = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
-        return await self._starter.spawn(spec, stdio, list(pass_fds), limit)
+            raise cannot_share()
+        given = {"stdin": stdin, "stdout": stdout, "stderr": stderr, "pass_fds": pass_fds}
+        keywords = Keywords({**given, "start_new_session": start_new_session, **options})
+        return await self._starter.spawn(self._spec([program, *args], keywords.options, RUN_OPTIONS), keywords, limit)
+
+    async def create_subprocess_shell(
+        self,
+        cmd: str | bytes,
+        stdin: Stdio = None,
+        stdout: Stdio = None,
+        stderr: Stdio = None,
+        limit: int = 1 << 16,
+        **options: Unpack[ProcessOptions],
+    ) -> Process:
+        """As `asyncio.create_subprocess_shell`, for a job. Only on this machine, and not on Windows."""
+        words = shell_words(cmd, options)
+        return await self.create_subprocess_exec(
+            *words, stdin=stdin, stdout=stdout, stderr=stderr, limit=limit, **options
+        )
+
+    def prepare(self, command: Command, **options: Unpack[Options]) -> Prepared:
+        """A job for another spawner, such as pexpect, to start. Only on this machine, and not on Windows."""
+        if isinstance(self._starter, Remote):
+            raise cannot_share()
+        return Prepared(self._spec(command, options, RUN_OPTIONS), self._adopt)
+
+    def _adopt(self, job: str) -> None:
+        """Blocks, in any thread."""
+        self._starter.owned.add(job)
+        if self._is_closed:
+            block(_stop_alone, job)
+            raise closed_while_starting()
 
     def shell(self, *, cwd: Word | None = None, env: Mapping[str, Word] | None = None) -> Shell:
         """A bash whose state lasts from one command to the next. `env` is the whole environment, as in `subprocess`."""
@@ -244,6 +263,46 @@ class Workspace:
         params = {"force": int(force), "occupants": occupants, "grace": duration(grace)}
         return decode(Removed, await self._link.finish("worktree/remove", path=self._directory(path), **params))
 
+    def _selectors(self, selectors: Selectors) -> Json:
+        if unknown := selectors.keys() - Selectors.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        params: Json = {**selectors}
+        if (part := selectors.get("argv_contains")) is not None:
+            params["argv_contains"] = text(part)
+        if (exe := selectors.get("exe")) is not None:
+            params["exe"] = self._path(exe) if os.path.dirname(exe) else text(exe)
+        return params
+
+    async def find(self, **selectors: Unpack[Selectors]) -> Found:
+        """Looks for one process on the workspace's machine, whoever started it, and gives its token."""
+        return decode(Found, await self._link.call("process/find", **self._selectors(selectors)))
+
+    async def probe(
+        self, process: str, check: str, *, http_status: int | str | None = None, timeout: Duration | None = None
+    ) -> Probed:
+        """Runs a check once, for the process with this token. A bad answer is a result, not an exception."""
+        params = {"check": check, "http_status": http_status, "timeout": duration(timeout, least=0.001)}
+        return decode(Probed, await self._link.call("process/probe", process=process, **params))
+
+    async def stop_process(self, process: str, *, grace: Duration | None = None) -> ProcessStopped:
+        """Ends the process with this token, and not its children."""
+        return decode(ProcessStopped, await self._link.finish("process/stop", process=process, grace=duration(grace)))
+
+    async def replace(
+        self,
+        *,
+        ready: str,
+        http_status: int | str | None = None,
+        unless_healthy: Duration | None = None,
+        grace: Duration | None = None,
+        timeout: Duration | None = None,
+        **selectors: Unpack[Selectors],
+    ) -> Replaced:
+        """Ends a process that its parent respawns, and waits until the new one is `ready`. It cannot be called off."""
+        params = self._selectors(selectors) | {"ready": ready, "http_status": http_status, "grace": duration(grace)}
+        params |= {"unless_healthy": duration(unless_healthy), "timeout": duration(timeout, least=0.001)}
+        return decode(Replaced, await self._link.call("process/replace", **params))
+
     async def close(self) -> None:
         """Ends the jobs that this object owns. If it made up the workspace's name, it ends every job in there."""
         # A forked child that unwinds through `async with` must not end its parent's jobs.
@@ -252,6 +311,7 @@ class Workspace:
         self._is_closed = True
         async with AsyncExitStack() as steps:
             steps.push_async_callback(self._link.close)
+            steps.push_async_callback(self._hear_runs_out)
             steps.push_async_callback(close_all, [*self._shells])
             if isinstance(self._starter, Local):
                 steps.push_async_callback(self._stop_owned)
@@ -271,11 +331,12 @@ class Workspace:
 
     async def _hear_out(self, ended: set[str]) -> None:
         """Lets calls about jobs that have ended get their answers, which closing the connection would cut off."""
-        calls: list[asyncio.Future[Any]] = self._link.connection.open_about(ended) if self._link.connection else []
-        if isinstance(self._starter, Remote):
-            calls += self._starter.runs(only_owned=not self._is_unique)
-        if calls:
+        if self._link.connection and (calls := self._link.connection.open_about(ended)):
             await asyncio.wait(calls, timeout=CLOSE_PATIENCE)
+
+    async def _hear_runs_out(self) -> None:
+        if isinstance(self._starter, Remote) and (runs := self._starter.runs):
+            await asyncio.wait(runs, timeout=CLOSE_PATIENCE)
 
     async def _stop_owned(self) -> None:
         owned = self._starter.owned
@@ -292,3 +353,11 @@ class Workspace:
         for stop in stops:
             proved(stop.result())
         await self._hear_out(chosen)
+
+
+async def _stop_alone(job: str) -> None:
+    link = Link(None)
+    try:
+        proved(await link.finish("job/stop", job=job))
+    finally:
+        await link.close()
