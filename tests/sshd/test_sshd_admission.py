@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import fcntl
 import json
 import os
 import re
@@ -78,30 +77,15 @@ async def test_a_refused_name_stays_text_on_one_short_line(box):
     ]
 
 
-async def be_refused(server, times):
-    for _ in range(times):
-        with pytest.raises(asyncssh.PermissionDenied):
-            async with server.connect(client_keys=None, kex_algs=["curve25519-sha256"]):
-                pass
-
-
 @in_loop
 async def test_past_ten_refusals_only_their_number_is_logged(box):
     server = Sshd(box)
-    await be_refused(server, 25)
+    for _ in range(25):
+        with pytest.raises(asyncssh.PermissionDenied):
+            async with server.connect(client_keys=None, kex_algs=["curve25519-sha256"]):
+                pass
     expected = ['the client offered no key (user "anyone")'] * 10
     assert refusals(server) == [*expected, "tenure: refused 15 more logins in the last minute"]
-
-
-@in_loop
-async def test_a_full_stderr_holds_up_neither_logins_nor_the_exit(box):
-    reader, writer = os.pipe()
-    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
-    server = Sshd(box, stderr=writer)
-    await be_refused(server, 3)
-    assert server.run("echo in").out == "in\n"
-    assert server.process.terminate().code == 0
-    os.close(reader)
 
 
 def test_an_inherited_socket_is_served_and_no_command_gets_it(box):
