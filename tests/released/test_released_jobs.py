@@ -66,6 +66,14 @@ def test_a_job_is_listed_read_signalled_and_stopped(versions: Versions) -> None:
     assert (leader.signals, daemon.signals) == (["USR1", "TERM"], ["TERM"])
 
 
+def test_a_log_that_was_written_byte_by_byte_is_read_whole(box: Box, versions: Versions) -> None:
+    job = versions.start("-c", "for byte in a b c d e f g h; do printf $byte; sleep 0.01; done; echo")
+    versions.manage("wait", job)
+    for cursor in range(9):
+        assert versions.manage("logs", job, "--after", cursor).out == "abcdefgh\n"[cursor:]
+    assert box.tenure("logs").out == f"{job} * started\n{job} | abcdefgh\n{job} * ended (exit code 0)\n"
+
+
 def test_a_workspace_with_a_foreground_and_a_kept_job_is_stopped(box: Box, versions: Versions) -> None:
     box.run(f"{versions.starter} run -w shop --leftovers keep --owner none -- actor kept --detach")
     front = box.spawn(f"{versions.starter} run -w shop --on-end 'echo ran > hook' -c", TREE)

@@ -51,17 +51,38 @@ def test_it_follows_jobs_that_come_and_go(box: Box) -> None:
     top = Top(box)
     top.expect("No jobs")
     box.start("-w other --name unseen -- actor unseen")
-    box.start("--name first -c", "echo last words; exec actor first --code 3")
+    box.start("--name first -c", "echo last words; exec actor first")
     box.start("--name second -- actor second")
     assert "unseen" not in top.expect(r"> \w+ +first +running.*\n.*second")
     Actor("first").quit()
-    top.expect(r"> \w+ +first +ended .*exit code 3(?s:.*)last words")
+    top.expect(r"> \w+ +first +ended .*exit code 0(?s:.*)last words")
     top.press("s")
     top.expect("has ended")
     top.press("j")
     top.expect_gone("first")
     box.crash(Actor("second"))
     top.expect("second +crashed")
+
+
+def test_a_named_job_that_failed_stays_until_it_is_stopped(box: Box) -> None:
+    box.start("--name web -- actor web")
+    box.tenure("wait", box.start("--name early -c 'echo last words; exit 3'"), code=3)
+    box.start("--name late -- actor late --code 4")
+    top = Top(box)
+    top.expect(r"> \w+ +web +running.*\n.*early +failed .*exit code 3")
+    Actor("late").quit()
+    top.expect(r"late +failed .*exit code 4")
+    box.tenure("stop late")
+    top.expect_gone("late")
+    top.press("j")
+    top.expect("last words")
+    top.press("s")
+    top.expect("y/n")
+    top.press("y")
+    top.expect(r"early \(\w+\): ended")
+    top.press("k")
+    top.expect_gone("early")
+    assert Actor("web").untouched
 
 
 def test_a_stop_tells_of_a_hook_that_was_not_run(box: Box) -> None:

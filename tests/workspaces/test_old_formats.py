@@ -8,6 +8,7 @@ import pytest
 from support import Box
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/state-v1"
+STAMPED = FIXTURE.with_name("state-v1-stamps")
 FINISHED, UNFINISHED = "c0df9ufe", "kjehgtw2"
 
 
@@ -32,6 +33,32 @@ def test_a_log(box: Box) -> None:
     assert box.json("logs", FINISHED)["chunks"] == [
         {"stream": "stdout", "data": "listening\n"},
         {"stream": "stderr", "data": {"base64": "Y2Fm6Qo="}},
+    ]
+
+
+def test_a_log_without_times_is_merged(box: Box) -> None:
+    assert box.tenure("logs -w shop --timestamps --plain", FINISHED, FINISHED).out.splitlines() == [
+        "2026-12-25T14:47:29.004Z web * started",
+        "-                        web | listening",
+        "-                        web | caf\ufffd",
+        "2026-12-25T14:47:29.359Z web * ended (exit code 3)",
+    ]
+    assert box.tenure("logs --since 2026-12-25T14:47:29.2Z --grep listen", FINISHED).out == "listening\n"
+    assert box.tenure("logs --since 2026-12-25T14:47:30Z", FINISHED).out == ""
+
+
+def test_a_log_with_stamps(box: Box) -> None:
+    for file in STAMPED.glob("*/*"):
+        box.write(box.state / file.relative_to(STAMPED), file.read_bytes(), 0o600)
+    assert box.tenure("logs -w stamped api").out == "a\nb\nsecond run\n"
+    assert box.tenure("logs -w stamped --timestamps").out.splitlines() == [
+        "2026-12-31T00:50:36.637Z api * started",
+        "2026-12-31T00:50:36.796Z api | a",
+        "2026-12-31T00:50:36.903Z api | b",
+        "2026-12-31T00:50:36.904Z api * exited (exit code 3)",
+        "2026-12-31T00:50:37.908Z api * restarted as #2 (exit code 3)",
+        "2026-12-31T00:50:37.910Z api | second run",
+        "2026-12-31T00:50:37.933Z api * ended (exit code 0)",
     ]
 
 

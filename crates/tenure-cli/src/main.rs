@@ -2,6 +2,7 @@
 #![no_main]
 
 mod commands;
+mod lines;
 mod output;
 mod progress;
 mod show;
@@ -52,7 +53,7 @@ enum Command {
     Stop(stop::Args),
     /// Wait for a job to end, to exit or to be ready
     Wait(wait::Args),
-    /// Print a job's output
+    /// Print a job's output, or that of several jobs merged
     Logs(logs::Args),
     /// Send a signal to a job's server, past any wrappers, or to all its members
     Signal(signal::Args),

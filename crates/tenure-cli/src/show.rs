@@ -11,6 +11,9 @@ use tenure_proto::{JobId, Pid, Reason, Report, Text};
 /// Said of a job that was ready, and whose listener has gone.
 pub const NOT_LISTENING: &str = "not listening";
 
+/// Said of a named job that has ended badly.
+pub const FAILED: &str = "failed";
+
 /// Aligns rows, and cuts each to the terminal's width. The last column is the one that can be long.
 pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut aligned = tabwriter::TabWriter::new(Vec::new()).ansi(true).minwidth(0);
@@ -88,12 +91,18 @@ pub fn cause(report: &Report) -> String {
     format!("{}{answer}", report.cause)
 }
 
+pub fn has_failed(report: Option<&Report>) -> bool {
+    report.is_some_and(|report| report.name.is_some() && report.has_failed())
+}
+
 fn job_rows(job: &JobInfo) -> Vec<Vec<String>> {
+    let word = style(job.state.to_string());
     let state = match job.state {
-        State::Running | State::Kept if job.lost_listener.is_none() => style(job.state).green(),
-        State::Crashed => style(job.state).red(),
-        State::Ended => style(job.state).dim(),
-        _ => style(job.state).yellow(),
+        State::Running | State::Kept if job.lost_listener.is_none() => word.green(),
+        State::Crashed => word.red(),
+        State::Ended if has_failed(job.report.as_ref()) => style(FAILED.to_owned()).red(),
+        State::Ended => word.dim(),
+        _ => word.yellow(),
     };
     let state = if job.generation > 1 { format!("{state} #{}", job.generation) } else { state.to_string() };
     let state = if job.lost_listener.is_some() { format!("{state}, {}", style(NOT_LISTENING).red()) } else { state };
@@ -108,7 +117,11 @@ fn job_rows(job: &JobInfo) -> Vec<Vec<String>> {
             .map(|report| format!("  (cause: {}; {})", cause(report), report.exit()))
             .unwrap_or_default();
         about.extend(["", &duration(job.age_ms), "", "", &promised.unwrap_or_default()].map(str::to_owned));
-        about.push(command(&job.argv, &"?".into()) + &ended);
+        // A long command is cut at the terminal's edge, which must not hide why the job failed.
+        about.push(match command(&job.argv, &"?".into()) {
+            command if has_failed(job.report.as_ref()) => format!("{}  {command}", ended.trim_start()),
+            command => command + &ended,
+        });
         return vec![about];
     }
     let row = |(member, branch): (&Member, String)| {

@@ -6,10 +6,12 @@
 mod dial;
 mod doctor;
 pub mod env_file;
+mod failed;
 pub mod front;
 pub mod helper;
 mod list;
 mod logs;
+pub mod merged;
 mod pause;
 mod pipeline;
 mod process;
@@ -25,6 +27,7 @@ mod worktree;
 
 pub use dial::dial;
 pub use doctor::doctor;
+pub use failed::failed;
 pub use list::{describe, list, list_briefly};
 pub use logs::Follower;
 pub use pause::{pause, resume};

@@ -19,7 +19,8 @@ pub fn list(workspace: Option<&Text>, with_finished: bool) -> Result<Listing> {
     list_with(workspace, with_finished, false)
 }
 
-/// As [`list`], for people: the members of a nested job that is listed too are left out of its outer jobs.
+/// As [`list`], for people: the members of a nested job that is listed too are left out of its outer jobs, and
+/// named jobs that have [failed](super::failed()) are there.
 pub fn list_briefly(workspace: Option<&Text>, with_finished: bool) -> Result<Listing> {
     list_with(workspace, with_finished, true)
 }
@@ -39,12 +40,16 @@ fn list_with(workspace: Option<&Text>, with_finished: bool, is_brief: bool) -> R
             Err(damage) => warnings.push(damage.to_string()),
         }
     }
+    let failed = if is_brief && !with_finished { super::failed(workspace.as_ref())? } else { Vec::new() };
+    let failed_jobs: BTreeSet<_> = failed.iter().map(|record| record.job().clone()).collect();
+    records.retain(|record| !failed_jobs.contains(record.job()));
+    records.extend(failed);
     records.retain(|record| workspace.as_ref().is_none_or(|wanted| record.header.workspace == *wanted));
     records.sort_by(|one, other| {
         (&one.header.workspace, one.header.created_ms).cmp(&(&other.header.workspace, other.header.created_ms))
     });
     let mut jobs = describe_with(&records, is_brief)?;
-    jobs.retain(|job| with_finished || job.state != State::Ended);
+    jobs.retain(|job| with_finished || job.state != State::Ended || failed_jobs.contains(&job.job));
     Ok(Listing { jobs, warnings })
 }
 

@@ -195,6 +195,7 @@ pub fn stop(target: &Target, grace: Option<Duration>, progress: Progress<'_>) ->
         stopped.warnings.extend(more.warnings);
     }
 
+    crate::failed::dismiss(&stores, &scope);
     stopped.warnings.extend(registry.warnings());
     if let (Scope::Workspace(workspace), true) = (&scope, met.is_empty()) {
         stopped.warnings.extend(registry.hint_at_slip(workspace));
@@ -336,7 +337,12 @@ fn end_all(records: Vec<Record>, grace: Option<Duration>, was_named: bool, progr
     let mut tick = now() + TICK;
     while let Some(mut job) = waiting.pop_front() {
         match await_end(&mut job.record, Some(tick)).unwrap_or(None) {
-            Some(End::Reported(report)) => stopped.jobs.push(*report),
+            Some(End::Reported(report)) => {
+                if report.has_failed() {
+                    job.record.dismiss();
+                }
+                stopped.jobs.push(*report);
+            }
             Some(End::Crashed) => crashed.push(job.record),
             Some(End::Withdrawn) => {}
             None => {

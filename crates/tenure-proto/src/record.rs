@@ -126,6 +126,9 @@ pub struct Status {
     /// The inode of the job's cgroup.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cgroup_id: Option<u64>,
+    /// When this was written, in milliseconds since 1970. Only a job that has a log says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at_ms: Option<u64>,
 }
 
 fn is_zero(number: &u64) -> bool {

@@ -296,6 +296,16 @@ impl Report {
         self.is_clean() || (self.outcome, self.reason) == (Outcome::Unverified, Some(Reason::Recovered))
     }
 
+    /// Whether the job came to a bad end by itself, and not because someone ended it.
+    #[doc(hidden)]
+    pub fn has_failed(&self) -> bool {
+        match self.cause {
+            Cause::Exit => !self.exit().success(),
+            Cause::Timeout | Cause::Idle | Cause::Crash | Cause::NotReady | Cause::Unhealthy | Cause::Limit => true,
+            Cause::Signal | Cause::Stop | Cause::Owner | Cause::Path | Cause::Unknown => false,
+        }
+    }
+
     /// The status of `tenure run`: the leader's own, unless a timeout, a limit or a failure of tenure's says more.
     pub fn status(&self) -> Exit {
         let code = Exit::code;

@@ -6,6 +6,7 @@
 //! fifo/ID      requests to its keeper
 //! fifo/ID.socket   its terminal or stdin, if it has one
 //! logs/ID.N    its log, in segments
+//! failed/ID    a named job that has failed, and is still listed
 //! barriers/X   a stop in progress
 //! shells/X     an open shell's workspace
 //! sshd/host_key    the key of `tenure sshd`
@@ -13,6 +14,7 @@
 
 mod barrier;
 mod claim;
+mod failed;
 mod home;
 mod log;
 mod lost;
@@ -21,6 +23,7 @@ mod presence;
 mod prune;
 mod reader;
 mod shells;
+mod times;
 pub mod workspace;
 mod writer;
 
@@ -31,4 +34,5 @@ pub use log::{LogReader, LogWriter};
 pub use pin::Pin;
 pub use reader::{Among, Damage, Line, Record};
 pub use shells::ShellMarker;
+pub use times::{Piece, TimedReader};
 pub use writer::Recorder;

@@ -8,6 +8,8 @@
 //! u24  how many bytes follow
 //! u8   1 for stdout, 2 for stderr
 //! ```
+//!
+//! A frame that ends where the one before it did is no output, but a [stamp](crate::times).
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
@@ -17,22 +19,22 @@ use tenure_proto::answer::{Chunk, Output};
 use tenure_proto::record::Stream;
 use tenure_proto::{JobId, Text};
 
-use crate::Store;
+use crate::{Store, times};
 
 pub(crate) const SEGMENTS: u64 = 8;
-const HEADER_BYTES: usize = 12;
+pub(crate) const HEADER_BYTES: usize = 12;
 /// How long after its log was deleted a job makes no new one. That would make an `rm -r` that is under way fail.
 const AFTER_DELETION_MS: u64 = 1000;
 const MAX_FRAME_BYTES: usize = (1 << 24) - 1;
 
-struct Frame {
-    offset: u64,
-    length: usize,
-    stream: Stream,
+pub(crate) struct Frame {
+    pub offset: u64,
+    pub length: usize,
+    pub stream: Stream,
 }
 
 impl Frame {
-    fn encode(&self) -> [u8; HEADER_BYTES] {
+    pub fn encode(&self) -> [u8; HEADER_BYTES] {
         let mut header = [0; HEADER_BYTES];
         header[..8].copy_from_slice(&self.offset.to_le_bytes());
         header[8..].copy_from_slice(&(self.length as u32).to_le_bytes());
@@ -41,7 +43,7 @@ impl Frame {
     }
 
     /// `None` at the end of the segment, or of its sound part.
-    fn read(mut from: impl Read) -> Option<Self> {
+    pub fn read(mut from: impl Read) -> Option<Self> {
         let mut header = [0; HEADER_BYTES];
         from.read_exact(&mut header).ok()?;
         let [offset @ .., low, middle, high, stream] = header;
@@ -51,19 +53,19 @@ impl Frame {
         (offset < 1 << 62 && length > 0).then_some(Self { offset, length, stream })
     }
 
-    fn end(&self) -> u64 {
+    pub fn end(&self) -> u64 {
         self.offset + self.length as u64
     }
 }
 
-struct Segment {
+pub(crate) struct Segment {
     slot: u64,
-    start: u64,
-    file: File,
+    pub start: u64,
+    pub file: File,
 }
 
 /// Oldest first.
-fn segments(store: &Store, job: &JobId) -> Vec<Segment> {
+pub(crate) fn segments(store: &Store, job: &JobId) -> Vec<Segment> {
     let open = |slot| {
         let file = store.dir.open(&format!("logs/{job}.{slot}"), Open::Read).ok()?;
         Some(Segment { slot, start: Frame::read(&file)?.offset, file })
@@ -85,6 +87,8 @@ pub struct LogWriter {
     next_slot: u64,
     /// The open segment and its length.
     current: Option<(File, usize)>,
+    /// The time in the last stamp.
+    stamped_at: u64,
     /// When the log was last deleted, in milliseconds since 1970.
     deleted_at: u64,
     /// How many of the last bytes could not be stored.
@@ -108,6 +112,7 @@ impl LogWriter {
             offset: offset.max(recorded),
             next_slot,
             current: None,
+            stamped_at: 0,
             deleted_at: 0,
             unstored: 0,
             told: (recorded, 0),
@@ -131,7 +136,11 @@ impl LogWriter {
     }
 
     /// Never fails. What a full disk refuses is a gap, which readers count as dropped.
-    pub fn write(&mut self, stream: Stream, mut bytes: &[u8]) {
+    pub fn write(&mut self, stream: Stream, bytes: &[u8]) {
+        self.write_at(stream, bytes, tenure_os::wall_ms());
+    }
+
+    pub(crate) fn write_at(&mut self, stream: Stream, mut bytes: &[u8], time_ms: u64) {
         let end = self.offset + bytes.len() as u64;
         // What could only push itself out again is not written.
         let excess = bytes.len().saturating_sub(self.segment_bytes.saturating_mul(SEGMENTS as usize));
@@ -140,7 +149,7 @@ impl LogWriter {
             (self.current, self.deleted_at) = (None, at);
         }
         while !bytes.is_empty() {
-            let Ok(written) = self.frame(stream, end - bytes.len() as u64, bytes) else { break };
+            let Ok(written) = self.frame(stream, end - bytes.len() as u64, bytes, time_ms) else { break };
             bytes = &bytes[written..];
             (self.unstored, self.told.1) = (0, 0);
         }
@@ -167,8 +176,9 @@ impl LogWriter {
         Ok(file)
     }
 
-    fn frame(&mut self, stream: Stream, offset: u64, bytes: &[u8]) -> io::Result<usize> {
-        self.current.take_if(|(_, length)| *length + HEADER_BYTES >= self.segment_bytes);
+    fn frame(&mut self, stream: Stream, offset: u64, bytes: &[u8], time_ms: u64) -> io::Result<usize> {
+        let overhead = HEADER_BYTES + times::stamp_bytes(offset + 1);
+        self.current.take_if(|(_, length)| *length + overhead >= self.segment_bytes);
         let (file, length) = match &mut self.current {
             Some(current) => current,
             None => {
@@ -176,13 +186,18 @@ impl LogWriter {
                 self.current.insert((file, 0))
             }
         };
-        let bytes = &bytes[..bytes.len().min(self.segment_bytes - *length - HEADER_BYTES).min(MAX_FRAME_BYTES)];
+        let bytes = &bytes[..bytes.len().min(self.segment_bytes - *length - overhead).min(MAX_FRAME_BYTES)];
         let header = Frame { offset, length: bytes.len(), stream }.encode();
-        if portable::write_pair(file, &header, bytes).ok() != Some(HEADER_BYTES + bytes.len()) {
+        // Each segment has a stamp of its own, since those before it will go.
+        let is_due = *length == 0 || time_ms != self.stamped_at;
+        let stamp = if is_due { times::stamp(offset + bytes.len() as u64, time_ms) } else { Vec::new() };
+        let total = HEADER_BYTES + bytes.len() + stamp.len();
+        if portable::write_together(file, [&header, bytes, &stamp]).ok() != Some(total) {
             portable::cut(file, *length as u64)?;
             return Err(io::ErrorKind::StorageFull.into());
         }
-        *length += HEADER_BYTES + bytes.len();
+        *length += total;
+        self.stamped_at = time_ms;
         Ok(bytes.len())
     }
 }
@@ -328,7 +343,7 @@ mod tests {
     fn the_oldest_bytes_go_first_and_are_counted() {
         let (home, mut writer, mut reader) = log(4096);
         let written: Vec<u8> = (0..50_000_u32).map(|number| (number % 251) as u8).collect();
-        written.chunks(333).for_each(|piece| writer.write(Stream::Stdout, piece));
+        written.chunks(333).for_each(|piece| writer.write_at(Stream::Stdout, piece, 1));
         let output = reader.read(usize::MAX);
         assert_eq!(output.cursor, 50_000);
         assert_eq!(bytes(&output), written[output.dropped_bytes as usize..]);

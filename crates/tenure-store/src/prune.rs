@@ -83,6 +83,7 @@ impl Store {
                 let _ = self.dir.remove(&format!("logs/{job}.{slot}"));
             }
             if !may_have_left_members(&record) || !needed.get_or_init(|| self.needed_by_recovery()).contains(&job) {
+                record.dismiss();
                 pruned += usize::from(self.dir.remove(&format!("done/{job}")).is_ok());
             }
         }
@@ -91,7 +92,7 @@ impl Store {
         let (barriers, drafts) =
             (list("barriers"), done.iter().filter(|name| stem(name).is_empty()).cloned().collect());
         let places = [("fifo", &fifos), ("logs", &logs), ("live", &live), ("done", &drafts), ("barriers", &barriers)];
-        for (directory, names) in places {
+        for (directory, names) in places.into_iter().chain([("failed", &list("failed"))]) {
             for name in names {
                 let loose = if directory == "barriers" { stem(name).is_empty() } else { !known.contains(stem(name)) };
                 // A job whose record was deleted may still be running.

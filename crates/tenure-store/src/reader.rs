@@ -42,7 +42,7 @@ impl<'a> Among<'a> {
     }
 
     /// Tells by a record's name whether to read it.
-    fn filter(self) -> impl Fn(&str) -> bool {
+    pub(crate) fn filter(self) -> impl Fn(&str) -> bool {
         let hashes: Option<Vec<u16>> = match self {
             Self::All => None,
             Self::Workspaces(workspaces) => Some(workspaces.iter().map(Workspace::short_hash).collect()),
@@ -264,6 +264,12 @@ impl Store {
         ["live"].into_iter().chain(logs).map(|name| self.dir.short_path(name)).collect()
     }
 
+    /// Of the records on the disk, none of which is read. One that is being retired may be there twice.
+    pub fn ids_among(&self, among: Among<'_>) -> Result<Vec<JobId>> {
+        let list = |directory| self.checked(self.dir.list_where(directory, among.filter()));
+        Ok(list("live")?.into_iter().chain(list("done")?).filter_map(|name| name.parse().ok()).collect())
+    }
+
     pub fn finished(&self) -> Result<Vec<Result<Record, Damage>>> {
         self.finished_among(Among::All)
     }
@@ -341,14 +347,21 @@ impl Record {
         if is_same_boot && self.is_from(here) { &self.status.roots } else { &[] }
     }
 
+    /// Whether its start got as far as a leader or a report. Before that it may be refused, and leave no record.
+    pub fn has_begun(&self) -> bool {
+        self.status.leader.is_some() || self.status.report.is_some() || self.status.generation > 1
+    }
+
+    /// Those that its file has now, oldest first.
+    pub fn statuses(&self) -> impl Iterator<Item = Status> {
+        let lines = |file: File| io::BufReader::new(file.take(MAX_RECORD_BYTES)).split(b'\n').map_while(io::Result::ok);
+        let lines = std::iter::once_with(|| self.open()).flatten().flat_map(lines);
+        lines.skip(1).filter_map(|line| serde_json::from_slice(&line).ok())
+    }
+
     /// The keeper's answer to a request, which on a busy job may be some way back.
     pub fn answer(&self, ticket: u32) -> Option<Answer> {
-        let lines = |file: File| io::BufReader::new(file.take(MAX_RECORD_BYTES)).split(b'\n').map_while(io::Result::ok);
-        let statuses = std::iter::once_with(|| self.open())
-            .flatten()
-            .flat_map(lines)
-            .filter_map(|line| serde_json::from_slice::<Status>(&line).ok());
-        let mut answers = self.status.answers.iter().cloned().chain(statuses.flat_map(|status| status.answers));
+        let mut answers = self.status.answers.iter().cloned().chain(self.statuses().flat_map(|status| status.answers));
         answers.find(|answer| answer.ticket == ticket)
     }
 

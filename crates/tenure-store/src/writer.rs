@@ -6,7 +6,7 @@ use std::io::{self, Read, Write};
 use tenure_os::Open;
 use tenure_os::portable::{AsFd, BorrowedFd, cut, deleted_at};
 use tenure_proto::record::{Header, Request, Status};
-use tenure_proto::{JobId, Result, json_line};
+use tenure_proto::{JobId, Report, Result, json_line};
 
 use crate::Store;
 use crate::presence::Presence;
@@ -151,6 +151,9 @@ impl Recorder {
             let _ = self.store.publish("done", self.job.as_str(), &[json_line(header), json_line(status)].concat());
             // A copy that had replaced it would pass for a job that has crashed.
             let _ = self.store.dir.remove(&format!("live/{}", self.job));
+        }
+        if header.name.is_some() && status.report.as_ref().is_some_and(Report::has_failed) {
+            self.store.note_failure(&self.job);
         }
         self.presence.withdraw();
         self.store.retire(&self.job);

@@ -1,10 +1,13 @@
+use std::collections::VecDeque;
 use std::time::Duration;
 
-use tenure_ops::{Follower, Plain};
-use tenure_os::now;
-use tenure_proto::{Result, Size, Span};
+use tenure_ops::merged::{Entry, Event, Merged, Selection};
+use tenure_ops::{Follower, Plain, Record, Registry, find_job};
+use tenure_os::me::with_many_descriptors;
+use tenure_os::{Poll, now, wall_ms};
+use tenure_proto::{Error, Pattern, Result, Size, Span, Text};
 
-use super::OneJob;
+use crate::lines::Printer;
 use crate::output::{self, Out};
 
 /// How much is held in memory at a time, when it need not be one document.
@@ -15,17 +18,30 @@ const QUIET: Duration = Duration::from_millis(500);
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    #[command(flatten)]
-    job: OneJob,
-    /// Go on until the job has ended
+    /// Ids, or names in the workspace [default: all its jobs]
+    #[arg(value_name = "JOB")]
+    jobs: Vec<Text>,
+    /// Whose jobs, or where to look for the names [default: the current workspace]
+    #[arg(short, long)]
+    workspace: Option<Text>,
+    /// Go on until the job has ended; for several, also with those that start later
     #[arg(short, long)]
     follow: bool,
     /// Only the last lines
     #[arg(short = 'n', long, alias = "tail")]
     lines: Option<usize>,
+    /// Put the time before each line
+    #[arg(short, long)]
+    timestamps: bool,
+    /// Only from then on: a duration such as 10m, or a time such as 2030-01-31T12:00:00Z
+    #[arg(long, value_name = "WHEN", value_parser = since)]
+    since: Option<u64>,
+    /// Only the lines that match
+    #[arg(long, value_name = "REGEX")]
+    grep: Option<Pattern>,
     /// Start at the cursor that an earlier --json gave
-    #[arg(long, value_name = "CURSOR", default_value = "0", hide_default_value = true)]
-    after: u64,
+    #[arg(long, value_name = "CURSOR")]
+    after: Option<u64>,
     /// Print at most this much
     #[arg(long, value_name = "SIZE")]
     max_bytes: Option<Size>,
@@ -39,11 +55,88 @@ pub struct Args {
     out: Out,
 }
 
+/// In milliseconds since 1970.
+fn since(text: &str) -> Result<u64, &'static str> {
+    if let Ok(Span(span)) = text.parse() {
+        return Ok(wall_ms().saturating_sub(span.as_millis() as u64));
+    }
+    let time = text.parse::<jiff::Timestamp>().map(|time| time.as_millisecond().max(0) as u64);
+    time.map_err(|_| "expected a duration such as 10m, or a time with its offset, such as 2030-01-31T12:00:00Z")
+}
+
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let record = self.job.find()?;
+        let is_by_line = self.timestamps || self.since.is_some() || self.grep.is_some();
+        if let ([job], false) = (&self.jobs[..], is_by_line) {
+            return self.print_bytes(find_job(job, self.workspace.as_ref())?);
+        }
+        if self.after.is_some() || self.max_bytes.is_some() || self.wait.is_some() {
+            return Err(Error::usage(
+                "--after, --max-bytes and --wait need exactly one JOB, and none of --timestamps, --since and --grep",
+            ));
+        }
+        // Each job that is followed takes one.
+        with_many_descriptors(|| self.print_lines())
+    }
+
+    fn print_lines(&self) -> Result<u8> {
+        let selection = Selection {
+            workspace: self.workspace.clone(),
+            jobs: self.jobs.clone(),
+            follow: self.follow,
+            since_ms: self.since,
+            grep: self.grep.clone(),
+            plain: self.plain,
+            may_be_absent: false,
+        };
+        if self.jobs.is_empty() {
+            self.workspace.iter().try_for_each(Registry::check_typed)?;
+        }
+        let printer = Printer::new(self.out.json, self.timestamps);
+        let (mut merged, mut printer) = match &self.jobs[..] {
+            [job] => (Merged::of_job(find_job(job, self.workspace.as_ref())?, selection), printer.without_names()),
+            _ => (Merged::new(selection)?, printer),
+        };
+        output::warn(merged.warnings());
+        let label = |record: &Record| record.header.name.clone().unwrap_or_else(|| record.job().as_str().into());
+        printer.reserve(&merged.records().map(label).collect::<Vec<_>>());
+        let read = |merged: &mut Merged| -> Result<Vec<Entry>> {
+            let mut entries = merged.read()?;
+            let is_of_log = |entry: &Entry| matches!(entry.event, Event::Output { .. } | Event::Dropped { .. });
+            entries.retain(|entry| self.jobs.len() != 1 || is_of_log(entry));
+            Ok(entries)
+        };
+        if let Some(lines) = self.lines {
+            let (began, mut last, mut later) = (wall_ms(), VecDeque::new(), Vec::new());
+            loop {
+                for entry in read(&mut merged)? {
+                    let is_new = self.follow && entry.time_ms.is_some_and(|time| time > began);
+                    if is_new || !later.is_empty() {
+                        later.push(entry);
+                    } else {
+                        last.push_back(entry);
+                    }
+                }
+                last.drain(..last.len().saturating_sub(lines));
+                if !merged.has_more() || !later.is_empty() {
+                    break;
+                }
+            }
+            last.extend(later);
+            printer.print(last.make_contiguous());
+        }
+        while !merged.is_over() {
+            let mut poll = Poll::default();
+            merged.watch(&mut poll);
+            poll.wait();
+            printer.print(&read(&mut merged)?);
+        }
+        Ok(0)
+    }
+
+    fn print_bytes(&self, record: Record) -> Result<u8> {
         let mut plain = self.plain.then(|| Plain::new(&record.store, record.job()));
-        let mut follower = Follower::new(record, self.after);
+        let mut follower = Follower::new(record, self.after.unwrap_or(0));
         if let Some(lines) = self.lines {
             follower.skip_to_last(lines);
         }

@@ -207,7 +207,9 @@ impl Board {
     fn ask(&mut self, action: Action) {
         let Some(record) = self.record().cloned() else { return };
         let refusal = match action {
-            _ if record.state() == State::Ended => "has ended",
+            _ if record.state() == State::Ended && !(action == Action::Stop && record.is_listed_as_failed()) => {
+                "has ended"
+            }
             Action::Restart if !record.can("restart") => "cannot be restarted: it was not begun by `start`",
             _ => return self.question = Some(Question { action, record, was_shown: false }),
         };

@@ -49,9 +49,12 @@ impl Jobs {
         (0..256).take_while(take).count() > 0
     }
 
-    /// The job `kept` stays listed after it has ended.
+    /// The job `kept` stays listed after it has ended, as a named one that has failed does.
     pub fn refresh(&mut self, kept: Option<&JobId>) {
         let (has_changed, is_due) = (self.has_changed(), now() >= self.renew_at);
+        // No event tells that a failed job has been stopped.
+        let is_dismissed = |record: &Record| record.state() == State::Ended && !record.is_listed_as_failed();
+        let has_changed = has_changed || self.records.iter().any(|it| Some(it.job()) != kept && is_dismissed(it));
         if !(std::mem::replace(&mut self.is_in_doubt, has_changed) || has_changed || is_due) {
             return;
         }
@@ -70,6 +73,9 @@ impl Jobs {
         let mut records = registry.records;
         records.retain(|record| self.workspace.as_ref().is_none_or(|wanted| record.header.workspace == *wanted));
         records.retain(|record| record.state() != State::Ended);
+        let failed = tenure_ops::failed(self.workspace.as_ref()).unwrap_or_default();
+        records.retain(|record| failed.iter().all(|failed| failed.job() != record.job()));
+        records.extend(failed);
         if records.iter().all(|record| Some(record.job()) != kept) {
             let last = self.records.iter().find(|record| Some(record.job()) == kept);
             records.extend(last.and_then(Record::reread));

@@ -74,6 +74,7 @@ fn job_row(record: &Record, tree: Option<&Tree>, is_selected: bool) -> Row {
         _ if lost.is_some() => show::NOT_LISTENING.red(),
         State::Running | State::Kept => word.green(),
         State::Crashed => word.red(),
+        State::Ended if show::has_failed(status.report.as_ref()) => show::FAILED.red(),
         State::Ended => word.dim(),
         _ => word.yellow(),
     };

@@ -26,6 +26,7 @@ impl Publisher {
             answers: self.answers.clone(),
             cgroup_id,
             output_bytes: self.output_bytes,
+            at_ms: self.published.at_ms,
             ..job.machine.status()
         }
     }
@@ -41,6 +42,7 @@ impl Publisher {
         if status != self.published {
             self.note_output(job.relay.written());
             status.output_bytes = self.output_bytes;
+            status.at_ms = (job.mode.is_detached() || self.output_bytes > 0).then(tenure_os::wall_ms);
         }
         if let Some(recorder) = job.recorder.as_mut().filter(|_| status != self.published) {
             recorder.update(&status);
@@ -52,7 +54,7 @@ impl Publisher {
     pub fn resume(&mut self, job: &mut Job) {
         let earlier = job.recorder.as_ref().and_then(|recorder| recorder.store().get(&job.header.job)?.ok());
         self.note_output(earlier.map_or(0, |record| record.status.output_bytes));
-        self.published = self.status(job);
+        self.published = Status { at_ms: job.mode.is_detached().then(tenure_os::wall_ms), ..self.status(job) };
         if let Some(recorder) = &mut job.recorder {
             recorder.resume(&self.published);
         }

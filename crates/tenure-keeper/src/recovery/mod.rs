@@ -202,7 +202,8 @@ pub fn give_up(record: &Record, here: &Machine) -> Report {
 
 /// Finishes a crashed job's record.
 pub fn close(record: &Record, report: &Report) {
-    let status = Status { state: State::Ended, report: Some(report.clone()), ..record.status.clone() };
+    let at_ms = Some(tenure_os::wall_ms());
+    let status = Status { state: State::Ended, report: Some(report.clone()), at_ms, ..record.status.clone() };
     record.store.close(record.job(), Some(&status));
 }
 

@@ -112,8 +112,8 @@ pub fn cut(file: &File, length: u64) -> io::Result<()> {
 }
 
 /// Both in one write.
-pub fn write_pair(mut file: &File, first: &[u8], second: &[u8]) -> io::Result<usize> {
-    file.write_vectored(&[IoSlice::new(first), IoSlice::new(second)])
+pub fn write_together(mut file: &File, parts: [&[u8]; 3]) -> io::Result<usize> {
+    file.write_vectored(&parts.map(IoSlice::new))
 }
 
 /// Reads a pipe of [`fd::pipe`](crate::fd::pipe), or one that was set not to block.

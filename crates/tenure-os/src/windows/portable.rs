@@ -130,8 +130,8 @@ pub fn cut(mut file: &File, length: u64) -> io::Result<()> {
 }
 
 /// Both in one write.
-pub fn write_pair(mut file: &File, first: &[u8], second: &[u8]) -> io::Result<usize> {
-    file.write(&[first, second].concat())
+pub fn write_together(mut file: &File, parts: [&[u8]; 3]) -> io::Result<usize> {
+    file.write(&parts.concat())
 }
 
 /// Reads what a pipe has, and never waits for more.
