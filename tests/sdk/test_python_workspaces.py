@@ -240,9 +240,10 @@ async def test_a_service_is_ready_on_its_port_and_restarts(box: Box, place: str)
         assert named("sleep") == []
 
 
+@everywhere
 @in_a_loop
-async def test_cancelling_a_wait_for_readiness_ends_the_job(box: Box) -> None:
-    async with tenure.Workspace() as ws:
+async def test_cancelling_a_wait_for_readiness_ends_the_job(box: Box, place: str) -> None:
+    async with workspace(place) as ws:
         starting = asyncio.create_task(ws.start(["actor", "late", "--slow", "200"], ready="log:x", ready_timeout="10m"))
         late = await actor("late")
         starting.cancel()

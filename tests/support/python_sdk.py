@@ -17,10 +17,14 @@ ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "sdk/python"))
 
 import tenure as tenure  # noqa: E402
+from tenure import sync as sync  # noqa: E402
 
 P = ParamSpec("P")
 
 SERVER = ["tenure", "serve", "--stdio"]
+# Today's server, behind a filter that hides what the released one lacked.
+_HIDE = """read -r hello; echo "$hello" | sed 's,"job/run","",; s,"request/cancel","",'; exec cat"""
+OLDER = ["bash", "-c", f"exec tenure serve --stdio > >({_HIDE})"]
 PLACES = ["local", "remote"]
 
 
@@ -50,7 +54,9 @@ def in_a_loop(test: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None]
 
 
 def workspace(place: str, name: str | Path | None = None) -> tenure.Workspace:
-    return tenure.Workspace(name) if place == "local" else tenure.Workspace.connect(SERVER, name)
+    if place == "local":
+        return tenure.Workspace(name)
+    return tenure.Workspace.connect(OLDER if place == "older" else SERVER, name)
 
 
 async def actor(name: str) -> Actor:

@@ -53,6 +53,7 @@ class StreamOptions(ProcessOptions, total=False):
     stderr: Stdio
 
 
+_STDIO = "stdin", "stdout", "stderr"
 _FOR_THE_COMMAND = {"executable", "group", "extra_groups", "umask", "process_group"}
 _FOR_THE_FRONT = StreamOptions.__annotations__.keys() - Options.__annotations__.keys() - _FOR_THE_COMMAND
 
@@ -81,7 +82,9 @@ class Keywords:
             given["new_session"] = True
         if given.get("cwd") is not None and not os.fspath(given["cwd"]):
             raise with_errno(UsageError("usage", "cwd is empty"), errno.ENOENT, "")
-        self._front = {name: given.pop(name) for name in _FOR_THE_FRONT & given.keys()}
+        # A loop's own default is a pipe.
+        self._front: dict[str, Any] = dict.fromkeys(_STDIO)
+        self._front |= {name: given.pop(name) for name in _FOR_THE_FRONT & given.keys()}
         self._executable = given.pop("executable", None)
         self._settings: Json = {}
         self._errors: IO[bytes] | None = None
@@ -103,7 +106,7 @@ class Keywords:
             _id("user", given["user"])
         # A closed number would be reused for one of the job's own pipes.
         self._front["pass_fds"] = list(self._front.get("pass_fds", ()))
-        for number in (*self._front["pass_fds"], *map(self._front.get, ("stdin", "stdout", "stderr"))):
+        for number in (*self._front["pass_fds"], *map(self._front.get, _STDIO)):
             if isinstance(number, int) and number >= 0:
                 os.fstat(number)
         self.options = given
