@@ -3,6 +3,7 @@
 //! Not public API. But for `front`, `start_here` and `doctor`, nothing here forks, reaps a stranger or touches signal
 //! state, so it is safe in any host and thread.
 
+mod cut;
 mod dial;
 mod doctor;
 pub mod env_file;
@@ -22,9 +23,11 @@ pub mod shell;
 mod stop;
 mod sweep;
 mod terminal;
+mod until_exit;
 mod wait;
 mod worktree;
 
+pub use cut::Cut;
 pub use dial::dial;
 pub use doctor::doctor;
 pub use failed::failed;
@@ -40,6 +43,7 @@ pub use sweep::{end_strays, strays};
 pub use tenure_service::log::Plain;
 pub use tenure_store::{Record, workspace};
 pub use terminal::{Input, resize, screen, screen_unless, send};
+pub use until_exit::{cursor_at_exit, read_until};
 pub use wait::wait;
 pub use worktree::{Occupants, remove_worktree};
 

@@ -74,6 +74,8 @@ pub enum Code {
     KeyReused,
     /// The connection was closing before the request had its answer.
     ShuttingDown,
+    /// The caller cancelled the request. Nothing that it started is left.
+    Cancelled,
     /// A code from a newer tenure.
     #[serde(other)]
     Unknown,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Enforce, Error, JobId, Limit, Pid, Signal, Text, Workspace};
 
@@ -116,11 +116,21 @@ impl Outcome {
 pub struct Exit {
     pub code: Option<u8>,
     pub signal: Option<Signal>,
+    /// Only from Windows: all 32 bits of the exit code. `code` is 255 for one above that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub native_code: Option<u32>,
+    /// Only from macOS: the number that the signal has there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub native_signal: Option<u8>,
 }
 
 impl Exit {
     pub fn code(code: u8) -> Self {
-        Self { code: Some(code), signal: None }
+        Self { code: Some(code), ..Self::default() }
+    }
+
+    pub fn signal(signal: Signal) -> Self {
+        Self { signal: Some(signal), ..Self::default() }
     }
 
     /// As a shell gives it: 128 and the signal's number for a signal. An unknown status is never 0.
@@ -129,7 +139,7 @@ impl Exit {
     }
 
     pub fn is_known(self) -> bool {
-        self != Self::default()
+        self.code.is_some() || self.signal.is_some()
     }
 
     pub fn success(self) -> bool {
@@ -211,7 +221,8 @@ pub struct Usage {
 
 /// What happened to a job, and what was proved.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(transform = crate::schema::with_success))]
+#[serde(remote = "Self")]
 #[non_exhaustive]
 pub struct Report {
     pub version: u32,
@@ -247,6 +258,25 @@ pub struct Report {
     /// How each of the last 10 runs of the command ended. Absent unless the job was restarted, or was about to be.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub generations: Vec<Generation>,
+}
+
+/// `success` is worked out as a report is written, so it cannot disagree with the outcome.
+impl Serialize for Report {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Written<'a> {
+            #[serde(flatten, with = "Report")]
+            report: &'a Report,
+            success: bool,
+        }
+        Written { report: self, success: self.success() }.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Report {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::deserialize(deserializer)
+    }
 }
 
 impl Report {
@@ -304,6 +334,11 @@ impl Report {
             Cause::Timeout | Cause::Idle | Cause::Crash | Cause::NotReady | Cause::Unhealthy | Cause::Limit => true,
             Cause::Signal | Cause::Stop | Cause::Owner | Cause::Path | Cause::Unknown => false,
         }
+    }
+
+    /// Whether everything that was to end has ended. It says nothing of the command's status.
+    pub fn success(&self) -> bool {
+        self.is_stopped() || self.outcome == Outcome::Kept
     }
 
     /// The status of `tenure run`: the leader's own, unless a timeout, a limit or a failure of tenure's says more.

@@ -17,6 +17,17 @@ pub(crate) fn spelled<T: FromStr>(generator: &SchemaGenerator) -> Schema {
     }
 }
 
+/// A report is written with one field more than it stores.
+pub(crate) fn with_success(report: &mut Schema) {
+    let description = "Whether everything that was to end has ended. It says nothing of the command's status.";
+    if let Some(properties) = report.get_mut("properties") {
+        properties["success"] = serde_json::json!({"description": description, "type": "boolean"});
+    }
+    if let Some(required) = report.get_mut("required").and_then(serde_json::Value::as_array_mut) {
+        required.push("success".into());
+    }
+}
+
 impl JsonSchema for Text {
     fn schema_name() -> Cow<'static, str> {
         "Text".into()

@@ -32,6 +32,9 @@ pub struct Spec {
     #[arg(short = 'c', long, value_name = "STRING")]
     #[cfg_attr(windows, arg(help = "Run a string with cmd.exe instead; a variable is written %NAME%"))]
     pub shell: Option<Text>,
+    /// The shell that runs the string, in place of /bin/sh
+    #[arg(skip)]
+    pub shell_program: Option<Text>,
 
     /// Workspace: a name or a directory [default: the git worktree]
     #[arg(short, long, help_heading = WHERE)]
@@ -211,6 +214,7 @@ impl Spec {
         }
         if !flags.argv.is_empty() || flags.shell.is_some() {
             (self.argv, self.shell) = Default::default();
+            self.shell_program.take_if(|_| flags.shell.is_none());
         }
         flags.env.splice(..0, std::mem::take(&mut self.env));
         let mut fields = self.fields();
@@ -231,9 +235,11 @@ impl Spec {
         match (&self.argv[..], &self.shell) {
             ([], None) => return refuse("no command: give one after --, or a shell string with -c"),
             ([_, ..], Some(_)) => return refuse("give either a command or -c, not both"),
+            (_, None) if self.shell_program.is_some() => return refuse("shell_program needs a shell string"),
             _ => {}
         }
         let named = [
+            ("shell_program", &self.shell_program),
             ("--workspace", &self.workspace),
             ("--name", &self.name),
             ("--cwd", &self.cwd),
@@ -273,7 +279,18 @@ impl Spec {
     }
 
     pub fn command(&self) -> Vec<Text> {
-        self.shell.clone().map_or_else(|| self.argv.clone(), |string| Hook::Shell(string).argv())
+        match (&self.shell, &self.shell_program) {
+            (None, _) => self.argv.clone(),
+            (Some(string), None) => Hook::Shell(string.clone()).argv(),
+            (Some(string), Some(program)) => {
+                let name = program.as_path().file_stem().unwrap_or_default();
+                // Only the system's own cmd.exe is handed its string unchanged.
+                let is_cmd = crate::SHELL[0] == "cmd.exe" && name.eq_ignore_ascii_case("cmd");
+                let [program, flag] =
+                    if is_cmd { crate::SHELL.map(Text::from) } else { [program.clone(), "-c".into()] };
+                vec![program, flag, string.clone()]
+            }
+        }
     }
 
     pub fn policy(&self) -> Policy {

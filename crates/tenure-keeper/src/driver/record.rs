@@ -40,6 +40,10 @@ impl Publisher {
         self.note_output(job.relay.take_news().unwrap_or(0));
         let mut status = self.status(job);
         if status != self.published {
+            // Whoever reads of the leader's exit finds all that it wrote in the log.
+            if status.exit != self.published.exit && job.mode.is_background() {
+                job.relay.flush_to_log();
+            }
             self.note_output(job.relay.written());
             status.output_bytes = self.output_bytes;
             status.at_ms = (job.mode.is_detached() || self.output_bytes > 0).then(tenure_os::wall_ms);

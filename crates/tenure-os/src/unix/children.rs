@@ -38,7 +38,8 @@ fn wait(which: i32) -> Reaped {
         Ok(pid) => {
             let code = libc::WIFEXITED(status).then(|| libc::WEXITSTATUS(status) as u8);
             let signal = signal_of(libc::WTERMSIG(status));
-            Reaped::Child(pid as Pid, Change::Exited(Exit { code, signal }))
+            let native_signal = (cfg!(target_os = "macos") && code.is_none()).then(|| libc::WTERMSIG(status) as u8);
+            Reaped::Child(pid as Pid, Change::Exited(Exit { code, signal, native_code: None, native_signal }))
         }
     };
     #[cfg(tracked)]

@@ -39,8 +39,7 @@ impl Handover {
 
     /// The copies are closed with `command` at the latest.
     pub fn spawn(self, command: &mut Command) -> io::Result<Child> {
-        // `std` hears the result of a `pre_exec` through a pair of sockets.
-        if UnixStream::pair().map(|pair| pair.0).and_then(|mut end| end.read(&mut [0])).is_err() {
+        if !can_prepare_child() {
             return self.spawn_without_sockets(command);
         }
         let prepare = move || {
@@ -66,6 +65,26 @@ impl Handover {
 
     fn make_inheritable(&self) -> io::Result<()> {
         Ok(self.copies.iter().try_for_each(|copy| rustix::io::fcntl_setfd(copy, FdFlags::empty()))?)
+    }
+}
+
+/// `std` hears the result of a `pre_exec` through a pair of sockets.
+fn can_prepare_child() -> bool {
+    UnixStream::pair().map(|pair| pair.0).and_then(|mut end| end.read(&mut [0])).is_ok()
+}
+
+/// Allows this process as many descriptors as it may have, unless [`keep_first_limit`] could not undo that for a child.
+pub fn allow_many_descriptors() {
+    if can_prepare_child() {
+        super::login::raise_descriptor_limit();
+    }
+}
+
+/// Gives the child the limit on descriptors that this process began with.
+pub fn keep_first_limit(command: &mut Command) {
+    if let Some(&limit) = super::login::FIRST_LIMIT.get() {
+        // SAFETY: setrlimit is async-signal-safe.
+        unsafe { command.pre_exec(move || Ok(rustix::process::setrlimit(rustix::process::Resource::Nofile, limit)?)) };
     }
 }
 

@@ -14,7 +14,7 @@ use rustix::process::{Resource, Rlimit, setrlimit};
 use rustix::termios::{self, InputModes, LocalModes, OptionalActions, OutputModes, SpecialCodeIndex};
 use tenure_proto::{Exit, Signal};
 
-static FIRST_LIMIT: OnceLock<Rlimit> = OnceLock::new();
+pub(super) static FIRST_LIMIT: OnceLock<Rlimit> = OnceLock::new();
 
 /// Allows this process as many descriptors as it may have. [`start_afresh`] gives a child the limit from before.
 pub fn raise_descriptor_limit() {
@@ -67,7 +67,11 @@ pub fn signals_typed(terminal: impl AsFd, bytes: &[u8]) -> Vec<Signal> {
 }
 
 pub fn exit_of(status: ExitStatus) -> Exit {
-    Exit { code: status.code().map(|code| code as u8), signal: status.signal().and_then(crate::os::own::signal_of) }
+    Exit {
+        code: status.code().map(|code| code as u8),
+        signal: status.signal().and_then(crate::os::own::signal_of),
+        ..Exit::default()
+    }
 }
 
 /// Applies terminal modes that are numbered as in RFC 4254, section 8. Those for serial lines are left out.

@@ -72,3 +72,8 @@ pub fn memory_file(contents: &[u8]) -> io::Result<File> {
     let mut file = options.custom_flags(FILE_FLAG_DELETE_ON_CLOSE).attributes(FILE_ATTRIBUTE_TEMPORARY).open(path)?;
     file.write_all(contents).and_then(|()| file.rewind()).map(|()| file)
 }
+
+/// Handles have no limit to raise.
+pub fn allow_many_descriptors() {}
+
+pub fn keep_first_limit(_: &mut Command) {}

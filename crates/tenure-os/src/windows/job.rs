@@ -165,9 +165,9 @@ impl Job {
         let signal = match leader.asked.get() {
             _ if code == KILLED && self.has_killed.load(Ordering::Relaxed) => Signal::KILL,
             Some(&signal) if code == STATUS_CONTROL_C_EXIT as u32 => signal,
-            _ => return Some(Exit::code(me::narrow(code))),
+            _ => return Some(Exit { native_code: Some(code), ..Exit::code(me::narrow(code)) }),
         };
-        Some(Exit { code: None, signal: Some(signal) })
+        Some(Exit::signal(signal))
     }
 
     /// Refuses a process that is not a member.

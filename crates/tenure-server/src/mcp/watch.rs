@@ -47,8 +47,9 @@ pub async fn logs(scope: &Scope, arguments: Logs) -> Result<Answer> {
         max_bytes: Some(Size(limit as u64)),
         wait: arguments.wait_seconds.map(|seconds| seconds.0),
         plain: None,
+        until: None,
     };
-    let mut output = rpc::jobs::read(&scope.connection, params).await?;
+    let mut output = rpc::jobs::read(&scope.connection, params).await?.output;
     let start = output.cursor - output.chunks.iter().map(|chunk| chunk.data.as_bytes().len() as u64).sum::<u64>();
     log::Plain::page(&record.store, record.job(), &mut output, limit);
     let (cursor, left) = (output.cursor, end().saturating_sub(output.cursor));

@@ -14,6 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use super::calls::Calls;
 use super::console::Writers;
 use super::link::{self, Line, Outbox};
 use super::owned::Owned;
@@ -46,6 +47,7 @@ pub struct Connection {
     pub server: Rc<Server>,
     pub outbox: Outbox,
     pub owned: Owned,
+    pub calls: Calls,
     pub shells: Shells,
     pub turns: Turns,
     phase: watch::Sender<Phase>,
@@ -73,6 +75,7 @@ impl Connection {
             server,
             outbox: Outbox::new(output).system("cannot start a thread")?,
             owned: Owned::new()?,
+            calls: Calls::default(),
             shells: Shells::default(),
             phase: watch::Sender::new(Phase::Open),
             barriers: RefCell::default(),
@@ -236,8 +239,7 @@ impl Intake {
         };
         let shared = connection.clone();
         connection.spawn(async move {
-            let line = methods::answer(&shared, id.as_ref().unwrap_or(&Id::Null), &method, params).await;
-            drop(bytes);
+            let line = methods::answer(&shared, id.as_ref().unwrap_or(&Id::Null), &method, params, bytes.ok()).await;
             if id.is_some() {
                 shared.outbox.post(line, Some(place));
             }

@@ -3,13 +3,15 @@
 use std::rc::Rc;
 
 use tenure_ops::{self as ops, Follower, Plain, Record};
-use tenure_proto::answer::{JobInfo, Listing, Output};
+use tenure_proto::answer::{JobInfo, Listing};
 use tenure_proto::record::Request;
-use tenure_proto::{Code, Error, JobId, Result, Text};
+use tenure_proto::{Awaited, Code, Error, JobId, Result, Text};
 
 use super::connection::{Connection, Work};
-use super::messages::{Empty, JobStopped, ListParams, PinParams, ReadParams, RestartParams, SignalParams, StopParams};
-use super::waiter::JobWaiter;
+use super::messages::{
+    Empty, JobStopped, ListParams, LogRead, PinParams, ReadParams, RestartParams, SignalParams, StopParams, Until,
+};
+use super::waiter::{JobWaiter, look};
 use super::watch::Topic;
 
 pub const MAX_READ_BYTES: usize = 1 << 20;
@@ -31,26 +33,32 @@ pub async fn list(connection: &Rc<Connection>, params: ListParams) -> Result<Lis
     connection.blocking(Work::Query, list).await
 }
 
-pub async fn read(connection: &Rc<Connection>, params: ReadParams) -> Result<Output> {
+pub async fn read(connection: &Rc<Connection>, params: ReadParams) -> Result<LogRead> {
     let record = find(connection, &params.job, &params.workspace)?;
     let limit = params.max_bytes.map_or(USUAL_READ_BYTES, |size| size.0.min(MAX_READ_BYTES as u64) as usize);
-    let read = |limit| {
+    let read = |limit, until| {
         let mut follower = Follower::new(record.clone(), params.after.unwrap_or_default());
         params.lines.into_iter().for_each(|lines| follower.skip_to_last(lines));
-        follower.read(limit)
+        ops::read_until(&mut follower, limit, until)
     };
     let wait = params.wait.map(|span| span.0).unwrap_or_default();
     let mut waiter = JobWaiter::new(connection, &record, Topic::RecordAndLog, Some(wait));
+    let mut until = if let Some(Until::Cursor(cursor)) = params.until { Some(cursor) } else { None };
     loop {
+        if params.until.is_some() && until.is_none() && look(&record, &Awaited::Exit)?.is_some() {
+            let record = record.clone();
+            until = connection.blocking(Work::Request, move || ops::cursor_at_exit(&record)).await?;
+        }
         // Nothing is awaited between this and the posting of a result, so only one is made for each gap.
         connection.room().await?;
-        let mut output =
-            Some(read(limit)).filter(|all| all.chunks.len() <= MAX_CHUNKS).unwrap_or_else(|| read(MAX_CHUNKS));
+        let mut output = Some(read(limit, until))
+            .filter(|all| all.chunks.len() <= MAX_CHUNKS)
+            .unwrap_or_else(|| read(MAX_CHUNKS, until));
         if output.is_news() || limit == 0 || !waiter.next().await? {
             if params.plain.unwrap_or_default() {
                 Plain::page(&record.store, record.job(), &mut output, limit);
             }
-            return Ok(output);
+            return Ok(LogRead { output, until });
         }
     }
 }

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tenure_ops::Occupants;
-use tenure_proto::answer::Stopped;
+use tenure_proto::answer::{Output, Stopped};
+use tenure_proto::record::Stream;
 use tenure_proto::{
     Awaited, Check, HttpStatus, JobId, Leader, Parent, Pattern, Pid, Report, Signal, Size, Span, Text, Token,
     WindowSize,
@@ -33,12 +34,57 @@ pub(super) use {params, results};
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct InitializeParams {}
 
+/// The `id` of an open request.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(untagged, expecting = "expected the id of a request: a number or a string")]
+pub enum RequestId {
+    Number(serde_json::Number),
+    String(String),
+}
+
+/// Where a read of a log ends: `"exit"`, or the `until` of an earlier read.
+#[derive(Clone, Copy, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(untagged, expecting = "expected \"exit\" or a cursor")]
+pub enum Until {
+    Cursor(u64),
+    Event(UntilEvent),
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(inline))]
+#[serde(rename_all = "snake_case")]
+pub enum UntilEvent {
+    Exit,
+}
+
 params! {
     pub struct StartParams {
         #[cfg_attr(feature = "schema", schemars(with = "tenure_proto::Spec"))]
         pub spec: Box<RawValue>,
         /// A second start with the same key starts nothing. 1 to 100 bytes.
         pub key: Option<String>,
+    }
+
+    pub struct RunParams {
+        #[cfg_attr(feature = "schema", schemars(with = "tenure_proto::Spec"))]
+        pub spec: Box<RawValue>,
+        /// Send only the first so many bytes of each stream. Without it, all are sent.
+        pub max_output: Option<Size>,
+        /// And the last so many, up to 16 MiB.
+        pub max_tail: Option<Size>,
+    }
+
+    pub struct RunWriteParams {
+        pub request: RequestId,
+        pub data: Option<Text>,
+        /// Close the input last.
+        pub eof: Option<bool>,
+    }
+
+    pub struct CancelParams {
+        pub request: RequestId,
     }
 
     pub struct ListParams {
@@ -61,6 +107,7 @@ params! {
         pub wait: Option<Span>,
         /// Strip terminal sequences.
         pub plain: Option<bool>,
+        pub until: Option<Until>,
     }
 
     pub struct WriteParams {
@@ -236,6 +283,36 @@ results! {
         pub reused: bool,
     }
 
+    pub struct RunStarted {
+        pub request: RequestId,
+        pub job: JobId,
+        pub pid: Pid,
+    }
+
+    pub struct RunOutput {
+        pub request: RequestId,
+        pub stream: Stream,
+        pub data: Text,
+        /// Whether this comes after the bytes that were left out.
+        pub tail: bool,
+    }
+
+    pub struct RunEnded {
+        pub job: JobId,
+        pub report: Report,
+        /// How many bytes were left out between the head and the tail.
+        pub stdout_omitted: u64,
+        pub stderr_omitted: u64,
+    }
+
+    pub struct LogRead {
+        #[serde(flatten)]
+        pub output: Output,
+        /// For a read with `until`, once the leader has exited: the cursor at which to stop. Give it as the next `until`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub until: Option<u64>,
+    }
+
     pub struct JobStopped {
         /// Whether everything that was to end has ended.
         pub success: bool,
@@ -273,4 +350,12 @@ impl JobExited {
 
 impl JobEnded {
     pub const METHOD: &str = "job/ended";
+}
+
+impl RunStarted {
+    pub const METHOD: &str = "run/started";
+}
+
+impl RunOutput {
+    pub const METHOD: &str = "run/output";
 }

@@ -6,22 +6,27 @@ use tenure_os::me;
 use tenure_proto::{Code, Error, Result, Spec};
 
 use super::connection::{Connection, MAX_OPEN_REQUESTS};
+use super::link::Place;
 use super::messages::{InitializeParams, ServerInfo, ServerLimits};
 use super::wire::{self, Id, MAX_LINE_BYTES, Params};
-use super::{console, jobs, processes, shells, start, wait, workspaces};
+use super::{calls, console, jobs, processes, run, shells, start, wait, workspaces};
 
 const PROTOCOL: u32 = 1;
 
 macro_rules! methods {
-    ($($name:literal => $handler:path,)*) => {
-        const NAMES: &[&str] = &[$($name),*];
+    ($($name:literal => $handler:path,)* cancellable: $($long_name:literal => $long_handler:path,)*) => {
+        const NAMES: &[&str] = &[$($name,)* $($long_name),*];
 
-        /// The line that answers a request.
-        pub async fn answer(connection: &Rc<Connection>, id: &Id, method: &str, params: Params) -> Vec<u8> {
+        /// The line that answers a request. `bytes` is its share of the room for open requests.
+        pub async fn answer(connection: &Rc<Connection>, id: &Id, method: &str, params: Params, bytes: Place) -> Vec<u8> {
             let line = async {
                 match method {
                     // Boxed, so that an open wait is not as large as the largest method.
                     $($name => Ok(wire::success(id, &Box::pin($handler(connection, params.read()?)).await?)),)*
+                    $($long_name => {
+                        let call = connection.calls.open(id, bytes);
+                        Ok(wire::success(id, &Box::pin($long_handler(connection, params.read()?, &call)).await?))
+                    })*
                     _ => Err(Error::new(Code::UnknownMethod, format!("no method {method:.100}; initialize lists them"))),
                 }
             };
@@ -31,13 +36,13 @@ macro_rules! methods {
         #[cfg(feature = "schema")]
         pub fn describe(schema: &mut super::schema::Builder) {
             $(schema.method($name, $handler);)*
+            $(schema.cancellable_method($long_name, $long_handler);)*
         }
     };
 }
 
 methods! {
     "initialize" => initialize,
-    "job/start" => start::start,
     "job/list" => jobs::list,
     "job/read" => jobs::read,
     "job/write" => console::write,
@@ -49,6 +54,8 @@ methods! {
     "job/restart" => jobs::restart,
     "job/pin" => jobs::pin,
     "job/unpin" => jobs::unpin,
+    "run/write" => run::write,
+    "request/cancel" => calls::cancel,
     "shell/open" => shells::open,
     "shell/start" => shells::start,
     "shell/wait" => shells::wait,
@@ -64,6 +71,9 @@ methods! {
     "process/probe" => processes::probe,
     "process/stop" => processes::stop,
     "process/replace" => processes::replace,
+    cancellable:
+    "job/start" => start::start,
+    "job/run" => run::run,
 }
 
 async fn initialize(_: &Rc<Connection>, _: InitializeParams) -> Result<ServerInfo> {

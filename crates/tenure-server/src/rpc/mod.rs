@@ -3,6 +3,7 @@
 //! One thread runs every request as a task. Operations that block go to a bounded pool, and each connection has a thread
 //! for reading and one for writing. A job that idles, or a wait for one, costs no thread and no descriptor.
 
+mod calls;
 pub(crate) mod connection;
 pub(crate) mod console;
 pub(crate) mod jobs;
@@ -12,6 +13,7 @@ pub(crate) mod messages;
 mod methods;
 mod owned;
 mod processes;
+mod run;
 #[cfg(feature = "schema")]
 mod schema;
 pub(crate) mod shells;
@@ -35,9 +37,10 @@ pub use schema::schema;
 use tenure_os::asynchronous::Listener;
 use tenure_os::capabilities::UNIX_SOCKETS;
 use tenure_os::portable::{OwnedFd, UnixStream};
-use tenure_os::{Caught, Endpoint, fd};
+use tenure_os::{Caught, Endpoint, fd, host};
 use tenure_proto::{Code, Context, Error, Result, Signal, Text};
 use tenure_store::Store;
+use tokio::sync::Semaphore;
 use tokio::sync::watch::Sender;
 use tokio::task::{JoinSet, LocalSet};
 
@@ -49,11 +52,13 @@ pub(crate) struct Server {
     keys: keys::Keys,
     is_signalled: Sender<bool>,
     pool: turns::Pool,
+    run_places: Arc<Semaphore>,
 }
 
 /// Serves one client on stdin and stdout. Gives whether every job that it owned was proved to have ended.
 pub fn serve_stdio() -> Result<bool> {
     let (input, output) = stdio()?;
+    host::allow_many_descriptors();
     run(async |server| connection::serve(server, input, output).await)
 }
 
@@ -66,6 +71,7 @@ pub(crate) fn stdio() -> Result<(Arc<File>, Arc<File>)> {
 /// Serves clients until a signal comes. Gives whether the jobs that they owned then were proved to have ended.
 pub fn serve_socket(path: &Path) -> Result<bool> {
     UNIX_SOCKETS.require("serve --socket")?;
+    host::allow_many_descriptors();
     run(async |server| {
         let what = || format!("cannot listen on {}", Text::from(path));
         // Or two servers could both find the socket stale, and the second remove the first one's.
@@ -123,6 +129,7 @@ pub(crate) fn run(serve: impl AsyncFnOnce(Rc<Server>) -> Result<bool>) -> Result
             keys: keys::Keys::default(),
             is_signalled: Sender::new(false),
             pool: turns::Pool::new(),
+            run_places: Arc::new(Semaphore::new(run::most_at_once())),
         });
         let caught = Caught::new(&[Signal::TERM, Signal::INT, Signal::HUP]).system("cannot receive signals")?;
         let is_signalled = server.is_signalled.clone();

@@ -7,8 +7,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Map, Value, json};
 use tenure_proto::Result;
 
+use super::calls::Call;
 use super::connection::Connection;
-use super::messages::{JobEnded, JobExited};
+use super::messages::{JobEnded, JobExited, RunOutput, RunStarted};
 use super::wire::Failure;
 
 /// What is read and what is written are described apart: a field that may be left out of one is always in the other.
@@ -24,6 +25,18 @@ impl Builder {
         name: &str,
         _: impl AsyncFn(&Rc<Connection>, P) -> Result<R>,
     ) {
+        self.add::<P, R>(name);
+    }
+
+    pub fn cancellable_method<P: JsonSchema, R: JsonSchema>(
+        &mut self,
+        name: &str,
+        _: impl AsyncFn(&Rc<Connection>, P, &Rc<Call>) -> Result<R>,
+    ) {
+        self.add::<P, R>(name);
+    }
+
+    fn add<P: JsonSchema, R: JsonSchema>(&mut self, name: &str) {
         let (params, result) = (self.read.subschema_for::<P>(), self.written.subschema_for::<R>());
         self.methods.insert(name.to_owned(), json!({"params": params, "result": result}));
     }
@@ -42,6 +55,8 @@ pub fn schema() -> Value {
     let notifications = json!({
         JobExited::METHOD: {"params": written.subschema_for::<JobExited>()},
         JobEnded::METHOD: {"params": written.subschema_for::<JobEnded>()},
+        RunStarted::METHOD: {"params": written.subschema_for::<RunStarted>()},
+        RunOutput::METHOD: {"params": written.subschema_for::<RunOutput>()},
     });
     let error = written.subschema_for::<Failure>();
     let mut types = read.take_definitions(true);

@@ -11,6 +11,7 @@ use tenure_proto::{Awaited, Code, Error, IfRunning, Leader, Owner, Restart, Resu
 use tokio::task::spawn_local;
 use tokio::time::sleep;
 
+use super::calls::Call;
 use super::connection::{Connection, Phase, Work, shutting_down};
 use super::keys::{Claim, Ticket};
 use super::messages::{JobEnded, JobExited, JobStarted, StartParams};
@@ -22,7 +23,7 @@ use super::watch::Topic;
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
 /// Descriptors and the parent would be the server's, or its helper's.
-fn read_spec(json: &str) -> Result<Spec> {
+pub fn read_spec(json: &str) -> Result<Spec> {
     let spec = Spec::from_json(json.as_bytes())?;
     let refuse = |why: String| Err(Error::new(Code::BadSpec, format!("bad spec: {why}")));
     if let Some(owner) = spec.owner.iter().find(|owner| !matches!(owner, Owner::None | Owner::Pid(_))) {
@@ -72,10 +73,15 @@ async fn admit(connection: &Connection, spec: &Spec, key: Option<&str>) -> Resul
     }
 }
 
-async fn launch(connection: &Connection, spec: Spec, taken: Turn, is_awaited: bool) -> Result<JobStarted> {
+async fn launch(connection: &Connection, spec: Spec, taken: Turn, is_awaited: bool, call: &Call) -> Result<JobStarted> {
     let lease = spec.owner.is_empty().then(|| connection.owned.lease(is_awaited)).transpose()?;
     let read_end = lease.as_ref().map(|lease| lease.read_end.clone());
-    let started = taken.run(move |_| helper::start(&spec, read_end.as_deref().map(AsFd::as_fd))).await?;
+    let is_cancelled = call.flag();
+    let start = move |_: &_| {
+        let lease = read_end.as_deref().map(AsFd::as_fd);
+        if is_slow(&spec) { helper::start_unless(&is_cancelled, spec, lease) } else { helper::start(&spec, lease) }
+    };
+    let started = taken.run(start).await?;
     let record = connection.server.watcher.find(&started.job.as_str().into(), None).ok();
     let pid = record.as_ref().and_then(|record| record.status.leader);
     if let Some(record) = record.filter(|_| lease.is_some() && !started.reused) {
@@ -84,23 +90,36 @@ async fn launch(connection: &Connection, spec: Spec, taken: Turn, is_awaited: bo
     Ok(JobStarted { job: started.job, pid, port: started.port, reused: started.reused })
 }
 
-pub async fn start(connection: &Rc<Connection>, StartParams { spec, key }: StartParams) -> Result<JobStarted> {
+pub async fn start(
+    connection: &Rc<Connection>,
+    StartParams { spec, key }: StartParams,
+    call: &Rc<Call>,
+) -> Result<JobStarted> {
     let spec = read_spec({ spec }.get())?;
-    start_spec(connection, spec, key).await
+    start_for(connection, spec, key, call).await
 }
 
 pub async fn start_spec(connection: &Rc<Connection>, spec: Spec, key: Option<String>) -> Result<JobStarted> {
+    start_for(connection, spec, key, &Rc::default()).await
+}
+
+async fn start_for(
+    connection: &Rc<Connection>,
+    spec: Spec,
+    key: Option<String>,
+    call: &Rc<Call>,
+) -> Result<JobStarted> {
     let restarts = spec.service.restart() != Restart::No;
-    let started = match admit(connection, &spec, key.as_deref()).await? {
+    let started = match call.unless_cancelled(admit(connection, &spec, key.as_deref())).await? {
         Admission::Repeat(started) => started,
         Admission::First(taken, ticket) => {
             // An owned job ends with the lease, and so does its start.
             let is_owned = spec.owner.is_empty();
             let is_awaited = if is_owned { !will_reuse(connection, &spec) } else { !is_slow(&spec) };
-            let (shared, _interest) = (connection.clone(), taken.interest());
+            let (shared, call, _interest) = (connection.clone(), call.clone(), taken.interest());
             // A task of its own, so that the key gets its result also when the client is no longer there for it.
             let task = spawn_local(async move {
-                let result = launch(&shared, spec, taken, is_awaited).await;
+                let result = launch(&shared, spec, taken, is_awaited, &call).await;
                 ticket.into_iter().for_each(|ticket| ticket.finish(&result));
                 result
             });
@@ -150,4 +169,20 @@ async fn follow(connection: &Connection, record: &Record, may_restart: bool) -> 
         }
         waiter.next().await?;
     }
+}
+
+/// Forgets an owned job once it has ended, and tells the client nothing.
+pub fn follow_quietly(connection: &Rc<Connection>, record: Record) {
+    let shared = connection.clone();
+    connection.spawn(async move {
+        let mut waiter = JobWaiter::new(&shared, &record, Topic::Record, None);
+        while let Ok(waited) = look(&record, &Awaited::End) {
+            if let Some(report) = waited.and_then(|waited| waited.report) {
+                return shared.owned.settle(&report);
+            }
+            if waiter.next().await.is_err() {
+                return;
+            }
+        }
+    });
 }

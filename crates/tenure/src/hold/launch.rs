@@ -1,16 +1,14 @@
 //! A job whose start has not been answered yet. Dropping one of these ends the job, whoever was to own it.
 
 use std::io::{self, PipeReader, PipeWriter};
-use std::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use std::process::Command;
 use std::time::Duration;
 
-use tenure_ops::helper::{self, Name, Reply};
-use tenure_os::host::Handover;
+use tenure_ops::helper::{self, Front, Helper, Name, Pipes, Reply};
+use tenure_os::now;
 use tenure_os::portable::AsFd;
-use tenure_os::{fd, now};
-use tenure_proto::{Code, Context, Error, JobId, Moment, Result, Service, Spec, Stdin};
+use tenure_proto::{Context, Error, JobId, Moment, Result, Stdin};
 
-use super::front::{Front, Helper};
 use super::wait_set::in_background;
 use super::{Fate, Hold, WaitSet, Watched, block};
 use crate::Stdio;
@@ -19,8 +17,6 @@ use crate::stdio::Kind;
 
 /// A helper answers in milliseconds, or after ten seconds if it waits for a name.
 const PATIENCE: Duration = Duration::from_secs(60);
-
-pub type Pipes = (Option<ChildStdin>, Option<ChildStdout>, Option<ChildStderr>);
 
 fn lease(plan: &Plan) -> Result<(Option<PipeReader>, Option<PipeWriter>)> {
     Ok((!plan.outlives_host).then(io::pipe).transpose().system("cannot make a pipe")?.unzip())
@@ -44,23 +40,13 @@ pub struct Spawning {
 
 impl Spawning {
     pub fn begin(plan: &Plan, defaults: [Stdio; 3]) -> Result<(Self, Pipes)> {
-        let (mut spec, mut command, mut handover) = (plan.spec()?, helper::command()?, Handover::default());
-        check_foreground(&spec)?;
-        let (events, outlet) = fd::output_pipe().system("cannot make a pipe")?;
-        let (tie, lease) = lease(plan)?;
-        spec.events = Some(format!("fd:{}", helper::hand_down(&mut handover, outlet)?).into());
-        if spec.new_session {
-            // The front would pass on the terminal's signals, and reset the terminal after a stop.
-            handover.in_new_session();
-        }
-        helper::give_spec(command.args(["run", "--quiet"]), &mut handover, spec, tie.as_ref().map(AsFd::as_fd))?;
-        connect(&mut command, plan, defaults).system("cannot copy a descriptor")?;
-        (plan.prepare_helper)(&mut command);
-
-        let name = Name::of(&command);
-        let mut child = handover.spawn(&mut command).map_err(|cause| name.unavailable(&cause))?;
-        let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let front = Some(Front::new(Helper::new(child), events));
+        let (spec, (tie, lease)) = (plan.spec()?, lease(plan)?);
+        let (front, name, pipes) = helper::begin_run(spec, tie.as_ref().map(AsFd::as_fd), |command| {
+            connect(command, plan, defaults)?;
+            (plan.prepare_helper)(command);
+            Ok(())
+        })?;
+        let front = Some(front);
         Ok((Self { front, lease, name, output_limit: plan.output_limit, deadline: now() + PATIENCE }, pipes))
     }
 
@@ -75,24 +61,8 @@ impl Spawning {
         if !front.helper.is_reaped() && now() < self.deadline {
             return Ok(None);
         }
-        Err(match front.failure.take() {
-            Some(error) => self.name.explain(error),
-            None if front.helper.is_reaped() => self.name.mute(front.helper.status(), b""),
-            None => Error::new(Code::Timeout, format!("the helper {} did not answer", self.name)),
-        })
+        Err(front.why_not_started(&self.name))
     }
-}
-
-/// The helper refuses these too, but before it has opened `--events`.
-fn check_foreground(spec: &Spec) -> Result<()> {
-    let Service { pty, size, .. } = spec.service;
-    if spec.service != (Service { pty, size, ..Service::default() }) {
-        return Err(Error::usage("checks, restarts, ports and if_running are for `start`"));
-    }
-    if pty && spec.keeps() {
-        return Err(Error::usage("a spawned job's terminal ends with its leader, so nothing can be kept; use `start`"));
-    }
-    Ok(())
 }
 
 fn connect(command: &mut Command, plan: &Plan, defaults: [Stdio; 3]) -> io::Result<()> {

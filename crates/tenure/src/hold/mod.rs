@@ -4,7 +4,6 @@
 //! gives a [`WaitSet`] to sleep on before looking again. All progress is kept in the state, so a wait can be abandoned at any time.
 
 mod capture;
-mod front;
 mod launch;
 mod wait_set;
 
@@ -13,17 +12,18 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 pub use capture::Capture;
-use front::Front;
-#[cfg(feature = "tokio")]
-pub use launch::Pipes;
 pub use launch::{Spawning, Starting};
 use tenure_ops as ops;
+use tenure_ops::helper::Front;
+#[cfg(feature = "tokio")]
+pub use tenure_ops::helper::Pipes;
+pub use tenure_ops::helper::{WaitSet, Watched};
 use tenure_os::portable::AsFd;
 use tenure_os::{host, me};
 use tenure_proto::record::State;
 use tenure_proto::{Code, Context, Error, Exit, JobId, Outcome, Pid, Report, Result};
 use tenure_store::{Line, Pin, Record, Store};
-pub use wait_set::{WaitSet, Watched, block, block_for};
+pub use wait_set::{block, block_for};
 
 /// How long a front may take to exit once its job is known to have ended.
 const FRONT_PATIENCE: Duration = Duration::from_secs(3);

@@ -346,5 +346,5 @@ impl<'a> Model<'a> {
 }
 
 fn killed_by(signal: Signal) -> Exit {
-    Exit { code: None, signal: Some(signal) }
+    Exit::signal(signal)
 }

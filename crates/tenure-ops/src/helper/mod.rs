@@ -1,5 +1,10 @@
 //! The helper: the program that is executed to hold a job, since the library never forks a keeper in its host.
 
+mod front;
+mod run;
+mod wait_set;
+mod withdraw;
+
 use std::ffi::OsString;
 use std::fmt;
 use std::fs::File;
@@ -14,6 +19,11 @@ use tenure_os::me;
 use tenure_os::portable::{AsFd, BorrowedFd, call_by};
 use tenure_proto::answer::Started;
 use tenure_proto::{Code, Context, Error, MAX_SPEC_BYTES, Owner, Result, Span, Spec, Text, json_line};
+
+pub use self::front::{Front, Helper};
+pub use self::run::{Pipes, begin_run};
+pub use self::wait_set::{WaitSet, Watched};
+pub use self::withdraw::start_unless;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -47,12 +57,15 @@ pub fn command() -> Result<Command> {
         command
     };
     let chosen = CHOSEN.read().unwrap_or_else(PoisonError::into_inner).clone().map(OsString::from);
-    match (OWN.get(), chosen.or_else(|| std::env::var_os("TENURE_BIN").filter(|path| !path.is_empty()))) {
-        (Some(Own::Tenure), _) => Ok(own("tenure")),
-        (_, Some(path)) => Ok(Command::new(path)),
-        (Some(Own::Host(usable)), None) => usable.clone().map(|()| own(SUMMONS)),
-        (None, None) => Ok(Command::new("tenure")),
-    }
+    let mut command =
+        match (OWN.get(), chosen.or_else(|| std::env::var_os("TENURE_BIN").filter(|path| !path.is_empty()))) {
+            (Some(Own::Tenure), _) => Ok(own("tenure")),
+            (_, Some(path)) => Ok(Command::new(path)),
+            (Some(Own::Host(usable)), None) => usable.clone().map(|()| own(SUMMONS)),
+            (None, None) => Ok(Command::new("tenure")),
+        }?;
+    host::keep_first_limit(&mut command);
+    Ok(command)
 }
 
 /// `tenure run` for the work of a stop, which barriers let through. Add `--` and a command, or `-c` and a string.

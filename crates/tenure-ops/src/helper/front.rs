@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use tenure_os::Process;
 use tenure_os::portable::{AsFd, without_blocking};
-use tenure_proto::{Error, Event, Exit, JobId, Pid, Report, Signal};
+use tenure_proto::{Code, Error, Event, Exit, JobId, Pid, Report, Signal};
 
-use super::{WaitSet, Watched};
+use super::{Name, WaitSet, Watched};
 
 /// How often a helper is looked at where there are no pidfds.
 const TICK: Duration = Duration::from_millis(10);
@@ -109,6 +109,15 @@ impl Front {
         // A keeper that stays may write again, and a child that the host forked may hold the pipe for ever.
         self.events.take_if(|_| self.report.is_some());
         self
+    }
+
+    /// For one that has not said `started`, and has exited or run out of time.
+    pub fn why_not_started(&mut self, name: &Name) -> Error {
+        match self.failure.take() {
+            Some(error) => name.explain(error),
+            None if self.helper.is_reaped() => name.mute(self.helper.status(), b""),
+            None => Error::new(Code::Timeout, format!("the helper {name} did not answer")),
+        }
     }
 
     /// Whether there is nothing more to learn from it. A keeper whose front was killed still reports.
