@@ -55,7 +55,8 @@ impl<'a> Outlet<'a> {
         let source = &mut self.sources[index];
         let Some(pipe) = &source.pipe else { return 0 };
         let mut bytes = Vec::with_capacity(most);
-        match without_blocking(pipe).take(most as u64).read_to_end(&mut bytes) {
+        let read = without_blocking(pipe).take(most as u64).read_to_end(&mut bytes);
+        match read {
             Ok(length) if length == most => {}
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             _ => source.pipe = None,
