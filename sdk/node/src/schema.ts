@@ -19,7 +19,7 @@ export type Methods = {
   };
   "job/read": {
     params: ReadParams;
-    result: Output;
+    result: LogRead;
   };
   "job/resize": {
     params: ResizeParams;
@@ -28,6 +28,10 @@ export type Methods = {
   "job/restart": {
     params: RestartParams;
     result: JobInfo;
+  };
+  "job/run": {
+    params: RunParams;
+    result: RunEnded;
   };
   "job/screen": {
     params: ScreenParams;
@@ -72,6 +76,14 @@ export type Methods = {
   "process/stop": {
     params: ProcessStopParams;
     result: ProcessStopped;
+  };
+  "request/cancel": {
+    params: CancelParams;
+    result: Empty;
+  };
+  "run/write": {
+    params: RunWriteParams;
+    result: Empty;
   };
   "shell/close": {
     params: ShellCloseParams;
@@ -122,6 +134,16 @@ export type Notifications = {
   "job/exited": {
     params: JobExited;
   };
+  "run/output": {
+    params: RunOutput;
+  };
+  "run/started": {
+    params: RunStarted;
+  };
+};
+
+export type CancelParams = {
+  request: RequestId;
 };
 
 /** What ended a job. Of several causes, the first is reported. */
@@ -133,7 +155,7 @@ export type Chunk = {
 };
 
 /** Why something failed, for programs. The words are stable; new ones may be added. */
-export type Code = "usage" | "bad_spec" | "bad_path" | "bad_owner" | "bad_user" | "not_found" | "not_executable" | "unsupported" | "state_unusable" | "name_taken" | "stopping" | "no_such_job" | "no_such_workspace" | "not_running" | "bad_record" | "timeout" | "not_ready" | "wrong_owner" | "attached" | "occupied" | "not_stopped" | "git" | "crashed" | "bad_helper" | "system" | "bad_request" | "unknown_method" | "too_large" | "busy" | "key_reused" | "shutting_down" | "unknown" | (string & {});
+export type Code = "usage" | "bad_spec" | "bad_path" | "bad_owner" | "bad_user" | "not_found" | "not_executable" | "unsupported" | "state_unusable" | "name_taken" | "stopping" | "no_such_job" | "no_such_workspace" | "not_running" | "bad_record" | "timeout" | "not_ready" | "wrong_owner" | "attached" | "occupied" | "not_stopped" | "git" | "crashed" | "bad_helper" | "system" | "bad_request" | "unknown_method" | "too_large" | "busy" | "key_reused" | "shutting_down" | "cancelled" | "unknown" | (string & {});
 
 /** What is to hold a job together. */
 export type Contain = "subreaper" | "cgroup";
@@ -264,6 +286,10 @@ export type JobStopped = {
 /** The command's own process. */
 export type Leader = {
   code: number | null;
+  /** Only from Windows: all 32 bits of the exit code. `code` is 255 for one above that. */
+  native_code?: number | null;
+  /** Only from macOS: the number that the signal has there. */
+  native_signal?: number | null;
   pid: number;
   signal: string | null;
 };
@@ -297,6 +323,19 @@ export type Listing = {
   warnings: Array<string>;
 };
 
+/** `logs` */
+export type LogRead = {
+  chunks: Array<Chunk>;
+  /** Whether nothing follows, now or later. */
+  closed: boolean;
+  /** How many bytes the job had written at the end of the last chunk. Give it as `--after` to go on from there. */
+  cursor: number;
+  /** Bytes that were asked for and are no longer in the log. */
+  dropped_bytes: number;
+  /** For a read with `until`, once the leader has exited: the cursor at which to stop. Give it as the next `until`. */
+  until?: number | null;
+};
+
 /** A live member of a job. */
 export type Member = {
   age_ms: number;
@@ -317,17 +356,6 @@ export type Named = {
 
 /** What is left of a job, from best to worst. */
 export type Outcome = "unknown" | (string & {}) | "empty" | "spared" | "kept" | "unverified" | "survivors";
-
-/** `logs` */
-export type Output = {
-  chunks: Array<Chunk>;
-  /** Whether nothing follows, now or later. */
-  closed: boolean;
-  /** How many bytes the job had written at the end of the last chunk. Give it as `--after` to go on from there. */
-  cursor: number;
-  /** Bytes that were asked for and are no longer in the log. */
-  dropped_bytes: number;
-};
 
 export type PauseParams = {
   /** End the jobs unless they are resumed in this time. */
@@ -415,6 +443,7 @@ export type ReadParams = {
   max_bytes?: string | number | null;
   /** Strip terminal sequences. */
   plain?: boolean | null;
+  until?: Until | null;
   /** How long to wait if there is nothing yet. */
   wait?: string | number | null;
   workspace?: Text | null;
@@ -505,6 +534,8 @@ export type Report = {
   outcome: Outcome;
   reason: Reason | null;
   spared: Array<Named>;
+  /** Whether everything that was to end has ended. It says nothing of the command's status. */
+  success: boolean;
   /** The servers that took the leader's place when it had sent them to the background. */
   successors?: Array<Named>;
   survivors: Array<Survivor>;
@@ -514,6 +545,9 @@ export type Report = {
   version: number;
   workspace: Workspace | null;
 };
+
+/** The `id` of an open request. */
+export type RequestId = number | string;
 
 export type ResizeParams = {
   job: Text;
@@ -531,6 +565,43 @@ export type ResumeParams = {
   /** Only these. */
   jobs?: Array<Text> | null;
   workspace: Text;
+};
+
+export type RunEnded = {
+  job: string;
+  report: Report;
+  stderr_omitted: number;
+  /** How many bytes were left out between the head and the tail. */
+  stdout_omitted: number;
+};
+
+export type RunOutput = {
+  data: Text;
+  request: RequestId;
+  stream: Stream;
+  /** Whether this comes after the bytes that were left out. */
+  tail: boolean;
+};
+
+export type RunParams = {
+  /** Send only the first so many bytes of each stream. Without it, all are sent. */
+  max_output?: string | number | null;
+  /** And the last so many, up to 16 MiB. */
+  max_tail?: string | number | null;
+  spec: Spec;
+};
+
+export type RunStarted = {
+  job: string;
+  pid: number;
+  request: RequestId;
+};
+
+export type RunWriteParams = {
+  data?: Text | null;
+  /** Close the input last. */
+  eof?: boolean | null;
+  request: RequestId;
 };
 
 /** `screen` */
@@ -744,6 +815,8 @@ export type Spec = {
   restart_delay?: string | number | null;
   /** Run a string with /bin/sh instead */
   shell?: Text | null;
+  /** The shell that runs the string, in place of /bin/sh */
+  shell_program?: Text | null;
   /** The terminal's size [default: 80x24] */
   size?: string | null;
   /** Let these live on: sessions or name:GLOB (repeats) */
@@ -823,6 +896,9 @@ export type Swept = {
 export type Text = string | {
   base64: string;
 };
+
+/** Where a read of a log ends: `"exit"`, or the `until` of an earlier read. */
+export type Until = number | "exit";
 
 /** CPU time and peak memory cover the members that have ended. */
 export type Usage = {

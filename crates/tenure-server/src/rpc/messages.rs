@@ -305,6 +305,7 @@ results! {
         pub stderr_omitted: u64,
     }
 
+    #[cfg_attr(feature = "schema", schemars(rename = "Output"))]
     pub struct LogRead {
         #[serde(flatten)]
         pub output: Output,

@@ -96,14 +96,10 @@ pub async fn start(
     call: &Rc<Call>,
 ) -> Result<JobStarted> {
     let spec = read_spec({ spec }.get())?;
-    start_for(connection, spec, key, call).await
+    start_spec(connection, spec, key, call).await
 }
 
-pub async fn start_spec(connection: &Rc<Connection>, spec: Spec, key: Option<String>) -> Result<JobStarted> {
-    start_for(connection, spec, key, &Rc::default()).await
-}
-
-async fn start_for(
+pub async fn start_spec(
     connection: &Rc<Connection>,
     spec: Spec,
     key: Option<String>,
