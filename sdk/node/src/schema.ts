@@ -19,7 +19,7 @@ export type Methods = {
   };
   "job/read": {
     params: ReadParams;
-    result: LogRead;
+    result: Output;
   };
   "job/resize": {
     params: ResizeParams;
@@ -323,19 +323,6 @@ export type Listing = {
   warnings: Array<string>;
 };
 
-/** `logs` */
-export type LogRead = {
-  chunks: Array<Chunk>;
-  /** Whether nothing follows, now or later. */
-  closed: boolean;
-  /** How many bytes the job had written at the end of the last chunk. Give it as `--after` to go on from there. */
-  cursor: number;
-  /** Bytes that were asked for and are no longer in the log. */
-  dropped_bytes: number;
-  /** For a read with `until`, once the leader has exited: the cursor at which to stop. Give it as the next `until`. */
-  until?: number | null;
-};
-
 /** A live member of a job. */
 export type Member = {
   age_ms: number;
@@ -356,6 +343,19 @@ export type Named = {
 
 /** What is left of a job, from best to worst. */
 export type Outcome = "unknown" | (string & {}) | "empty" | "spared" | "kept" | "unverified" | "survivors";
+
+/** `logs` */
+export type Output = {
+  chunks: Array<Chunk>;
+  /** Whether nothing follows, now or later. */
+  closed: boolean;
+  /** How many bytes the job had written at the end of the last chunk. Give it as `--after` to go on from there. */
+  cursor: number;
+  /** Bytes that were asked for and are no longer in the log. */
+  dropped_bytes: number;
+  /** For a read with `until`, once the leader has exited: the cursor at which to stop. Give it as the next `until`. */
+  until?: number | null;
+};
 
 export type PauseParams = {
   /** End the jobs unless they are resumed in this time. */

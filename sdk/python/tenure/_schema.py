@@ -103,6 +103,10 @@ class Leader(_values._Leader):
     pid: int
     code: int | None = None
     signal: str | None = None
+    native_code: int | None = None
+    """Only from Windows: all 32 bits of the exit code. `code` is 255 for one above that."""
+    native_signal: int | None = None
+    """Only from macOS: the number that the signal has there."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,6 +151,8 @@ class Output(_values._Output):
     """Bytes that were asked for and are no longer in the log."""
     closed: bool
     """Whether nothing follows, now or later."""
+    until: int | None = None
+    """For a read with `until`, once the leader has exited: the cursor at which to stop. Give it as the next `until`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -256,6 +262,8 @@ class Report(_values._Report):
     spared: list[Spared]
     survivors: list[Survivor]
     usage: Usage
+    success: bool = False
+    """Whether everything that was to end has ended. It says nothing of the command's status."""
     enforce: str | None = None
     """How the job's limits were kept, if it had any."""
     generations: list[Generation] = field(default_factory=list)
