@@ -1,5 +1,6 @@
-"""The wheel, installed where there is no checkout, no Rust, no network and no other tenure."""
+"""The Python package, installed from its wheel or from git, where there is no checkout, network or other tenure."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -10,17 +11,41 @@ from pathlib import Path
 import pytest
 
 from support import Box
+from support.isolation import BIN
 
 ROOT = Path(__file__).resolve().parents[2]
 
 PROGRAM = """
-import asyncio, tenure
+import asyncio, tenure.sync
 async def main():
     async with tenure.Workspace() as ws:
         result = await ws.run("setsid sleep 600 & echo hi", shell=True)
         print(result.stdout, result.report.ended_total, tenure.run(["false"]).code, tenure.__version__, tenure.binary())
 asyncio.run(main())
+assert tenure.sync.create_subprocess_exec("false", umask=0).wait() == 1
 """
+
+# Stands in for the release build, which takes minutes. All else that cargo is asked goes to the real one.
+CARGO = """#!/bin/sh
+case $1 in
+rustc | build)
+    id=$({cargo} pkgid --offline --manifest-path crates/tenure-cli/Cargo.toml)
+    mkdir -p target && cp {binary} target/tenure
+    printf '{artifact}\\n' "$id" "$PWD/target/tenure" "$PWD/target/tenure" ;;
+metadata) exec {cargo} "$@" --offline --filter-platform host-tuple ;;
+*) exec {cargo} "$@" ;;
+esac
+"""
+ARTIFACT = {
+    "reason": "compiler-artifact",
+    "package_id": "%s",
+    "target": {"name": "tenure", "kind": ["bin"], "crate_types": ["bin"], "src_path": "main.rs"},
+    "profile": {"opt_level": "3", "debug_assertions": False, "overflow_checks": False, "test": False},
+    "features": [],
+    "filenames": ["%s"],
+    "executable": "%s",
+    "fresh": True,
+}
 
 
 @pytest.fixture
@@ -73,4 +98,32 @@ def test_installed_it_runs_a_job_by_command_and_by_library(box: Box, wheel: Path
 
     other = shutil.copy(place / "bin/tenure", box.dir / "other")
     assert output(python, "-c", PROGRAM, **env, TENURE_BIN=str(other)).endswith(f" {other}\n")
+    box.await_empty()
+
+
+def test_it_installs_from_a_git_url(box: Box) -> None:
+    if not (cargo := shutil.which("cargo")):
+        pytest.skip("needs cargo")
+    repository, place = box.dir / "repository", box.dir / "installed"
+    repository.mkdir()
+    parts = ["crates", "sdk/python", "docs/python.md", "pyproject.toml", "Cargo.toml", "Cargo.lock", "LICENSE"]
+    parts += [name for name in (".gitignore", "README.md", "examples", "vendor") if (ROOT / name).exists()]
+    subprocess.run(["cp", "-r", "--parents", *parts, repository], cwd=ROOT, check=True)
+    commit = "git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm."
+    subprocess.run(commit, shell=True, cwd=repository, check=True)
+
+    tools = box.mkdir("tools")
+    box.write(tools / "cargo", CARGO.format(cargo=cargo, binary=BIN / "tenure", artifact=json.dumps(ARTIFACT)), 0o755)
+    env = {**os.environ, "PATH": f"{tools}:{Path(sys.executable).parent}:{os.environ['PATH']}", "CARGO": "cargo"}
+    env.pop("CARGO_TARGET_DIR", None)
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-index", "--no-build-isolation", "--no-cache-dir"]
+    output(*pip, "--target", place, f"git+file://{repository}", **env)
+    shutil.rmtree(repository)
+
+    sources = {path.name for path in (ROOT / "sdk/python/tenure").iterdir() if path.is_file()}
+    assert sources <= set(os.listdir(place / "tenure"))
+    said = output(
+        sys.executable, "-c", PROGRAM, PATH="/usr/bin:/bin", PYTHONPATH=str(place), TENURE_HOME=str(box.state)
+    )
+    assert said == f"b'hi\\n' 1 1 {said.split()[3]} {place}/bin/tenure\n"
     box.await_empty()
