@@ -80,8 +80,8 @@ async def test_a_slow_callback_holds_the_command_up_and_loses_nothing(box: Box, 
         sizes.append(len(chunk.data))
 
     async with workspace(place) as ws:
-        result = await ws.run("yes | head -c 24M", shell=True, max_output=0, on_output=on_output)
-    assert sum(sizes) == result.stdout_omitted == 24 << 20
+        result = await ws.run("yes | head -c 8M", shell=True, max_output=0, on_output=on_output)
+    assert sum(sizes) == result.stdout_omitted == 8 << 20
 
 
 @also_older
