@@ -1,11 +1,10 @@
 """`examples/lease-host.go`."""
 
-import shutil
 import signal
 
 import pytest
 
-from support import Actor, Box, settle
+from support import Actor, Box, go, settle
 from support.recipes import ROOT, snippets
 
 EXAMPLE = ROOT / "examples/lease-host.go"
@@ -17,9 +16,9 @@ def test_the_recipe_is_from_the_example() -> None:
 
 
 @pytest.mark.needs("go")
+@pytest.mark.time_limit(go.BUILD_TIME)
 def test_the_lease_ends_the_job(box: Box) -> None:
-    shutil.copy(EXAMPLE, box.dir)
-    box.run("go build", EXAMPLE.name, env={"CGO_ENABLED": "0"})
+    go.build(EXAMPLE.parent, "lease-host")
     assert box.run("./lease-host echo hello").out == "hello\n"
     assert "exit status 3" in box.run("./lease-host sh -c 'exit 3'", code=1).err
 

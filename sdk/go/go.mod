@@ -1,0 +1,3 @@
+module tenure.invalid/tenure
+
+go 1.19

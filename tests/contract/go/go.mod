@@ -1,0 +1,7 @@
+module tenure.invalid/contract
+
+go 1.19
+
+require tenure.invalid/tenure v0.0.0
+
+replace tenure.invalid/tenure => ../../../sdk/go
