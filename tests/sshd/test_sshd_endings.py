@@ -71,6 +71,26 @@ async def test_a_channel_or_connection_that_goes_during_the_start_leaves_nothing
         server.await_idle()
 
 
+@in_loop
+async def test_a_variable_that_is_not_utf8_ends_its_connection_and_no_other_and_is_logged(box):
+    server = Sshd(box, "--grace 10m")
+    async with server.connect() as connection, server.connect() as other:
+        await connection.create_process(TREE)
+        neighbour = await other.create_process("cat")
+        actors, port = (Actor("daemon"), Actor("leader")), connection.get_extra_info("sockname")[1]
+        with pytest.raises((asyncssh.ChannelOpenError, asyncssh.ConnectionLost, ConnectionError)):
+            await connection.run("touch ran", env={b"LC_NAME": b"Zo\xeb"})
+        for actor in actors:
+            actor.await_gone()
+            assert actor.signals == ["TERM"]
+        assert await neighbour.communicate("still") == ("still", "")
+    assert not os.path.exists("ran")
+    assert server.process.terminate().err == (
+        "tenure: dropped a connection, which ends its commands: "
+        f"the client sent a variable, terminal type or name that is not UTF-8 (from 127.0.0.1:{port})\n"
+    )
+
+
 def test_a_quiet_client_that_answers_is_kept(box):
     assert Sshd(box, "--keepalive 500ms").run("sleep 3; echo still").out == "still\n"
 

@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use russh::keys::ssh_encoding;
 use russh::server::{Config, start_stream};
 use russh::{Disconnect, MethodKind, SshId};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -58,7 +59,14 @@ pub async fn serve(
             sleep(FAREWELL).await;
         };
         tokio::select! {
-            _ = session => {}
+            ended = session => {
+                // russh gives up on the whole connection, before a handler could refuse the one request.
+                if let Err(russh::Error::SshEncoding(ssh_encoding::Error::CharacterEncoding)) = ended {
+                    let from = ends.map(|[peer, _]| format!(" (from {peer})")).unwrap_or_default();
+                    let why = "the client sent a variable, terminal type or name that is not UTF-8";
+                    server.drops.log(format!("dropped a connection, which ends its commands: {why}{from}"));
+                }
+            }
             () = lingered => {}
         }
     });

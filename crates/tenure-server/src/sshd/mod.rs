@@ -5,6 +5,7 @@
 
 mod algorithms;
 mod authorized;
+mod bounded_log;
 mod channel;
 mod connection;
 mod forward;
@@ -15,7 +16,6 @@ mod input;
 mod launch;
 mod login;
 mod output;
-mod refusals;
 mod stdio;
 mod unfinished;
 
@@ -24,6 +24,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use bounded_log::BoundedLog;
 pub use host_key::HostKey;
 use tenure_os::Caught;
 use tenure_proto::{Code, Context, Result, Signal, Text};
@@ -86,7 +87,8 @@ pub struct Server {
     connections: Arc<Semaphore>,
     channels: Arc<Semaphore>,
     dials: Arc<Semaphore>,
-    refusals: refusals::Refusals,
+    refusals: BoundedLog,
+    drops: BoundedLog,
     unfinished: Mutex<unfinished::Unfinished>,
 }
 
@@ -95,11 +97,12 @@ impl Server {
     pub fn new(options: Options, host_key: &HostKey) -> Result<Arc<Self>> {
         let launcher = launch::Launcher::new(&options)?;
         let keys = authorized::Source::open(&options.authorized_keys)?;
-        let caught = Caught::new(&[Signal::TERM, Signal::INT, Signal::HUP]).system("cannot receive signals")?;
+        let log = |verb, noun| BoundedLog::start(options.complain, verb, noun).system("cannot start a thread");
         let server = Arc::new(Self {
             launcher,
             keys,
-            refusals: refusals::Refusals::start(options.complain).system("cannot start a thread")?,
+            refusals: log("refused", "login")?,
+            drops: log("dropped", "connection")?,
             config: Arc::new(connection::config(host_key, options.keepalive)),
             options,
             is_signalled: watch::Sender::new(false),
@@ -110,6 +113,7 @@ impl Server {
         });
         // A channel takes about eight.
         tenure_os::login::raise_descriptor_limit();
+        let caught = Caught::new(&[Signal::TERM, Signal::INT, Signal::HUP]).system("cannot receive signals")?;
         let is_signalled = server.is_signalled.clone();
         let listen = move || {
             caught.wait();
@@ -179,6 +183,7 @@ impl Server {
         // All that can still be running is a forward's attempt to connect, which nobody waits for.
         runtime.shutdown_background();
         self.refusals.flush();
+        self.drops.flush();
         Ok(std::mem::take(&mut *self.unfinished.lock().expect("a panic aborts")).stop())
     }
 

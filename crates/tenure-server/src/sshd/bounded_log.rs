@@ -1,4 +1,4 @@
-//! The log of refused logins. Anyone can cause a line, so their rate is bounded, and a thread of its own writes them: a
+//! Lines that anyone who can connect can cause. Their rate is bounded, and a thread of its own writes them, so a
 //! stderr that has stalled holds up no connection.
 
 use std::io;
@@ -14,14 +14,15 @@ enum Message {
     Flush(Sender<()>),
 }
 
-pub struct Refusals(Sender<Message>);
+pub struct BoundedLog(Sender<Message>);
 
-impl Refusals {
-    pub fn start(complain: fn(&str)) -> io::Result<Self> {
+impl BoundedLog {
+    /// `verb` and `noun` word the count of the lines that are left out: "refused 3 more logins".
+    pub fn start(complain: fn(&str), verb: &'static str, noun: &'static str) -> io::Result<Self> {
         let (sender, messages) = mpsc::channel();
         std::thread::Builder::new().spawn(move || {
             while let Ok(first) = messages.recv() {
-                write_period(first, &messages, complain);
+                write_period(first, &messages, complain, verb, noun);
             }
         })?;
         Ok(Self(sender))
@@ -39,7 +40,7 @@ impl Refusals {
     }
 }
 
-fn write_period(first: Message, messages: &Receiver<Message>, complain: fn(&str)) {
+fn write_period(first: Message, messages: &Receiver<Message>, complain: fn(&str), verb: &str, noun: &str) {
     let (end, mut count, mut next) = (Instant::now() + PERIOD, 0, Ok(first));
     while let Ok(Message::Line(line)) = &next {
         count += 1;
@@ -51,8 +52,8 @@ fn write_period(first: Message, messages: &Receiver<Message>, complain: fn(&str)
     }
     match count.saturating_sub(LINES_PER_PERIOD) {
         0 => {}
-        1 => complain("refused 1 more login in the last minute"),
-        more => complain(&format!("refused {more} more logins in the last minute")),
+        1 => complain(&format!("{verb} 1 more {noun} in the last minute")),
+        more => complain(&format!("{verb} {more} more {noun}s in the last minute")),
     }
     if let Ok(Message::Flush(done)) = next {
         drop(done);
