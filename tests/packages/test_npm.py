@@ -22,7 +22,14 @@ ws.run(["sh", "-c", "setsid sleep 600 & echo hi"]).then(async ({ stdout, report 
 """
 
 TYPED = """
-import { Workspace, type Report } from "tenure";
+import { spawn, Workspace, type Report, type RunOptions } from "tenure";
+import type { SpawnOptions } from "node:child_process";
+export async function typed(ws: Workspace, options: Omit<RunOptions, "encoding">, native: SpawnOptions) {
+  const text: string = (await ws.run(["true"], options)).stdoutTail;
+  const bytes: Buffer = (await ws.run(["true"], { text: false, onOutput: ({ data }) => data.readUInt8() })).stdout;
+  await ws.run(["true"], { onOutput: ({ data }) => data.trim() });
+  return [text, bytes, spawn("sleep", [1], native).jobId];
+}
 export async function main(): Promise<[string, Buffer, Report]> {
   await using ws = new Workspace();
   const child = ws.spawn("cat", ["-"], { timeout: "5s" });

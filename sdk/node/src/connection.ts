@@ -8,6 +8,7 @@ import { TenureError } from "./errors";
 import type { ErrorCode } from "./errors";
 import { MAX_LINE_BYTES, readMessages } from "./lines";
 import { abortable, atMost, checkAborted, Deferred, ignore } from "./promises";
+import { addSuccess } from "./reports";
 import type { Methods, Notifications } from "./schema";
 
 const PROTOCOL = 1;
@@ -18,6 +19,18 @@ export type Call = <Method extends keyof Methods>(
   params: Methods[Method]["params"],
   signal?: AbortSignal,
 ) => Promise<Methods[Method]["result"]>;
+
+/** A request that can be cancelled, or that is told of before its answer. */
+export interface Request<Result> {
+  id: number;
+  answer: Promise<Result>;
+}
+
+/** For the notifications of a run. */
+export interface RunWatcher {
+  started(): void;
+  output(output: Notifications["run/output"]["params"]): void;
+}
 
 interface Message {
   id?: number | null;
@@ -36,6 +49,8 @@ export class Connection {
   readonly #child: ChildProcess;
   readonly #open = new Map<number, Deferred<unknown>>();
   readonly #endless = new Map<string, Promise<unknown>>();
+  readonly #watchers = new Map<unknown, RunWatcher>();
+  readonly #stalled = new Set<number>();
   readonly #gone = new Deferred<void>();
   #lastId = 0;
   #waiting = 0;
@@ -60,6 +75,7 @@ export class Connection {
       this.#fail(new TenureError("disconnected", `lost \`${this.#name}\` (${status})${said && `: ${said}`}`));
     };
     child.on("exit", () => {
+      this.#hold(0);
       void lose().then(() => {
         child.stdio.forEach((stream) => stream?.destroy());
         this.#gone.resolve();
@@ -91,18 +107,47 @@ export class Connection {
     return (await this.#awaiting(abortable(answer, signal))) as never;
   };
 
+  request<Method extends keyof Methods>(
+    method: Method,
+    params: Methods[Method]["params"],
+    watcher?: RunWatcher,
+  ): Request<Methods[Method]["result"]> {
+    if (this.failure) throw this.failure;
+    const [answer, id] = [this.#send(method, params), this.#lastId];
+    if (watcher) this.#watchers.set(id, watcher);
+    const forget = (): void => {
+      this.#watchers.delete(id);
+      this.#stalled.delete(id);
+    };
+    return { id, answer: this.#awaiting(answer.finally(forget)) as never };
+  }
+
+  /** For a request that serves another, which is the one that is waited for. */
+  async assist<Method extends keyof Methods>(method: Method, params: Methods[Method]["params"]): Promise<void> {
+    if (!this.failure) await this.#send(method, params);
+  }
+
+  /** A run wants no output until then. While nobody else waits, nothing is read, which holds its command back. */
+  async stall(request: number, until: Promise<unknown>): Promise<void> {
+    this.#stalled.add(request);
+    this.#hold(0);
+    await until;
+    this.#stalled.delete(request);
+    this.#hold(0);
+  }
+
   /** Keeps a job from being pruned, until the result is called. Nobody waits for the answers. */
   pin(job: string): () => void {
-    const tell = (method: keyof Methods): void => {
-      if (!this.failure) this.#send(method, { job }).catch(ignore);
-    };
+    const tell = (method: "job/pin" | "job/unpin"): void => void this.assist(method, { job }).catch(ignore);
     tell("job/pin");
     return () => tell("job/unpin");
   }
 
-  async initialize(signal?: AbortSignal): Promise<void> {
-    const { protocol } = await this.call("initialize", {}, signal);
+  /** Gives the server's methods. */
+  async initialize(signal?: AbortSignal): Promise<string[]> {
+    const { protocol, methods } = await this.call("initialize", {}, signal);
     if (protocol !== PROTOCOL) throw this.#refuse(`it speaks protocol ${protocol}, and this library ${PROTOCOL}`);
+    return methods;
   }
 
   /** The server answers what is open, ends the jobs that it owns, and exits. False if it says that one may be left. */
@@ -122,6 +167,14 @@ export class Connection {
   kill(): void {
     this.hangUp();
     this.#child.kill();
+  }
+
+  /** For a command that has hung. The jobs that a server owns end also when it is killed. */
+  abandon(): void {
+    this.#fail(new TenureError("disconnected", `gave up on \`${this.#name}\`, which did not close in time`));
+    this.#child.kill("SIGKILL");
+    this.#child.stdio?.forEach((stream) => stream?.destroy());
+    this.#gone.resolve();
   }
 
   #send(method: string, params: unknown): Promise<unknown> {
@@ -146,7 +199,13 @@ export class Connection {
 
   #receive({ id, method, params, result, error }: Message): void {
     if (method === "job/ended") return this.onEnded(params as Notifications["job/ended"]["params"]);
+    if (method === "run/started" || method === "run/output") {
+      const output = params as Notifications["run/output"]["params"];
+      const watcher = this.#watchers.get(output.request);
+      return method === "run/started" ? watcher?.started() : watcher?.output(output);
+    }
     if (id === undefined) return;
+    addSuccess(result);
     const { code = "bad_helper", output } = error?.data ?? {};
     const failure = error && new TenureError(code, error.message ?? "unknown error", { output });
     if (id === null && failure) return this.#fail(failure);
@@ -181,6 +240,10 @@ export class Connection {
 
   #hold(change: number): void {
     this.#waiting += change;
+    // What a server wrote before it left has to be read before that counts as its loss.
+    const hasLeft = this.#child.exitCode !== null || this.#child.signalCode !== null;
+    if (this.#stalled.size > 0 && this.#stalled.size >= this.#waiting && !hasLeft) this.#child.stdout?.pause();
+    else this.#child.stdout?.resume();
     // A spawn that ran out of descriptors has no stdio at all.
     const streams = (this.#child.stdio as unknown as (Socket | null)[] | undefined) ?? [];
     for (const handle of [this.#child, ...streams.filter((stream) => !stream?.destroyed)]) {

@@ -5,6 +5,8 @@ import type { Code } from "./schema";
 /** The codes of the command line and the server, and `disconnected` for a server that was lost. */
 export type ErrorCode = Code | "disconnected";
 
+const adopted = new WeakSet<object>();
+
 /** A failure with a stable `code`. A command that fails or times out is not one: that is in its result. */
 export class TenureError extends Error {
   override readonly name = "TenureError";
@@ -20,6 +22,17 @@ export class TenureError extends Error {
     // Node prints an error's own properties, so an uncaught one shows this.
     if (options?.output) this.output = options.output;
   }
+
+  /** @internal */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    return super[Symbol.hasInstance](value) || (this === TenureError && adopted.has(value as object));
+  }
+}
+
+/** Makes a refusal of Node's own count as a `TenureError` too, so that a handler for either catches it. */
+export function adopt(error: Error): Error {
+  adopted.add(error);
+  return error;
 }
 
 export function hasCode(error: unknown, ...codes: ErrorCode[]): error is TenureError {
@@ -29,10 +42,19 @@ export function hasCode(error: unknown, ...codes: ErrorCode[]): error is TenureE
 /** The error of a start, in the shape that `child_process` gives where it has one. */
 export function startError(error: Error, argv: readonly (string | Uint8Array)[]): NodeJS.ErrnoException {
   if (!hasCode(error, "not_found", "not_executable")) return error;
-  const code = error.code === "not_found" ? "ENOENT" : "EACCES";
-  const [path = "", ...spawnargs] = argv.map((word) => Buffer.from(word).toString());
+  return spawnError(error.code === "not_found" ? "ENOENT" : "EACCES", argv, error);
+}
+
+export function spawnError(
+  code: "ENOENT" | "EACCES" | "ENOTDIR",
+  argv: readonly (string | Uint8Array)[],
+  cause: Error,
+): Error {
+  const [path = "", ...spawnargs] = argv.map((word) =>
+    word instanceof Uint8Array ? Buffer.from(word).toString() : word,
+  );
   const details = { errno: -constants.errno[code], code, syscall: `spawn ${path}`, path, spawnargs };
-  return Object.assign(new Error(`spawn ${path} ${code}`, { cause: error }), details);
+  return Object.assign(new Error(`spawn ${path} ${code}`, { cause }), details);
 }
 
 /** As Node's own functions give it. */

@@ -11,7 +11,8 @@ import { TenureError } from "./errors";
 import type { ErrorCode } from "./errors";
 import { parseObject, readMessages } from "./lines";
 import { atMost, Deferred, ignore } from "./promises";
-import type { Report, Spec } from "./schema";
+import { addSuccess } from "./reports";
+import type { Leader, Report, Spec } from "./schema";
 
 const MAX_SPEC_BYTES = 16 << 20;
 
@@ -31,6 +32,7 @@ interface Started {
 
 type Event =
   | { event: "started"; job: string }
+  | { event: "exited"; leader: Leader }
   | { event: "failed"; error: Failure }
   | { event: "ended"; job: string; report: Report };
 
@@ -38,6 +40,8 @@ export class Front {
   readonly child: ChildProcess;
   /** The job's id, once the command has been executed. */
   readonly started = new Deferred<string>();
+  /** How the command itself ended. */
+  readonly exited = new Deferred<Leader | null>();
   /** The first report. Under `leftovers: "keep"` the job goes on after it. */
   readonly reported = new Deferred<Report>();
   /** No tenure process has the lease any more, or we have no more use for it. */
@@ -106,9 +110,13 @@ export class Front {
   #hear(event: Event): void {
     if (event.event === "started") {
       this.started.resolve(event.job);
+    } else if (event.event === "exited") {
+      this.exited.resolve(event.leader);
     } else if (event.event === "failed") {
       this.failure = new TenureError(event.error.code, event.error.message);
     } else if (event.event === "ended") {
+      addSuccess(event.report);
+      this.exited.resolve(event.report.leader);
       this.reported.resolve(event.report);
     }
   }

@@ -1,17 +1,21 @@
 import type { Call } from "./connection";
 import { TenureError } from "./errors";
 import type { Check } from "./options";
+import { checkParams } from "./processes";
+import type { CheckOptions } from "./processes";
 import { ignore } from "./promises";
-import type { JobInfo, Leader, Methods, Report } from "./schema";
-import { refuseOthers, toBuffer, toPattern, toSignal, toSize, toSpan, toText } from "./values";
+import { insist } from "./reports";
+import type { JobInfo, Leader, Methods, Probed, Report } from "./schema";
+import { refuseOthers, toBuffer, toPattern, toPieces, toSignal, toSize, toSpan } from "./values";
 import type { Bytes, Duration, SignalName, TerminalSize } from "./values";
 
-const PIECE_BYTES = 256 << 10;
 const PASTE_BYTES = 1 << 20;
 
 export interface StopOptions {
   /** Time from the first signal to KILL. Default: each job's own. */
   grace?: Duration;
+  /** If something may be left, the error is `not_stopped`. Default: the workspace's `strict`. */
+  strict?: boolean;
 }
 
 export interface WaitOptions {
@@ -39,6 +43,8 @@ export interface OutputOptions {
   plain?: boolean;
   /** Go on until the job has ended. Default: `true`. */
   follow?: boolean;
+  /** End with what had been written when the command itself exited, though its leftovers go on. */
+  untilExit?: boolean;
   signal?: AbortSignal;
 }
 
@@ -61,6 +67,12 @@ export interface ScreenOptions extends WaitOptions {
 
 export type Screen = Methods["job/screen"]["result"];
 
+/** What a job takes from its workspace. */
+export interface Origin {
+  call: Call;
+  strict?: boolean;
+}
+
 /** A job of a workspace. Dropping the handle changes nothing. Disposing of it stops the job, unless it was reused. */
 export class Job implements AsyncDisposable {
   readonly id: string;
@@ -70,11 +82,13 @@ export class Job implements AsyncDisposable {
 
   readonly #call: Call;
   readonly #isReused: boolean;
+  readonly #isStrict: boolean;
   #writes: Promise<unknown> = Promise.resolve();
 
   /** @internal */
-  constructor({ call }: { call: Call }, id: string, name: string | null, port: number | null, isReused = false) {
-    [this.#call, this.id, this.name, this.port, this.#isReused] = [call, id, name, port, isReused];
+  constructor(origin: Origin, id: string, name: string | null, port: number | null, isReused = false) {
+    [this.#call, this.id, this.name, this.port, this.#isReused] = [origin.call, id, name, port, isReused];
+    this.#isStrict = origin.strict ?? false;
   }
 
   /** Its state and its processes, as they are now. */
@@ -87,15 +101,31 @@ export class Job implements AsyncDisposable {
     return (await this.#wait("end", options)).report as Report;
   }
 
+  /** The same as `wait`, under the name that every tenure library has for it. */
+  waitForEnd(options?: WaitOptions): Promise<Report> {
+    return this.wait(options);
+  }
+
+  /** Waits until the command itself has exited, and gives its status if that is known. */
+  waitForExit(options?: WaitOptions): Promise<Leader | null> {
+    return this.waitFor("exit", options);
+  }
+
+  /** Runs a check once. A check that fails is a result, not an error. */
+  async probe(check: Check, options: CheckOptions = {}): Promise<Probed> {
+    return this.#call("process/probe", { ...checkParams(options), job: this.id, check });
+  }
+
   /** Waits until the command itself has exited (`"exit"`), it is ready, or a check passes. Gives its status, if any. */
   async waitFor(what: "exit" | "ready" | Check, options?: WaitOptions): Promise<Leader | null> {
     return (await this.#wait(what, options)).leader ?? null;
   }
 
   /** Ends the command and all that it started. It can be repeated. The report's `outcome` says what is left. */
-  async stop({ grace, ...others }: StopOptions = {}): Promise<Report> {
+  async stop({ grace, strict = this.#isStrict, ...others }: StopOptions = {}): Promise<Report> {
     refuseOthers(others);
-    return only((await this.#call("job/stop", { job: this.id, grace: toSpan(grace, "grace") })).jobs, this.id);
+    const { jobs } = await this.#call("job/stop", { job: this.id, grace: toSpan(grace, "grace") });
+    return insist(only(jobs, this.id), strict);
   }
 
   /** Sends a signal to the command, or to all the job's processes. */
@@ -111,12 +141,15 @@ export class Job implements AsyncDisposable {
 
   /** The job's output, read from its log as fast as it is taken. */
   async *output(options: OutputOptions = {}): AsyncGenerator<OutputChunk, void> {
-    const { after: first, lines: last, plain, follow = true, signal, ...others } = options;
+    const { after: first, lines: last, plain, follow = true, untilExit, signal, ...others } = options;
     refuseOthers(others);
     // Unless it is followed, a job that writes faster than we read must not keep us here.
     const end = follow ? Infinity : await this.#end(signal);
+    let until: Methods["job/read"]["params"]["until"] = untilExit ? "exit" : undefined;
     for (let [after, lines] = [first, last]; ; lines = undefined) {
-      const read = await this.#call("job/read", { job: this.id, after, lines, plain, wait: follow ? 30 : 0 }, signal);
+      const params: Methods["job/read"]["params"] = { job: this.id, after, lines, plain, until, wait: follow ? 30 : 0 };
+      const read = await this.#call("job/read", params, signal);
+      if (untilExit) until = read.until ?? until;
       const chunks = read.chunks.map(({ stream, data }) => ({ stream, data: toBuffer(data) }));
       if (chunks.length === 0 && read.dropped_bytes > 0) chunks.push({ stream: "stdout", data: Buffer.alloc(0) });
       let rest = chunks.reduce((sum, { data }) => sum + data.length, 0);
@@ -130,6 +163,11 @@ export class Job implements AsyncDisposable {
       if (read.closed || read.cursor >= end || (!follow && read.cursor === after)) return;
       after = read.cursor;
     }
+  }
+
+  /** `output` to the end, under the name that every tenure library has for it. */
+  follow(options: Omit<OutputOptions, "follow"> = {}): AsyncGenerator<OutputChunk, void> {
+    return this.output({ ...options, follow: true });
   }
 
   /** Both streams so far as one text, up to about the last 16 MiB. */
@@ -147,10 +185,8 @@ export class Job implements AsyncDisposable {
     const bytes = Buffer.from(data);
     // A paste is one call, so that it has one pair of brackets.
     if (paste && bytes.length > PASTE_BYTES) throw new TenureError("too_large", "a paste can be at most 1 MiB");
-    const size = paste ? PASTE_BYTES : PIECE_BYTES;
     const send = async (): Promise<void> => {
-      for (let at = 0; at === 0 || at < bytes.length; at += size) {
-        const [piece, isLast] = [toText(bytes.subarray(at, at + size), "data"), at + size >= bytes.length];
+      for (const [piece, isLast] of toPieces(bytes, paste ? PASTE_BYTES : undefined)) {
         const flags = { paste: paste || undefined, enter: (enter && isLast) || undefined, eof: eof && isLast };
         await this.#call("job/write", { job: this.id, data: piece, ...flags });
       }

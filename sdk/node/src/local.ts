@@ -14,8 +14,8 @@ import { hasCode, TenureError } from "./errors";
 import { Front, startAnswer } from "./front";
 import type { Launch, Machine } from "./machine";
 import { atMost, checkAborted, ignore, onAbort, Pending } from "./promises";
+import { isClean } from "./reports";
 import type { Report, Spec } from "./schema";
-import { isClean } from "./values";
 
 const IDLE_MILLISECONDS = 1000;
 /** All output was written before the job ended. This is for a pipe that a process outside the job has been given. */
@@ -79,21 +79,31 @@ export class Local implements Machine {
     return this.#adapt(spec, options).process;
   }
 
-  async run(spec: Spec, input: Buffer | undefined, capture: Capture, signal: AbortSignal | undefined): Promise<Report> {
+  async run(spec: Spec, input: Buffer | undefined, capture: Capture): Promise<Report> {
     const child = this.spawn(spec, { stdio: [input ? "pipe" : "ignore", "pipe", "pipe"] });
     const closed = new Promise((resolve) => child.on("error", ignore).on("close", resolve));
     child.stdin?.on("error", ignore).end(input);
-    child.stdout?.on("data", (data: Buffer) => capture.add("stdout", data));
-    child.stderr?.on("data", (data: Buffer) => capture.add("stderr", data));
-    let stopped: Promise<unknown> | undefined;
-    onAbort(signal, child.report, () => void (stopped = child.stop().catch(ignore)));
+    let isOver = false;
+    for (const name of ["stdout", "stderr"] as const) {
+      child[name]?.on("data", (data: Buffer) => {
+        const caughtUp = capture.add(name, data);
+        if (!caughtUp || isOver) return;
+        child[name]?.pause();
+        void caughtUp.then(() => child[name]?.resume());
+      });
+    }
+    let stopped: Promise<Report | undefined> | undefined;
+    capture.givenUp.promise.catch(() => void (stopped = child.stop().catch(() => undefined)));
     try {
       const report = await child.report;
+      isOver = true;
+      child.stdout?.resume();
+      child.stderr?.resume();
       await atMost(DRAIN_MILLISECONDS, closed);
-      return report;
+      return (await stopped) ?? report;
     } finally {
       for (const stream of [child.stdin, child.stdout, child.stderr]) stream?.destroy();
-      if (stopped) await stopped.then(() => checkAborted(signal));
+      await stopped;
     }
   }
 
@@ -132,7 +142,13 @@ export class Local implements Machine {
     return ended.every(Boolean);
   }
 
-  #adapt(spec: Spec, { stdio: given, ...options }: NativeOptions): Adapter {
+  abandon(): void {
+    this.#isClosed = true;
+    this.#leases.forEach((front) => front.release());
+    this.#server?.abandon();
+  }
+
+  #adapt(spec: Spec, { stdio: given, named, isStandIn, strict, ...options }: NativeOptions): Adapter {
     const stdio = toStdio(given);
     if (spec.env_clear && stdio.includes("ipc")) {
       // Node tells the front of the channel through the environment that the spec replaces.
@@ -141,7 +157,7 @@ export class Local implements Machine {
       spec = { ...spec, env: { ...(spec.env as Record<string, string>), ...channel } };
     }
     const front = new Front(this.binary, ["run"], spec, stdio, options);
-    const adapter = new Adapter(this.binary, spec, front, this.call);
+    const adapter = new Adapter(this.binary, spec, front, this.call, { named, isStandIn, strict });
     this.#lease(front);
     void this.#spawning.add(adapter.begun.promise);
     return adapter;

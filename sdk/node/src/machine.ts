@@ -22,10 +22,13 @@ export interface Machine {
   /** What the machine's server should be told for a path of the caller's. */
   path(path: string): string;
   spawn(spec: Spec, options: NativeOptions): JobProcess;
-  run(spec: Spec, input: Buffer | undefined, capture: Capture, signal: AbortSignal | undefined): Promise<Report>;
+  /** If the capture is given up, this ends the job, and still gives its report. */
+  run(spec: Spec, input: Buffer | undefined, capture: Capture): Promise<Report>;
   start(spec: Spec, key: string | undefined, signal: AbortSignal | undefined): Promise<Launch>;
   /** Waits until the commands that `spawn` and `run` have been given so far can be found by a stop. */
   admitted(): Promise<void>;
-  /** Ends the jobs that this process owns. False if one may be left. `isEmpty` says that all have been stopped. */
-  close(isEmpty?: boolean): Promise<boolean>;
+  /** Ends the jobs that this process owns. False if one may be left. */
+  close(): Promise<boolean>;
+  /** Lets go of those jobs as this process's death would, and waits for nothing. */
+  abandon(): void;
 }

@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 
 import { TenureError } from "./errors";
 import type { Spec } from "./schema";
-import { refuseOthers, shellArgv, toSignal, toSize, toSpan, toText } from "./values";
+import { refuseOthers, shellArgv, toSeconds, toSignal, toSize, toSpan, toText, toVariables } from "./values";
 import type { Bytes, Duration, SignalName, TerminalSize } from "./values";
 
 /** `"port"`, `"port:3000"`, `"unix:PATH"`, `"http[s]://127.0.0.1:3000/health"`, `"log:REGEX"` or `"cmd:STRING"`. */
@@ -26,6 +26,8 @@ export interface JobOptions {
   bestEffort?: boolean;
   /** Ends the job after this long. 0 is no timeout, as for `child_process`. */
   timeout?: Duration;
+  /** In place of `timeout`, for what is left of a budget: 0 has run out. */
+  timeLimit?: Duration;
   /** Ends the job after this long without output. */
   idleTimeout?: Duration;
   /** Ends the job when this path is deleted or renamed. */
@@ -112,6 +114,10 @@ export interface ServiceOptions extends JobOptions {
 /** Each turns an option into the value of the spec's field with the same name in snake_case. */
 type Converters<Options> = { [Name in keyof Options]-?: (value: NonNullable<Options[Name]>, name: string) => unknown };
 
+/** The options that have no field of their own. */
+const APART = ["env", "extraEnv", "timeLimit"] as const;
+type Apart = (typeof APART)[number];
+
 const same = (value: unknown): unknown => value;
 
 function toPath(value: Bytes | URL, name: string): unknown {
@@ -153,7 +159,7 @@ const JOB = {
   logSize: same,
   pty: same,
   size: toSize,
-} satisfies Converters<Omit<JobOptions, "env" | "extraEnv">>;
+} satisfies Converters<Omit<JobOptions, Apart>>;
 
 const SERVICE = {
   ...JOB,
@@ -172,7 +178,11 @@ const SERVICE = {
   ifRunning: same,
   port: same,
   stdin: same,
-} satisfies Converters<Omit<ServiceOptions, "env" | "extraEnv">>;
+} satisfies Converters<Omit<ServiceOptions, Apart>>;
+
+export function isJobOption(name: string): boolean {
+  return Object.hasOwn(JOB, name) || APART.includes(name as Apart);
+}
 
 export function toArgv(command: Command, shell: ShellOption["shell"]): readonly Bytes[] {
   if (typeof command === "string") {
@@ -183,13 +193,14 @@ export function toArgv(command: Command, shell: ShellOption["shell"]): readonly 
   return command;
 }
 
-function toSpec(converters: object, argv: readonly Bytes[], { env, extraEnv, ...options }: JobOptions): Spec {
+function toSpec(converters: object, argv: readonly Bytes[], given: JobOptions): Spec {
+  const { env, extraEnv, timeLimit, ...options } = given;
   const spec: Record<string, unknown> = { argv: toTexts(argv, "argv") };
   if (argv.length === 0) throw new TenureError("usage", "argv: expected a program, and the array is empty");
   if (env) spec.env_clear = true;
   if (env ?? extraEnv) {
     // A copy of process.env would carry this program's workspace into a job of another.
-    const whole = { ...env, TENURE_WORKSPACE: undefined, ...extraEnv };
+    const whole = { ...toVariables(env), TENURE_WORKSPACE: undefined, ...extraEnv };
     const variables = Object.entries(whole).filter(([, value]) => value !== undefined);
     spec.env = Object.fromEntries(variables.map(([name, value]) => [name, String(value)]));
   }
@@ -199,7 +210,18 @@ function toSpec(converters: object, argv: readonly Bytes[], { env, extraEnv, ...
     const convert = converters[name as never] as (value: unknown, name: string) => unknown;
     spec[name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`)] = convert(value, name);
   }
+  const limit = toSpan(timeLimit ?? undefined, "timeLimit");
+  if (limit !== undefined) {
+    if (Object.hasOwn(spec, "timeout")) throw new TenureError("usage", "give either timeout or timeLimit");
+    spec.timeout = toSeconds(limit) === 0 ? 0.001 : limit;
+  }
   return spec;
+}
+
+/** The milliseconds that a job's stop may take if tenure itself is well. */
+export function longestStop({ grace, kill_wait, on_end, on_end_timeout }: Spec): number {
+  const spans = [grace ?? 5, kill_wait ?? 2, on_end ? (on_end_timeout ?? 10) : 0];
+  return 1000 * spans.reduce<number>((sum, span) => sum + (toSeconds(span) || 0), 0);
 }
 
 export function jobSpec(argv: readonly Bytes[], options: JobOptions): Spec {

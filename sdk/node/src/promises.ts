@@ -4,9 +4,20 @@ export function ignore(): void {}
 
 /** A promise that is settled from outside, and that nobody has to await. */
 export class Deferred<T> {
+  isSettled = false;
   resolve!: (value: T) => void;
   reject!: (error: unknown) => void;
-  readonly promise = new Promise<T>((resolve, reject) => Object.assign(this, { resolve, reject }));
+  readonly promise = new Promise<T>((resolve, reject) => {
+    this.resolve = (value) => {
+      this.isSettled = true;
+      resolve(value);
+    };
+    this.reject = (error) => {
+      this.isSettled = true;
+      // eslint-disable-next-line @typescript-eslint/prefer-promise-reject-errors -- a callback may throw anything
+      reject(error);
+    };
+  });
 
   constructor() {
     this.promise.catch(ignore);

@@ -39,9 +39,9 @@ export class Served implements Machine {
     throw new TenureError("unsupported", "on Windows a workspace has no ChildProcess to give; use run or start");
   }
 
-  async run(spec: Spec, input: Buffer | undefined, capture: Capture, signal: AbortSignal | undefined): Promise<Report> {
+  async run(spec: Spec, input: Buffer | undefined, capture: Capture): Promise<Report> {
     const placed = this.#place(spec);
-    return (await this.#connect()).run(placed, input, capture, signal);
+    return (await this.#connect()).run(placed, input, capture);
   }
 
   async start(spec: Spec, key: string | undefined, signal: AbortSignal | undefined): Promise<Launch> {
@@ -53,10 +53,15 @@ export class Served implements Machine {
     await (await this.#server?.catch(ignore))?.admitted();
   }
 
-  async close(isEmpty?: boolean): Promise<boolean> {
+  async close(): Promise<boolean> {
     const server = await this.#server?.catch(ignore);
     this.#isClosed = true;
-    return (await server?.close(isEmpty)) ?? true;
+    return (await server?.close()) ?? true;
+  }
+
+  abandon(): void {
+    this.#isClosed = true;
+    this.#server?.then((server) => server.abandon(), ignore);
   }
 
   #connect(): Promise<Remote> {

@@ -67,6 +67,7 @@ type Answered = NonNullable<Methods["shell/wait"]["result"]["result"]>;
 export class Shell implements AsyncDisposable {
   readonly #machine: Machine;
   readonly #params: Methods["shell/open"]["params"];
+  readonly #isStrict: boolean;
   readonly #onClose: () => void;
   /** Results that came just as their wait was given up. They are for the next. */
   readonly #unheard = new Map<string, Answered>();
@@ -74,9 +75,10 @@ export class Shell implements AsyncDisposable {
   #closed: Promise<void> | undefined;
 
   /** @internal */
-  constructor(machine: Machine, params: Methods["shell/open"]["params"], onClose: () => void) {
+  constructor(machine: Machine, params: Methods["shell/open"]["params"], isStrict: boolean, onClose: () => void) {
     this.#machine = machine;
     this.#params = params;
+    this.#isStrict = isStrict;
     this.#onClose = onClose;
   }
 
@@ -195,7 +197,7 @@ export class Shell implements AsyncDisposable {
       throw error;
     }
     return {
-      job: new Job(this.#machine, job, null, null),
+      job: new Job({ call: this.#machine.call, strict: this.#isStrict }, job, null, null),
       status: result.status,
       code: result.code ?? null,
       output: result.output,

@@ -5,7 +5,7 @@ import { constants } from "node:os";
 import { types } from "node:util";
 
 import { TenureError } from "./errors";
-import type { Report, Text } from "./schema";
+import type { Text } from "./schema";
 
 /** A string, or bytes that need not be UTF-8. */
 export type Bytes = string | Uint8Array;
@@ -39,6 +39,30 @@ export function toSpan(value: Duration | undefined, what: string): number | stri
   throw new TenureError("usage", `${what}: expected milliseconds, or a string such as "5s"`);
 }
 
+const UNITS = { ms: 0.001, s: 1, m: 60, h: 3600, d: 86_400 };
+
+/** How long a span is, if it looks like one. tenure has the last word on that. */
+export function toSeconds(span: number | string): number | undefined {
+  if (/^[\d.]+(e-?\d+)?$/.test(String(span))) return Number(span);
+  const parts = [...String(span).matchAll(/([\d.]+)(ms|s|m|h|d)/gy)];
+  if (parts.length === 0) return undefined;
+  return parts.reduce((sum, [, number, unit]) => sum + Number(number) * UNITS[unit as keyof typeof UNITS], 0);
+}
+
+/** The variables that `child_process` takes from an object: also those that it inherits. */
+export function toVariables(env: NodeJS.ProcessEnv | undefined): NodeJS.ProcessEnv {
+  const variables = Object.create(null) as NodeJS.ProcessEnv;
+  for (const name in env) variables[name] = env[name];
+  return variables;
+}
+
+/** Bytes in pieces of at most `size`, each with whether it is the last. There is always one. */
+export function* toPieces(bytes: Buffer, size = 256 << 10): Generator<[piece: Text, isLast: boolean]> {
+  for (let at = 0; at === 0 || at < bytes.length; at += size) {
+    yield [toText(bytes.subarray(at, at + size), "data"), at + size >= bytes.length];
+  }
+}
+
 export function toPattern(value: string | RegExp | undefined, what: string): string | undefined {
   if (value === undefined || typeof value === "string") return value;
   if (!types.isRegExp(value)) throw new TenureError("usage", `${what}: expected a string or a RegExp`);
@@ -67,11 +91,6 @@ export function refuseOthers(others: object): void {
 export function toSignal(signal: SignalName): SignalName {
   if (process.platform === "linux") return signal;
   return Object.entries(constants.signals).find(([, number]) => number === signal)?.[0] ?? signal;
-}
-
-/** Whether the job was seen to its end, and left only the spared. On macOS that is tracked, and never proved. */
-export function isClean({ outcome, reason }: Report): boolean {
-  return outcome === "empty" || outcome === "spared" || reason === "tracked";
 }
 
 /** The words that have a shell run a string. */

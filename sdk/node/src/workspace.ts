@@ -4,24 +4,34 @@ import { sep } from "node:path";
 
 import { binaryPath } from "./binary";
 import { Capture } from "./capture";
-import type { RunOptions, RunResult } from "./capture";
+import type { RunOptions, RunResult, TextOption } from "./capture";
 import type { JobProcess, SpawnOptions } from "./child";
 import type { Call } from "./connection";
 import { hasCode, startError, TenureError } from "./errors";
 import { Job, only } from "./job";
-import type { StopOptions } from "./job";
+import type { Origin, StopOptions } from "./job";
 import { Local } from "./local";
 import type { Machine } from "./machine";
-import { jobSpec, serviceSpec, toArgv } from "./options";
+import { jobSpec, longestStop, serviceSpec, toArgv } from "./options";
 import type { Command, ServiceOptions, ShellOption } from "./options";
-import { checkAborted, ignore, onAbort, Pending } from "./promises";
+import { checkParams, findParams, replaceParams } from "./processes";
+import type { FindOptions, ProbeOptions, ReplaceOptions } from "./processes";
+import { checkAborted, Deferred, ignore, onAbort, Pending } from "./promises";
 import { Remote } from "./remote";
-import type { JobInfo, Methods, Spec } from "./schema";
+import { insist } from "./reports";
+import type { Found, JobInfo, Methods, Probed, ProcessStopped, Replaced, Spec } from "./schema";
 import { Served } from "./served";
 import { Shell } from "./shell";
 import type { OpenShellOptions } from "./shell";
-import { refuseOthers, shellArgv, toBuffer, toSpan } from "./values";
-import type { Bytes, Duration } from "./values";
+import { toSpawn } from "./spawn";
+import type { Arguments, Piped } from "./spawn";
+import { refuseOthers, toBuffer, toSeconds, toSpan, toVariables } from "./values";
+import type { Duration } from "./values";
+
+/** What a close is given on top of the time that its jobs may take. */
+const CLOSE_MILLISECONDS = 20_000;
+/** A timer for any longer would fire at once. */
+const LONGEST_TIMER = 2 ** 31 - 1;
 
 /** A job is not pruned until its handles have been collected, or its workspace is closed. */
 const pins = new FinalizationRegistry<() => void>((unpin) => unpin());
@@ -33,14 +43,26 @@ export interface StartOptions extends ServiceOptions, ShellOption {
   key?: string;
 }
 
-export interface ConnectOptions {
+export interface WorkspaceOptions {
+  /** The default for all its jobs, so that `pause` covers them. */
+  newSession?: boolean;
+  /** A stop or a `run` after which something may be left throws `not_stopped`, and does not only report it. */
+  strict?: boolean;
+}
+
+export interface CloseOptions {
+  /** After this long the error is `not_stopped`. Default: as long as its slowest job may take to stop, and 20 s. */
+  timeout?: Duration;
+}
+
+export interface ConnectOptions extends WorkspaceOptions {
   /** A name, or a directory on the other machine. Default: a new name. */
   workspace?: string;
   /** Gives up connecting. */
   signal?: AbortSignal;
 }
 
-export interface RemoveOptions extends StopOptions {
+export interface RemoveOptions extends Pick<StopOptions, "grace"> {
   /** As git's `--force`: `true` to lose changes, `2` to ignore a lock too. */
   force?: boolean | 1 | 2;
   /** What to do about strays in the worktree. Default: `"refuse"`, with the error `occupied`. */
@@ -51,8 +73,6 @@ export type StopResult = Omit<Methods["workspace/stop"]["result"], "barrier">;
 export type Strays = Methods["workspace/sweep"]["result"];
 export type Removal = Methods["worktree/remove"]["result"];
 
-type Piped = SpawnOptions & { stdio?: "pipe" };
-
 /** A set of jobs that can be ended together. Making one starts nothing, and an idle one costs nothing. */
 export class Workspace implements AsyncDisposable {
   /** What the command line calls it with `-w`: a name, or a directory. */
@@ -62,10 +82,17 @@ export class Workspace implements AsyncDisposable {
   readonly #starting = new Pending();
   readonly #shells = new Set<Shell>();
   readonly #isUnique: boolean;
+  readonly #isStrict: boolean;
+  readonly #newSession: boolean;
+  #longestStop = longestStop({});
+  readonly #overdue = new Deferred<never>();
   #closed: Promise<void> | undefined;
 
   /** A value with a `/`, or `.` or `..`, is a directory. Any other is a name. The default is a new name. */
-  constructor(name?: string) {
+  constructor(name?: string, { newSession = false, strict = false, ...others }: WorkspaceOptions = {}) {
+    refuseOthers(others);
+    this.#newSession = newSession;
+    this.#isStrict = strict;
     this.#isUnique = name === undefined;
     if (name === undefined) name = `node-${randomUUID().slice(-12)}`;
     if (typeof name !== "string" || name === "") throw new TenureError("usage", "a workspace is a name or a directory");
@@ -75,51 +102,57 @@ export class Workspace implements AsyncDisposable {
   /** A workspace on the machine where `command` runs `tenure serve --stdio`. The connection owns its jobs. */
   static async connect(command: readonly string[], options: ConnectOptions = {}): Promise<Workspace> {
     const { workspace: name, signal, ...others } = options;
-    refuseOthers(others);
     if (typeof command === "string" || !command[0]) {
       throw new TenureError("usage", "connect: expected an array of a program and its arguments");
     }
-    const workspace = new Workspace(name);
+    const workspace = new Workspace(name, others);
     workspace.#machine = await Remote.connect(command, signal);
     return Object.assign(workspace, { name: name ?? workspace.name });
   }
 
   /** As `child_process.spawn`, but all that the command starts ends with it, with this process, or on `stop`. */
-  spawn(command: string | readonly Bytes[], options?: Piped): JobProcess<ChildProcessWithoutNullStreams>;
-  spawn(command: string | readonly Bytes[], options: SpawnOptions): JobProcess;
-  spawn(command: string, args: readonly Bytes[], options?: Piped): JobProcess<ChildProcessWithoutNullStreams>;
-  spawn(command: string, args: readonly Bytes[], options: SpawnOptions): JobProcess;
-  spawn(
-    command: string | readonly Bytes[],
-    second?: readonly Bytes[] | SpawnOptions,
-    third?: SpawnOptions,
-  ): JobProcess {
-    const args: readonly Bytes[] = Array.isArray(second) ? second : [];
-    const given = third ?? (Array.isArray(second) ? {} : (second as SpawnOptions | undefined)) ?? {};
-    const { shell, stdio, detached, signal, killSignal, serialization, windowsHide, ...rest } = given;
-    const { windowsVerbatimArguments, ...options } = rest;
-    let argv = [command, args].flat();
-    if (shell) argv = shellArgv(shell, argv.map((word) => Buffer.from(word).toString()).join(" "));
-    const spec = this.#admit(jobSpec(argv, { stopSignal: killSignal, ...options }));
-    const native = { stdio, detached, signal, serialization, windowsHide, windowsVerbatimArguments };
-    return this.#machine.spawn(spec, native);
+  spawn(command: string | Arguments, options?: Piped): JobProcess<ChildProcessWithoutNullStreams>;
+  spawn(command: string | Arguments, options: SpawnOptions): JobProcess;
+  spawn(command: string, args?: Arguments, options?: Piped): JobProcess<ChildProcessWithoutNullStreams>;
+  spawn(command: string, args: Arguments, options: SpawnOptions): JobProcess;
+  spawn(command: string | Arguments, second?: unknown, third?: unknown): JobProcess {
+    const [spec, native] = toSpawn(command, second, third);
+    return this.#machine.spawn(this.#admit(spec), { ...native, strict: this.#isStrict });
   }
 
   /** Runs a command to its end and collects its output. A failure or a timeout of the command is in the result. */
-  run(command: Command, options?: RunOptions & { encoding?: BufferEncoding }): Promise<RunResult>;
-  run(command: Command, options: RunOptions & { encoding: "buffer" }): Promise<RunResult<Buffer>>;
-  run(command: Command, options?: RunOptions): Promise<RunResult<string | Buffer>>;
-  async run(command: Command, options: RunOptions = {}): Promise<RunResult<string | Buffer>> {
-    const { input, maxBuffer, encoding, signal, shell, ...rest } = options;
+  run(
+    command: Command,
+    options?: RunOptions<string> & TextOption<true> & { encoding?: BufferEncoding },
+  ): Promise<RunResult>;
+  run(
+    command: Command,
+    options: RunOptions<Buffer> & TextOption<false> & ({ encoding: "buffer" } | { text: false }),
+  ): Promise<RunResult<Buffer>>;
+  run(command: Command, options?: RunOptions & TextOption): Promise<RunResult<string | Buffer>>;
+  async run(command: Command, options: RunOptions<never> & TextOption = {}): Promise<RunResult<string | Buffer>> {
+    const { input, maxBuffer, maxOutput, maxTail, text, encoding, onOutput, signal, shell, ...rest } = options;
     const argv = toArgv(command, this.#shell(shell));
-    const [spec, capture] = [this.#admit(jobSpec(argv, rest)), new Capture(maxBuffer, encoding)];
+    const spec = this.#admit(jobSpec(argv, rest));
+    const capture = new Capture({
+      maxBuffer,
+      maxOutput,
+      maxTail,
+      text,
+      encoding,
+      onOutput: onOutput as RunOptions["onOutput"],
+    });
     checkAborted(signal);
-    try {
-      const bytes = input === undefined ? undefined : Buffer.from(input);
-      return capture.result(await this.#machine.run(spec, bytes, capture, signal));
-    } catch (error) {
-      throw startError(error as Error, argv);
-    }
+    const ran = this.#machine.run(spec, input === undefined ? undefined : Buffer.from(input), capture);
+    const result = ran.then(
+      (report) => capture.result(insist(report, this.#isStrict)),
+      (error: Error) => {
+        checkAborted(signal);
+        throw startError(error, argv);
+      },
+    );
+    onAbort(signal, result, capture.givenUp.reject);
+    return result;
   }
 
   /** Starts a job in the background, with its output in a log. It does not keep the event loop alive. */
@@ -129,7 +162,7 @@ export class Workspace implements AsyncDisposable {
     checkAborted(signal);
     try {
       const launch = await this.#starting.add(this.#machine.start(spec, key, signal));
-      const job = this.#pinned(new Job(this.#machine, launch.job, options.name ?? null, launch.port, launch.reused));
+      const job = this.#pinned(new Job(this.#origin, launch.job, options.name ?? null, launch.port, launch.reused));
       if (!launch.reused) onAbort(signal, launch.over, () => void job.stop().catch(ignore));
       return job;
     } catch (error) {
@@ -142,9 +175,9 @@ export class Workspace implements AsyncDisposable {
     refuseOthers(others);
     if (this.#closed) throw new TenureError("usage", `the workspace ${this.name} was closed`);
     if (!(this.#machine instanceof Remote)) [cwd, env] = [this.#machine.path(cwd ?? "."), env ?? process.env];
-    const given = Object.entries(env ?? {}).filter(([, value]) => value !== undefined);
+    const given = Object.entries(toVariables(env)).filter(([, value]) => value !== undefined);
     const params = { workspace: this.name, cwd, env: env && given.map(([name, value]) => `${name}=${value}`) };
-    const shell = new Shell(this.#machine, params, () => this.#shells.delete(shell));
+    const shell = new Shell(this.#machine, params, this.#isStrict, () => this.#shells.delete(shell));
     this.#shells.add(shell);
     return shell;
   }
@@ -165,15 +198,17 @@ export class Workspace implements AsyncDisposable {
   }
 
   /** Ends every job of the workspace, whoever started it. `success` says whether that was achieved. */
-  stop(options?: StopOptions): Promise<StopResult> {
-    return this.#stop(options, undefined);
+  async stop(options?: StopOptions): Promise<StopResult> {
+    const result = await this.#stop(options, undefined);
+    if (options?.strict ?? this.#isStrict) this.#insist(result);
+    return result;
   }
 
   /**
    * Ends every job, and runs `body` while the workspace is empty and starts in it fail with `stopping`.
    * If the stop did not succeed, `body` is not run and the error is `not_stopped`.
    */
-  async stopped<T>(body: (result: StopResult) => T | Promise<T>, options?: StopOptions): Promise<T> {
+  async stopped<T>(body: (result: StopResult) => T | Promise<T>, options?: Pick<StopOptions, "grace">): Promise<T> {
     let value!: T;
     this.#insist(await this.#stop(options, async (result) => void (value = await body(result))));
     return value;
@@ -210,12 +245,51 @@ export class Workspace implements AsyncDisposable {
     return this.#machine.call("worktree/remove", params);
   }
 
+  /** Looks for one process on the workspace's machine, in a job or not. `absent` or `unknown` is a result. */
+  async find(options: FindOptions): Promise<Found> {
+    return this.#machine.call("process/find", findParams(options, this.#place));
+  }
+
+  /** Runs a check once, on a process that `find` gave. */
+  async probe({ process, check, ...options }: ProbeOptions): Promise<Probed> {
+    return this.#machine.call("process/probe", { ...checkParams(options), process, check });
+  }
+
+  /** Ends a process that `find` gave, and not its children. */
+  async stopProcess(token: string, options: StopOptions = {}): Promise<ProcessStopped> {
+    const { grace, strict = this.#isStrict, ...others } = options;
+    refuseOthers(others);
+    const result = await this.#machine.call("process/stop", { process: token, grace: toSpan(grace, "grace") });
+    if (strict && result.outcome !== "empty") throw new TenureError("not_stopped", result.detail, { cause: result });
+    return result;
+  }
+
+  /** Ends a process that something else respawns, and waits until its successor is ready. `failed` is a result. */
+  async replace(options: ReplaceOptions): Promise<Replaced> {
+    return this.#machine.call("process/replace", replaceParams(options, this.#place));
+  }
+
   /**
    * Ends the jobs that this object owns, and closes its connection. If it made up the workspace's name, it ends every
    * job in there. The error is `not_stopped` if one of those may be left.
    */
-  close(): Promise<void> {
-    return (this.#closed ??= this.#close());
+  async close(options?: CloseOptions): Promise<void> {
+    const { timeout, ...others } = options ?? {};
+    refuseOthers(others);
+    // Shells are closed first, and their commands have the default grace.
+    const usual = this.#longestStop + (this.#shells.size > 0 ? longestStop({}) : 0) + CLOSE_MILLISECONDS;
+    const seconds = toSeconds(toSpan(timeout ?? usual, "timeout") ?? "") ?? NaN;
+    if (Number.isNaN(seconds))
+      throw new TenureError("usage", 'timeout: expected milliseconds, or a string such as "5s"');
+    const why = `${this.name} did not close in ${seconds} s, so a job that was started in it may be left`;
+    const giveUp = (): void => {
+      this.#overdue.reject(new TenureError("not_stopped", why));
+      this.#machine.abandon();
+    };
+    // A close that is under way keeps its deadline, unless this call brings an earlier one.
+    const hasDeadline = timeout !== undefined || !this.#closed;
+    const timer = hasDeadline ? setTimeout(giveUp, Math.min(seconds * 1000, LONGEST_TIMER)) : undefined;
+    await (this.#closed ??= Promise.race([this.#overdue.promise, this.#close()])).finally(() => clearTimeout(timer));
   }
 
   /** The same as `close`. */
@@ -225,14 +299,15 @@ export class Workspace implements AsyncDisposable {
 
   async #close(): Promise<void> {
     const shells = await Promise.allSettled([...this.#shells].map((shell) => shell.close()));
+    if (this.#overdue.isSettled) return;
     let isClean: boolean;
     try {
-      if (this.#isUnique) this.#insist(await this.stop());
+      if (this.#isUnique) this.#insist(await this.#stop());
     } catch (error) {
       // A connection that was lost has taken its jobs with it.
       if (!(this.#machine instanceof Remote && hasCode(error, "disconnected"))) throw error;
     } finally {
-      isClean = await this.#machine.close(this.#isUnique);
+      isClean = !this.#overdue.isSettled && (await this.#machine.close());
     }
     if (shells.some(({ status }) => status === "rejected")) isClean = false;
     if (!isClean) throw new TenureError("not_stopped", `a job that was started in ${this.name} may be left`);
@@ -245,11 +320,18 @@ export class Workspace implements AsyncDisposable {
 
   #admit(spec: Spec): Spec {
     if (this.#closed) throw new TenureError("usage", `the workspace ${this.name} was closed`);
-    return { ...spec, workspace: this.name };
+    this.#longestStop = Math.max(this.#longestStop, longestStop(spec));
+    return { ...(this.#newSession && { new_session: true }), ...spec, workspace: this.name };
   }
 
+  get #origin(): Origin {
+    return { call: this.#machine.call, strict: this.#isStrict };
+  }
+
+  readonly #place = (path: string): string => this.#machine.path(path);
+
   #handle({ job, name, port }: JobInfo): Job {
-    return new Job(this.#machine, job, name ? toBuffer(name).toString() : null, port ?? null);
+    return new Job(this.#origin, job, name ? toBuffer(name).toString() : null, port ?? null);
   }
 
   #pinned(job: Job): Job {
@@ -265,7 +347,7 @@ export class Workspace implements AsyncDisposable {
 
   async #stop(options: StopOptions = {}, body?: (result: StopResult) => Promise<void>): Promise<StopResult> {
     const { grace, ...others } = options;
-    refuseOthers(others);
+    refuseOthers({ ...others, strict: undefined });
     const target = { workspace: this.name, grace: toSpan(grace, "grace") };
     await this.#machine.admitted();
     return this.#machine.session(async (call: Call) => {

@@ -24,7 +24,7 @@ async function everyWayFails(binary, message) {
 
 test("import and require give the same things", () => {
   const required = createRequire(import.meta.url)("tenure");
-  const names = ["Job", "Shell", "TenureError", "Workspace", "binaryPath", "toBuffer"];
+  const names = ["Job", "Shell", "TenureError", "Workspace", "binaryPath", "spawn", "toBuffer"];
   assert.deepEqual(Object.keys(required).sort(), names);
   for (const name of Object.keys(required)) assert.equal(imported[name], required[name]);
 });

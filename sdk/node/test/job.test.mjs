@@ -61,10 +61,9 @@ test("an abort ends a job during its start or later", async () => {
   const [early, late] = [new AbortController(), new AbortController()];
   await (await ws.start(["true"], { signal: late.signal })).wait();
   await until(() => getEventListeners(late.signal, "abort").length === 0, "the listener to be removed");
-  const readyTimeout = process.env.MACHINE === "connected" ? "2s" : "10m";
   const starting = ws.start(["actor", "slow"], {
     ready: "log:never",
-    readyTimeout,
+    readyTimeout: "10m",
     owner: "none",
     signal: early.signal,
   });
@@ -136,4 +135,14 @@ test("a start that is not ready shows the end of the log", async () => {
   const starting = (await open()).start(sh("echo no database; exit 2"), { ready: "log:never" });
   await assert.rejects(starting, { code: "not_ready", output: "no database\n" });
   assert.match(inspect(await starting.catch((error) => error)), /no database/);
+});
+
+test("following can end at the exit of the command, while its leftovers go on", async () => {
+  const job = await (await open()).start(sh("actor daemon --detach; echo last; exit 3"), { leftovers: "wait" });
+  let seen = "";
+  for await (const { data } of job.follow({ untilExit: true })) seen += data;
+  assert.deepEqual([seen, (await job.waitForExit()).code], ["last\n", 3]);
+  await assert.rejects(job.waitForEnd({ timeout: 50 }), failure("timeout"));
+  process.kill((await actor("daemon")).pid);
+  assert.equal((await job.waitForEnd()).success, true);
 });

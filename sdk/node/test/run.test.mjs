@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { getEventListeners } from "node:events";
-import { existsSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import { actor, failure, open, sh } from "./support.mjs";
 
@@ -14,6 +15,10 @@ test("it gives the status and both streams", async () => {
     signal: null,
     stdout: "é\n",
     stderr: "err\n",
+    stdoutTail: "",
+    stderrTail: "",
+    stdoutOmitted: 0,
+    stderrOmitted: 0,
     timedOut: false,
     truncated: false,
   });
@@ -102,6 +107,11 @@ test("bad input is refused by name, and nothing runs", async () => {
     [touch, { timeout: "soon" }, "bad_spec", /timeout/],
     [touch, { pty: true, leftovers: "keep" }, "usage", /nothing can be kept/],
     [touch, { maxBuffer: Infinity }, "usage", /maxBuffer/],
+    [touch, { maxBuffer: 1, maxOutput: 1 }, "usage", /give one/],
+    [touch, { maxTail: 17 << 20 }, "usage", /maxTail/],
+    [touch, { text: false, encoding: "utf8" }, "usage", /text/],
+    [touch, { onOutput: "print" }, "usage", /onOutput/],
+    [touch, { timeout: 0, timeLimit: 1 }, "usage", /timeout or timeLimit/],
     [touch, { encoding: "klingon" }, "usage", /encoding/],
     [touch, { cwd: "/nowhere" }, "bad_path", /nowhere/],
   ]) {
@@ -130,4 +140,72 @@ test("a limit is data, and a cgroup that cannot be had is an error", async () =>
   assert.deepEqual([report.cause, report.limit, report.enforce], ["limit", "pids", "poll"]);
   const refused = ws.run(["true"], { maxCpus: 0.5, contain: "cgroup", cgroupParent: "/tmp" });
   await assert.rejects(refused, { code: "unsupported", message: /\/tmp: it is not a version 2 cgroup/ });
+});
+
+test("long output keeps its head and its tail, and counts the rest", async () => {
+  const ws = await open();
+  const whole = Array.from({ length: 200_000 }, (_, index) => `${index + 1}\n`).join("");
+  const ends = ({ stdout, stdoutOmitted, stdoutTail, truncated }) => [stdout, stdoutOmitted, stdoutTail, truncated];
+  // With a callback the library cuts, and without one a server does.
+  for (const onOutput of [undefined, () => {}]) {
+    const run = (script) => ws.run(sh(script), { maxOutput: 4, maxTail: 7, onOutput });
+    const long = await run("seq 200000; printf 123456789012 >&2");
+    assert.deepEqual(ends(long), ["1\n2\n", whole.length - 11, "200000\n", true]);
+    assert.deepEqual([long.stderr, long.stderrOmitted, long.stderrTail], ["1234", 1, "6789012"]);
+    assert.deepEqual(ends(await run("printf 12345678901")), ["12345678901", 0, "", false]);
+  }
+  const merged = await ws.run(sh("echo 1; echo 2 >&2; echo 3"), { mergeOutput: true, text: false });
+  assert.deepEqual([merged.stdout, merged.stderr], [Buffer.from("1\n2\n3\n"), Buffer.alloc(0)]);
+});
+
+test("a callback gets all the output as it comes, in whole characters", async () => {
+  const [ws, seen] = [await open(), { stdout: "", stderr: "" }];
+  const onOutput = ({ stream, data }) => {
+    seen[stream] += data;
+    writeFileSync("heard", "");
+  };
+  const script = "printf 'a\\303'; until [ -e heard ]; do sleep 0.01; done; printf '\\251'; printf 'b\\303' >&2";
+  const { stdout, stdoutOmitted } = await ws.run(sh(script), { onOutput, maxOutput: 1 });
+  assert.deepEqual([seen, stdout, stdoutOmitted], [{ stdout: "aé", stderr: "b\ufffd" }, "a", 2]);
+});
+
+test("a callback that fails ends the job, and one that is stuck does not hold an abort", async () => {
+  const [ws, aborter] = [await open(), new AbortController()];
+  const mine = new Error("mine");
+  const failing = ws.run(sh("actor daemon --detach; echo; sleep 100"), { onOutput: () => Promise.reject(mine) });
+  await assert.rejects(failing, (error) => error === mine);
+  assert.equal((await actor("daemon")).alive(), false);
+  const onOutput = () => new Promise(() => aborter.abort());
+  await assert.rejects(ws.run(["yes"], { onOutput, signal: aborter.signal }), { name: "AbortError" });
+  assert.deepEqual(await ws.jobs(), []);
+});
+
+test("a slow callback holds the command back, and may use the workspace", async () => {
+  const ws = await open();
+  let [bytes, hadFinished] = [0, undefined];
+  const onOutput = async ({ data }) => {
+    if (bytes === 0) {
+      await sleep(1500);
+      hadFinished = existsSync("finished");
+      await ws.run(["true"]);
+    }
+    bytes += data.length;
+  };
+  await ws.run(sh("yes 123456789012345 | head -c 12M; touch finished"), { onOutput, maxOutput: 0, text: false });
+  assert.deepEqual([hadFinished, bytes], [false, 12 << 20]);
+});
+
+test("a time limit of 0 has run out, where a timeout of 0 is none", async () => {
+  const ws = await open();
+  for (const timeLimit of [0, "0s"]) assert.equal((await ws.run(["sleep", "100"], { timeLimit })).timedOut, true);
+  assert.equal((await ws.run(["sleep", "0.1"], { timeout: 0 })).timedOut, false);
+});
+
+test("leftovers can be kept", async () => {
+  const ws = await open();
+  const { stdout, report } = await ws.run(sh("actor daemon --detach; echo done"), { leftovers: "keep" });
+  const daemon = await actor("daemon");
+  assert.deepEqual([stdout, report.outcome, report.success, daemon.alive()], ["done\n", "kept", true, true]);
+  await ws.close();
+  assert.equal(daemon.alive(), false);
 });

@@ -60,7 +60,6 @@ test("a start that fails rejects the report with the stable code", async () => {
     assert.equal(error.code, code);
   }
   assert.throws(() => readFileSync("ran"), { code: "ENOENT" });
-  assert.throws(() => ws.spawn("true", [], { uid: 1 }), failure("usage", /uid/));
 });
 
 test("stop ends the whole job and can be repeated", async () => {
@@ -171,4 +170,21 @@ test("a stop is waited for even when the child was unreferenced", async () => {
   await ws.close();
   // The lease is closed and a stop is asked for, and either may come first.
   assert.match((await other.report).cause, /^(owner|stop)$/);
+});
+
+test("it has the id of its job, and tells the exit of the command from the end of the job", async () => {
+  const ws = new Workspace();
+  for (const leftovers of ["wait", "keep"]) {
+    const child = ws.spawn(sh(`actor ${leftovers} --detach; exit 3`), { leftovers });
+    await once(child, "spawn");
+    assert.equal((await ws.job(child.jobId)).id, child.jobId);
+    const [daemon, ending] = [await actor(leftovers), child.waitForEnd()];
+    assert.deepEqual([(await child.waitForExit()).code, daemon.alive()], [3, true]);
+    if (leftovers === "keep") await child.report;
+    process.kill(daemon.pid);
+    const { job, outcome } = await ending;
+    assert.deepEqual([job, outcome], [child.jobId, "empty"]);
+  }
+  const missing = ws.spawn("absent").on("error", () => {});
+  await assert.rejects(missing.waitForExit(), { code: "ENOENT" });
 });

@@ -9,8 +9,9 @@ import { TenureError, Workspace } from "tenure";
 export const SERVE = ["tenure", "serve", "--stdio"];
 
 /** The kind of workspace that the harness asks for. */
-export function open(name, server = SERVE) {
-  return process.env.MACHINE === "connected" ? Workspace.connect(server, { workspace: name }) : new Workspace(name);
+export function open(name, server = SERVE, options = {}) {
+  if (process.env.MACHINE !== "connected") return new Workspace(name, options);
+  return Workspace.connect(server, { workspace: name, ...options });
 }
 
 export const sh = (script) => ["sh", "-c", script];

@@ -1,11 +1,9 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
-import { existsSync, mkdirSync, realpathSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, realpathSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 
-import { Workspace } from "tenure";
-
-import { actor, failure, open, sh, until } from "./support.mjs";
+import { actor, alive, failure, open, sh, until } from "./support.mjs";
 
 test("a stop ends its jobs and not those of a sibling", async () => {
   const [ws, sibling] = [await open(), await open()];
@@ -104,18 +102,9 @@ test("a run that is open at the close gets its result, and ends beside the other
   }
 });
 
-test("a run keeps nothing from beyond a gap in the log", async () => {
-  // A reader that has fallen behind is a matter of luck, so the real server's second read is made to say so.
-  const gap = `/"data":"two/s/"dropped_bytes":0/"dropped_bytes":9/`;
-  const ws = await Workspace.connect(sh(`tenure serve --stdio | sed -u -e '/"data":"one/w seen' -e '${gap}'`));
-  const result = await ws.run(sh("echo one; until [ -s seen ]; do sleep 0.01; done; echo two"));
-  assert.deepEqual([result.stdout, result.truncated], ["one\n", true]);
-  await ws.close();
-});
-
 test("leaving a workspace says so if a job may be left", async () => {
   // A survivor takes root to make, so the real server's verdicts are turned round.
-  const doubter = `[ $1 = serve ] || exec tenure "$@"; tenure "$@" | sed -u 's/"success":true/"success":false/'; exit 1`;
+  const doubter = `[ $1 = serve ] || exec tenure "$@"; tenure "$@" | sed -u 's/"success":true/"success":false/g'; exit 1`;
   writeFileSync("doubter", `#!/bin/sh\n${doubter}\n`, { mode: 0o755 });
   process.env.TENURE_BIN = "./doubter";
   for (const name of ["named", undefined]) {
@@ -181,4 +170,63 @@ test("a name that was meant as a directory is caught by a stop, but not by dispo
   await assert.rejects(ws.stopped(assert.fail), failure("no_such_workspace", /\.\/build/));
   await assert.rejects(ws.strays(), failure("usage", /give a directory/));
   await ws[Symbol.asyncDispose]();
+});
+
+test("with strict, a stop that is not proved throws", async () => {
+  // A survivor takes root to make, so the real server's verdicts are turned round.
+  const doubter = `[ $1 = serve ] || exec tenure "$@"; tenure "$@" | sed -u 's/"success":true/"success":false/g'`;
+  writeFileSync("doubter", `#!/bin/sh\n${doubter}\n`, { mode: 0o755 });
+  process.env.TENURE_BIN = "./doubter";
+  const stops = [
+    async (ws, options) => (await ws.start(["sleep", "100"])).stop(options),
+    (ws, options) => ws.stop(options),
+    ...(process.env.MACHINE === "local" ? [(ws, options) => ws.spawn(["sleep", "100"]).stop(options)] : []),
+  ];
+  const server = ["./doubter", "serve", "--stdio"];
+  const [usual, strict] = [await open("a", server), await open("b", server, { strict: true })];
+  const isUnproved = (error) => failure("not_stopped", /may/)(error) && error.cause.success === false;
+  for (const stop of stops) {
+    assert.equal((await stop(usual)).success, false);
+    assert.equal((await stop(strict, { strict: false })).success, false);
+    await assert.rejects(stop(usual, { strict: true }), isUnproved);
+    await assert.rejects(stop(strict), isUnproved);
+  }
+  if (process.env.MACHINE !== "local") await assert.rejects(strict.run(["true"]), isUnproved);
+  delete process.env.TENURE_BIN;
+  const honest = await open("c", undefined, { strict: true });
+  for (const stop of stops) assert.equal((await stop(honest)).success, true);
+});
+
+test("a close gives up on a server that has hung, and the jobs still end", async (context) => {
+  writeFileSync("noted", '#!/bin/sh\n[ $1 != serve ] || echo $$ > server\nexec tenure "$@"', { mode: 0o755 });
+  process.env.TENURE_BIN = "./noted";
+  const hang = async (name, options) => {
+    const ws = await open(name === "named" ? name : undefined, ["./noted", "serve", "--stdio"]);
+    const job = await ws.start(["actor", name], options);
+    await job.info();
+    const [member, server] = [await actor(name), Number(readFileSync("server", "utf8"))];
+    process.kill(server, "SIGSTOP");
+    const waiting = assert.rejects(job.wait(), failure("disconnected", /did not close in time/));
+    return [ws, () => waiting.then(() => until(() => !member.alive() && !alive(server), "the job and its server"))];
+  };
+  const [named, namedEnded] = await hang("named");
+  await assert.rejects(named.close({ timeout: "soon" }), failure("usage", /timeout/));
+  await assert.rejects(named.close({ timeout: 100 }), failure("not_stopped", /did not close in 0.1 s/));
+  await namedEnded();
+
+  const [unique, uniqueEnded] = await hang("unique", { grace: "1m30s" });
+  const real = setTimeout;
+  context.mock.method(globalThis, "setTimeout", (action, delay) => real(action, delay === 112_000 ? 100 : delay));
+  const closing = unique.close();
+  await assert.rejects(closing, failure("not_stopped", /did not close in 112 s/));
+  await uniqueEnded();
+});
+
+test("a workspace can give every job a session, so that it can be paused", async () => {
+  const ws = await open(undefined, undefined, { newSession: true });
+  const running = ws.run(["actor", "leader"]);
+  await actor("leader");
+  assert.equal((await ws.pause()).length, 1);
+  await ws.close();
+  assert.equal((await running).report.success, true);
 });
