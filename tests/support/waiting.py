@@ -11,14 +11,14 @@ PATIENCE = float(os.environ.get("TENURE_TEST_PATIENCE", 20))
 """Seconds for anything that should take a moment. To show that tenure does not wait something out, make it 10m."""
 
 
-def until(condition: Callable[[], T | None], what: str) -> T:
+def until(condition: Callable[[], T | None], what: str, patience: float = PATIENCE) -> T:
     """Returns the condition's first true value."""
     __tracebackhide__ = True
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + patience
     pause = 0.002
     while not (value := condition()):
         if time.monotonic() > deadline:
-            raise AssertionError(f"waited {PATIENCE:g}s for {what}")
+            raise AssertionError(f"waited {patience:g}s for {what}")
         time.sleep(pause)
         pause = min(pause * 1.5, 0.05)
     return value
