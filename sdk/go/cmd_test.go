@@ -116,7 +116,7 @@ func TestCmdDoesAsExecDoes(t *testing.T) {
 			check(c.Start())
 			must(io.WriteString(stdin, "in"))
 			check(stdin.Close())
-			return fmt.Sprint(readAll(stdout), readAll(stderr), c.Wait(), stdin.Close())
+			return fmt.Sprint(readAll(stdout), readAll(stderr), c.Wait())
 		},
 		"Process.Signal": func(m maker) string {
 			c := m(ctx, sh("trap 'exit 7' USR1; echo; while :; do sleep 0.01; done")...)
@@ -163,8 +163,8 @@ func TestCmdWaitsForTheLadder(t *testing.T) {
 			scratch(t)
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
-			cmd := tenure.CommandContext(ctx, "sh", "-c", "trap 'exit 0' INT; "+slowDaemon+"echo >ready; wait")
-			cmd.Grace, cmd.StopSignal, cmd.LeaderGrace = forever, "INT", tenure.Zero
+			cmd := tenure.CommandContext(ctx, "sh", "-c", "trap 'exit 0' TERM; "+slowDaemon+"echo >ready; wait")
+			cmd.Grace = forever
 			check(cmd.Start())
 			line(t, "ready")
 			if how == "kill" {

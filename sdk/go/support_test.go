@@ -31,11 +31,23 @@ const (
 
 // scratch gives the test a working directory and a state directory of its own.
 func scratch(t *testing.T) string {
-	t.Setenv("TENURE_HOME", filepath.Join(t.TempDir(), "state"))
+	state := filepath.Join(t.TempDir(), "state")
+	t.Setenv("TENURE_HOME", state)
+	// A keeper may still be writing its record after it has reported.
+	t.Cleanup(func() { until(t, "tenure to leave", func() bool { return !isUsing(state) }) })
 	before, here := must(os.Getwd()), t.TempDir()
 	check(os.Chdir(here))
 	t.Cleanup(func() { check(os.Chdir(before)) })
 	return here
+}
+
+func isUsing(state string) bool {
+	for _, path := range must(filepath.Glob("/proc/[0-9]*/fd/*")) {
+		if target, _ := os.Readlink(path); strings.HasPrefix(target, state) {
+			return true
+		}
+	}
+	return false
 }
 
 func server() []string {
