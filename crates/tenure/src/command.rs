@@ -56,7 +56,7 @@ impl Command {
     pub fn status(&self) -> Result<Report> {
         let mut job = self.spawn()?;
         // Nobody else could read what was piped, and a full pipe would stall the command.
-        job.hold.output_limit = 0;
+        (job.hold.keeping.max_output, job.hold.keeping.max_tail) = (0, 0);
         Ok(job.wait_with_output()?.report)
     }
 

@@ -70,7 +70,17 @@ impl Job {
     /// Closes [`stdin`](Self::stdin), and waits for the leader to exit. Other processes may still be there.
     pub fn wait(&mut self) -> Result<ExitStatus> {
         self.stdin = None;
+        self.wait_for_exit()
+    }
+
+    /// As [`wait`](Self::wait), but `stdin` stays open. All of tenure's libraries have this name.
+    pub fn wait_for_exit(&mut self) -> Result<ExitStatus> {
         Ok(block(&mut self.hold, Hold::look_for_exit)?)
+    }
+
+    /// As [`finish`](Self::finish), but `stdin` stays open. All of tenure's libraries have this name.
+    pub fn wait_for_end(&mut self) -> Result<Report> {
+        Ok(Report::new(block(&mut self.hold, Hold::look_for_end)?))
     }
 
     /// How the leader exited, if it has.
@@ -90,7 +100,7 @@ impl Job {
     /// soon as its leader has exited.
     pub fn finish(&mut self) -> Result<Report> {
         self.stdin = None;
-        Ok(Report::new(block(&mut self.hold, Hold::look_for_end)?))
+        self.wait_for_end()
     }
 
     /// As [`finish`](Self::finish), while capturing the streams that are piped and have not been taken. Leftovers that

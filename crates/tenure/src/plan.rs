@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tenure_proto::{Error, Owner, Result, Span, Spec, Text};
 
+use crate::hold::Keeping;
 use crate::{Stdio, Workspace};
 
 /// What happens to a job's other processes when its leader exits.
@@ -33,7 +35,10 @@ pub(crate) struct Plan {
     pub workspace: Option<Workspace>,
     pub new_session: Option<bool>,
     pub outlives_host: bool,
-    pub output_limit: usize,
+    /// Whether the program is a string for a shell.
+    pub is_script: bool,
+    pub input: Option<Arc<[u8]>>,
+    pub keeping: Keeping,
     /// Has the last say on how the helper of a spawned job is executed.
     pub prepare_helper: fn(&mut std::process::Command),
     /// The first value that made no sense. Builder methods cannot fail, so starting does.
@@ -63,7 +68,9 @@ impl Plan {
             workspace: None,
             new_session: None,
             outlives_host: false,
-            output_limit: crate::Output::DEFAULT_LIMIT,
+            is_script: false,
+            input: None,
+            keeping: Keeping { max_output: crate::Output::DEFAULT_LIMIT, ..Keeping::default() },
             prepare_helper: |_| {},
             mistake: None,
         }
@@ -80,6 +87,14 @@ impl Plan {
     pub fn spec(&self) -> Result<Spec> {
         self.mistake.clone().map_or(Ok(()), Err)?;
         let mut spec = self.spec.clone();
+        if self.is_script {
+            if spec.argv.len() > 1 {
+                return Err(Error::usage("a string for a shell takes no arguments"));
+            }
+            spec.shell = spec.argv.pop();
+            // As arguments, which an older helper understands too.
+            spec = Spec { argv: spec.command(), shell: None, shell_program: None, ..spec };
+        }
         spec.workspace = self.workspace.as_ref().map(|workspace| workspace.name().into());
         spec.new_session = self.new_session.unwrap_or(self.workspace.is_some() || self.outlives_host);
         spec.owner.extend(self.outlives_host.then_some(Owner::None));
@@ -122,6 +137,18 @@ macro_rules! builder {
             self
         }
 
+        /// Takes the program for a string that `/bin/sh` runs, or `cmd.exe` on Windows.
+        pub fn shell(&mut self) -> &mut Self {
+            self.plan.is_script = true;
+            self
+        }
+
+        /// Takes the program for a string that this shell runs, such as `/bin/bash`.
+        pub fn shell_with(&mut self, shell: impl AsRef<OsStr>) -> &mut Self {
+            self.plan.spec.shell_program = Some(shell.as_ref().into());
+            self.shell()
+        }
+
         /// Sets an environment variable.
         pub fn env(&mut self, key: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
             self.envs([(key, value)])
@@ -159,7 +186,13 @@ macro_rules! builder {
         /// The command's standard input. The default is the host's, and none for [`output`](Self::output) and
         /// [`start`](Self::start). A pipe for `start` is written with [`Job::send`](crate::Job::send).
         pub fn stdin(&mut self, stdio: impl Into<Stdio>) -> &mut Self {
-            self.plan.stdio[0] = Some(stdio.into());
+            (self.plan.stdio[0], self.plan.input) = (Some(stdio.into()), None);
+            self
+        }
+
+        /// The command's whole standard input, which it reads from a file with no name. Not for [`start`](Self::start).
+        pub fn input(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
+            (self.plan.stdio[0], self.plan.input) = (None, Some(bytes.as_ref().into()));
             self
         }
 
@@ -175,10 +208,28 @@ macro_rules! builder {
             self
         }
 
-        /// How many bytes of each stream are captured. The default is
+        /// How many of each stream's first bytes are captured. The default is
         /// [`Output::DEFAULT_LIMIT`](crate::Output::DEFAULT_LIMIT). The rest is read and dropped, and the cut is flagged.
+        pub fn max_output(&mut self, bytes: usize) -> &mut Self {
+            self.plan.keeping.max_output = bytes;
+            self
+        }
+
+        /// Another name for [`max_output`](Self::max_output).
         pub fn output_limit(&mut self, bytes: usize) -> &mut Self {
-            self.plan.output_limit = bytes;
+            self.max_output(bytes)
+        }
+
+        /// How many of each stream's last bytes are captured as well. See [`Output`](crate::Output). The default is none.
+        pub fn max_tail(&mut self, bytes: usize) -> &mut Self {
+            self.plan.keeping.max_tail = bytes;
+            self
+        }
+
+        /// Is shown every byte of the piped streams as [`output`](Self::output) or `wait_with_output` reads it, whatever is
+        /// captured. A piece can end inside a character. It runs in the call that waits, and the command waits for it.
+        pub fn on_output(&mut self, callback: impl FnMut($crate::Stream, &[u8]) + Send + 'static) -> &mut Self {
+            self.plan.keeping.on_output = Some($crate::hold::Callback::new(callback));
             self
         }
 
@@ -219,6 +270,11 @@ macro_rules! builder {
         pub fn timeout(&mut self, timeout: Duration) -> &mut Self {
             self.plan.spec.timeout = $crate::plan::limit(timeout);
             self
+        }
+
+        /// The name that [`timeout`](Self::timeout) has in all of tenure's libraries. Zero has run out.
+        pub fn time_limit(&mut self, limit: Duration) -> &mut Self {
+            self.timeout(limit)
         }
 
         /// Stops the job after this long without output.

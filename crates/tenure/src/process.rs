@@ -33,7 +33,7 @@ impl FromStr for Token {
 /// Which process to [`find`]. It needs at least one condition, and all must hold.
 #[derive(Debug, Clone, Default)]
 #[must_use]
-pub struct Query(wire::Selectors);
+pub struct Query(pub(crate) wire::Selectors);
 
 impl Query {
     /// With no condition yet.
@@ -106,6 +106,20 @@ pub struct Process {
     pub job: Option<String>,
 }
 
+impl Process {
+    pub(crate) fn new(process: wire::ProcessInfo) -> Self {
+        Self {
+            token: Token(process.token),
+            pid: process.pid,
+            parent: process.ppid,
+            uid: process.uid,
+            name: os_string(&process.name),
+            argv: process.argv.iter().map(os_string).collect(),
+            job: process.job.map(|job| job.to_string()),
+        }
+    }
+}
+
 /// Looks for a process. That there is none, or several, is an answer and not an error.
 ///
 /// ```
@@ -116,16 +130,7 @@ pub struct Process {
 /// ```
 pub fn find(query: Query) -> Result<Found> {
     let found = ops::find(&query.0)?;
-    let process = |process: wire::ProcessInfo| Process {
-        token: Token(process.token),
-        pid: process.pid,
-        parent: process.ppid,
-        uid: process.uid,
-        name: os_string(&process.name),
-        argv: process.argv.iter().map(os_string).collect(),
-        job: process.job.map(|job| job.to_string()),
-    };
-    let processes = found.processes.into_iter().map(process).collect();
+    let processes = found.processes.into_iter().map(Process::new).collect();
     Ok(Found { result: found.result, reason: found.reason, detail: found.detail, processes })
 }
 

@@ -1,5 +1,6 @@
 //! How a job ended. These mirror the stored types, which are free to change, in the standard library's terms.
 
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -24,6 +25,12 @@ pub struct Report {
     pub cause: Cause,
     /// How the leader exited. It is unknown only after a crash, or if the leader is a survivor.
     pub status: Option<ExitStatus>,
+    /// Only on Windows: all 32 bits of the leader's exit code. `status` has 255 for one above that.
+    pub native_code: Option<u32>,
+    /// Only on macOS: that system's number for the signal that ended the leader.
+    pub native_signal: Option<i32>,
+    /// Whether everything that was to end has ended, whatever the leader's status. In JSON this is `success`.
+    pub cleaned_up: bool,
     /// The servers that took the leader's place when it had sent them to the background. `status` is theirs.
     pub successors: Vec<Leftover>,
     /// What is left of the job.
@@ -102,6 +109,9 @@ impl Report {
             name: report.name.as_ref().map(os_string),
             cause: report.cause,
             status: tenure_os::host::exit_status(report.exit()),
+            native_code: report.exit().native_code,
+            native_signal: report.exit().native_signal.map(i32::from),
+            cleaned_up: report.success(),
             successors: report.successors.iter().map(|one| leftover(one.pid, &one.name, None, None)).collect(),
             outcome: report.outcome,
             reason: report.reason,
@@ -144,11 +154,14 @@ impl Report {
 
 /// A job's report and what it wrote, also if it timed out.
 ///
+/// A stream that fits in [`max_output`](crate::Command::max_output) and [`max_tail`](crate::Command::max_tail) together is
+/// whole. A longer one is in three parts: its head, a count of what was left out, and its tail.
+///
 /// ```
 /// # tenure::helper_main();
-/// let output = tenure::Command::new("echo").arg("abcdef").output_limit(3).output()?;
+/// let output = tenure::Command::new("echo").arg("abcdef").max_output(3).max_tail(2).output()?;
 /// assert!(output.report.success() && output.stdout_truncated);
-/// assert_eq!(output.stdout, b"abc");
+/// assert_eq!((&*output.stdout_text(), output.stdout_omitted, &*output.stdout_tail), ("abc", 2, &b"f\n"[..]));
 /// # Ok::<(), tenure::Error>(())
 /// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -160,13 +173,31 @@ pub struct Output {
     pub stdout: Vec<u8>,
     /// Its standard error, from the start.
     pub stderr: Vec<u8>,
-    /// Whether `stdout` was cut at the [limit](crate::Command::output_limit).
+    /// Whether `stdout` was cut at the [limit](crate::Command::max_output).
     pub stdout_truncated: bool,
     /// Whether `stderr` was.
     pub stderr_truncated: bool,
+    /// The end of its standard output, if that was cut.
+    pub stdout_tail: Vec<u8>,
+    /// The end of its standard error, if that was cut.
+    pub stderr_tail: Vec<u8>,
+    /// How many bytes lay between `stdout` and `stdout_tail`.
+    pub stdout_omitted: u64,
+    /// How many bytes lay between `stderr` and `stderr_tail`.
+    pub stderr_omitted: u64,
 }
 
 impl Output {
     /// How much of each stream is captured unless the command says otherwise: 16 MiB.
     pub const DEFAULT_LIMIT: usize = 16 << 20;
+
+    /// `stdout` as text, with U+FFFD for what is not UTF-8.
+    pub fn stdout_text(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(&self.stdout)
+    }
+
+    /// `stderr` as text, with U+FFFD for what is not UTF-8.
+    pub fn stderr_text(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(&self.stderr)
+    }
 }

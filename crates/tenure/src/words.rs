@@ -33,6 +33,11 @@ pub use tenure_proto::process::Health;
 /// and so is no licence for what `Absent` would permit.
 #[doc(inline)]
 pub use tenure_proto::process::Presence;
+/// Whether a successor passed its check (`Replaced`), the old process did (`AlreadyHealthy`), or neither (`Failed`).
+#[doc(inline)]
+pub use tenure_proto::process::Replacement;
+#[doc(inline)]
+pub use tenure_proto::process::Stage;
 #[doc(inline)]
 pub use tenure_proto::process::Why;
 /// Where a job is in its life. It is `Starting` until it has been executed and is ready.

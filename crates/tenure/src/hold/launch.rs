@@ -5,12 +5,12 @@ use std::process::Command;
 use std::time::Duration;
 
 use tenure_ops::helper::{self, Front, Helper, Name, Pipes, Reply};
-use tenure_os::now;
 use tenure_os::portable::AsFd;
+use tenure_os::{host, now};
 use tenure_proto::{Context, Error, JobId, Moment, Result, Stdin};
 
 use super::wait_set::in_background;
-use super::{Fate, Hold, WaitSet, Watched, block};
+use super::{Fate, Hold, Keeping, WaitSet, Watched, block};
 use crate::Stdio;
 use crate::plan::Plan;
 use crate::stdio::Kind;
@@ -34,7 +34,7 @@ pub struct Spawning {
     front: Option<Front>,
     lease: Option<PipeWriter>,
     name: Name,
-    output_limit: usize,
+    keeping: Keeping,
     deadline: Moment,
 }
 
@@ -47,14 +47,14 @@ impl Spawning {
             Ok(())
         })?;
         let front = Some(front);
-        Ok((Self { front, lease, name, output_limit: plan.output_limit, deadline: now() + PATIENCE }, pipes))
+        Ok((Self { front, lease, name, keeping: plan.keeping.clone(), deadline: now() + PATIENCE }, pipes))
     }
 
     pub fn look(&mut self) -> Result<Option<Hold>> {
         let Some(front) = self.front.as_mut().map(Front::advance) else { return Ok(None) };
         if let Some((id, _)) = front.started.clone() {
             let mut hold = hold(id, self.front.take(), self.lease.take());
-            hold.output_limit = self.output_limit;
+            hold.keeping = self.keeping.clone();
             return Ok(Some(hold));
         }
         // After a failure too, so that the name is free and nothing is left when the caller hears of it.
@@ -68,6 +68,10 @@ impl Spawning {
 fn connect(command: &mut Command, plan: &Plan, defaults: [Stdio; 3]) -> io::Result<()> {
     let open = |number: usize| plan.stdio[number].as_ref().unwrap_or(&defaults[number]).open();
     command.stdin(open(0)?).stdout(open(1)?).stderr(open(2)?);
+    if let Some(input) = &plan.input {
+        // Unlike a pipe, it needs nobody to feed it.
+        command.stdin(host::memory_file(input)?);
+    }
     Ok(())
 }
 
@@ -106,6 +110,9 @@ pub struct Starting {
 impl Starting {
     pub fn begin(plan: &Plan) -> Result<Self> {
         let mut spec = plan.spec()?;
+        if plan.input.is_some() {
+            return Err(Error::usage("a job in the background takes its input through a piped stdin and `send`"));
+        }
         match plan.stdio.each_ref().map(|stdio| stdio.as_ref().map(|stdio| &stdio.0)) {
             [None | Some(Kind::Null), None, None] => {}
             [Some(Kind::Piped), None, None] => spec.service.stdin = Some(Stdin::Pipe),

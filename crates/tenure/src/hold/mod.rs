@@ -11,7 +11,7 @@ use std::io::PipeWriter;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-pub use capture::Capture;
+pub use capture::{Callback, Capture, Keeping};
 pub use launch::{Spawning, Starting};
 use tenure_ops as ops;
 use tenure_ops::helper::Front;
@@ -43,7 +43,7 @@ enum Fate {
 
 pub struct Hold {
     pub id: JobId,
-    pub output_limit: usize,
+    pub keeping: Keeping,
     /// The helper, for a job that was spawned.
     front: Option<Front>,
     lease: Option<PipeWriter>,
@@ -83,7 +83,7 @@ impl Hold {
         Self {
             _pins: Store::for_reading().unwrap_or_default().iter().map(|store| store.pin(&id)).collect(),
             id,
-            output_limit: 0,
+            keeping: Keeping::default(),
             front: None,
             lease: None,
             fate: Fate::Settled,

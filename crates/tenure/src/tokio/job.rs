@@ -10,7 +10,7 @@ use crate::hold::{self, Hold};
 use crate::{JobInfo, Logs, Probe, Probed, Report, Result, Signal};
 
 /// How often a log is looked at while it is waited for.
-const TICK: Duration = Duration::from_millis(25);
+pub(super) const TICK: Duration = Duration::from_millis(25);
 
 /// As [`crate::Job`].
 pub struct Job {
@@ -58,6 +58,11 @@ impl Job {
     pub async fn wait(&mut self) -> Result<ExitStatus> {
         #[cfg(feature = "tokio")]
         self.stdin.take();
+        self.wait_for_exit().await
+    }
+
+    /// As [`crate::Job::wait_for_exit`].
+    pub async fn wait_for_exit(&mut self) -> Result<ExitStatus> {
         watch(&mut self.hold, Hold::look_for_exit).await
     }
 
@@ -70,6 +75,11 @@ impl Job {
     pub async fn finish(&mut self) -> Result<Report> {
         #[cfg(feature = "tokio")]
         self.stdin.take();
+        self.wait_for_end().await
+    }
+
+    /// As [`crate::Job::wait_for_end`].
+    pub async fn wait_for_end(&mut self) -> Result<Report> {
         Ok(Report::new(watch(&mut self.hold, Hold::look_for_end).await?))
     }
 

@@ -28,6 +28,7 @@
 //! No wait delays a runtime's shutdown. Short operations and stops, which have deadlines, use its blocking pool.
 
 mod command;
+mod follow;
 mod job;
 #[cfg(feature = "tokio")]
 mod pipes;
@@ -38,6 +39,7 @@ mod workspace;
 use std::time::Duration;
 
 pub use command::Command;
+pub use follow::Follow;
 pub use job::Job;
 pub use shell::Shell;
 use tenure_os::asynchronous::any_readable;
@@ -45,7 +47,9 @@ use tenure_proto::{Code, Context, Error};
 pub use workspace::Workspace;
 
 use crate::hold::{WaitSet, Watched};
-use crate::{Found, Probe, Probed, ProcessStopped, Query, Removal, Removed, Result, Sweep, Swept, Token};
+use crate::{
+    Found, Probe, Probed, ProcessStopped, Query, Removal, Removed, Replace, Replaced, Result, Sweep, Swept, Token,
+};
 
 /// As [`crate::strays`].
 pub async fn strays(sweep: impl Into<Sweep>) -> Result<Swept> {
@@ -74,6 +78,12 @@ pub async fn find(query: Query) -> Result<Found> {
 pub async fn probe(process: &Token, probe: impl Into<Probe>) -> Result<Probed> {
     let (process, probe) = (process.clone(), probe.into());
     unblock(move || crate::probe(&process, probe)).await
+}
+
+/// As [`crate::replace`].
+pub async fn replace(query: Query, how: impl Into<Replace>) -> Result<Replaced> {
+    let how = how.into();
+    unblock(|| crate::replace(query, how)).await
 }
 
 /// As [`crate::stop_process`].

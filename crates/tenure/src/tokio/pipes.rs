@@ -12,7 +12,7 @@ impl Command {
     /// As [`crate::Command::status`].
     pub async fn status(&self) -> Result<Report> {
         let mut job = self.spawn().await?;
-        job.hold.output_limit = 0;
+        (job.hold.keeping.max_output, job.hold.keeping.max_tail) = (0, 0);
         Ok(job.wait_with_output().await?.report)
     }
 
