@@ -4,14 +4,13 @@ import base64
 import json
 import os
 import shutil
-import subprocess
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from support import Actor, Box, Channel, node, python_sdk
+from support import Actor, Box, Channel, go, node, python_sdk
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
@@ -43,10 +42,8 @@ def javascript(box: Box) -> str:
     return f"node {shutil.copy(HERE / 'runner.mjs', box.dir)}"
 
 
-def go(box: Box) -> str:
-    # As the harness's user, whose build cache outlives the test.
-    build = ["go", "build", "-buildvcs=false", "-o", "/tmp/runner", "."]
-    subprocess.run(build, cwd=HERE / "go", env={**os.environ, "CGO_ENABLED": "0"}, check=True)
+def golang(box: Box) -> str:
+    go.build(HERE / "go", "/tmp/runner")
     return "/tmp/runner"
 
 
@@ -122,7 +119,7 @@ class Runner:
                 raise AssertionError(f"the table has an unknown step: {step}")
 
 
-@pytest.mark.time_limit(300)
+@pytest.mark.time_limit(go.BUILD_TIME)
 @pytest.mark.parametrize(
     ("install", "place"),
     [
@@ -130,7 +127,7 @@ class Runner:
         *runners("python", python, "python3"),
         *runners("python-sync", blocking_python, "python3"),
         *runners("node", javascript, "node"),
-        *runners("go", go, "go"),
+        *runners("go", golang, "go"),
     ],
 )
 def test_the_contract(box: Box, install: Callable[[Box], str], place: str) -> None:

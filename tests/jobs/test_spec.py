@@ -115,3 +115,24 @@ def test_a_bad_spec_is_refused(box: Box, text: str, cause: str) -> None:
 
 def test_an_endless_spec_is_refused(box: Box) -> None:
     assert "16 MiB" in box.tenure("run --spec /dev/zero", code=125).complaint
+
+
+def test_a_spec_chooses_the_shell_and_the_name_that_the_program_sees(box: Box) -> None:
+    save(box, shell="echo $0 ${BASH_VERSION:+bash}", shell_program="bash")
+    assert box.tenure("run --spec spec").out == "bash bash\n"
+    save(box, argv=["sh", "-c", "echo $0"], argv0="another name")
+    assert box.tenure("run --spec spec").out == "another name\n"
+
+
+def test_resizes_set_the_size_of_a_runs_terminal(box: Box) -> None:
+    sizes, keys = Channel.of("socket"), Channel.of("pipe", to_program=True)
+    save(box, shell="read line; stty size; ls /proc/$$/fd", pty=True, resizes=sizes.flag)
+    front = box.launch("run --spec spec", stdin=keys, inherit=[sizes])
+    sizes.send("90x30\n120x40\n")
+    sizes.expect("\n\n")
+    sizes.send("large\n")
+    assert sizes.read_to_end() == "", "it hangs up on what is no size, and nobody else holds the socket"
+    keys.send("\n")
+    assert front.wait().out.split() == ["40", "120", "0", "1", "2"]
+    save(box, argv=["true"], resizes="fd:3")
+    assert "resizes is for `run` with a pty" in box.tenure("run --spec spec", code=125).complaint

@@ -35,6 +35,9 @@ pub struct Spec {
     /// The shell that runs the string, in place of /bin/sh
     #[arg(skip)]
     pub shell_program: Option<Text>,
+    /// What the program sees as its own name
+    #[arg(skip)]
+    pub argv0: Option<Text>,
 
     /// Workspace: a name or a directory [default: the git worktree]
     #[arg(short, long, help_heading = WHERE)]
@@ -138,6 +141,9 @@ pub struct Spec {
     /// Write started, exited and ended here, as JSON lines
     #[arg(long, value_name = "PATH|fd:N", help_heading = OUTPUT)]
     pub events: Option<Text>,
+    /// For `run` with `pty`: fd:N, a socket that takes sizes for the terminal
+    #[arg(skip)]
+    pub resizes: Option<Text>,
     /// Send stderr to stdout, so that the two stay in order
     #[arg(long, help_heading = OUTPUT)]
     pub merge_output: bool,
@@ -213,7 +219,7 @@ impl Spec {
             return self;
         }
         if !flags.argv.is_empty() || flags.shell.is_some() {
-            (self.argv, self.shell) = Default::default();
+            (self.argv, self.argv0, self.shell) = Default::default();
             self.shell_program.take_if(|_| flags.shell.is_none());
         }
         flags.env.splice(..0, std::mem::take(&mut self.env));
@@ -256,7 +262,8 @@ impl Spec {
         if hook.as_ref().is_some_and(Vec::is_empty) {
             return refuse("on_end is an empty array");
         }
-        let texts = self.argv.iter().chain(&self.shell).chain(&self.env).chain(hook.iter().flatten());
+        let texts =
+            self.argv.iter().chain(&self.shell).chain(&self.argv0).chain(&self.env).chain(hook.iter().flatten());
         let mut texts = texts.chain(named.iter().filter_map(|(_, value)| value.as_ref()));
         if texts.any(|text| text.as_bytes().contains(&0)) {
             return refuse("arguments, variables, names and paths cannot hold a NUL byte");

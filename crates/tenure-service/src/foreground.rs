@@ -11,6 +11,7 @@ use tenure_os::{Poll, Ready, Sink, fd, now, terminal};
 use tenure_proto::{Context, Error, Moment, Result, Spec, WindowSize};
 
 use crate::console::LAST_READS;
+use crate::resizes::Resizes;
 
 /// End of file that arrives while the kernel edits lines is lost when a program turns that off, as a shell or REPL does
 /// for each prompt. So it is typed again when output stops with editing off. Not without end: an editor answers each one.
@@ -26,6 +27,7 @@ struct Bridge {
     stdout: Sink,
     /// The terminal whose size is followed, and that size.
     window: Option<(File, WindowSize)>,
+    resizes: Option<Resizes>,
     typed: Vec<u8>,
     last_typed: Option<u8>,
     /// How often end of file may yet be typed again, and when.
@@ -62,9 +64,11 @@ fn attend(spec: Spec, options: Options) -> Result<Ending> {
     let (pty, stdio) =
         Pty::open(size, stdin.as_ref().filter(|stdin| stdin.is_terminal())).system("cannot make a terminal")?;
 
+    let resizes = spec.resizes.as_ref().map(Resizes::open).transpose()?;
     let idle_timeout = spec.idle_timeout();
     let files = stdin.iter().chain([&stdout]).chain(window.iter().map(|(file, _)| file));
-    let own = files.map(fd::number).chain([fd::number(&pty)]).collect();
+    let own =
+        files.map(fd::number).chain([fd::number(&pty)]).chain(resizes.iter().flat_map(Resizes::descriptors)).collect();
     let mut front = Front::launch(Prepared::new(spec, Options { stdio, ..options })?.without(own))?;
     let raw = stdin.as_ref().and_then(Raw::enter);
     let mut bridge = Bridge {
@@ -77,6 +81,7 @@ fn attend(spec: Spec, options: Options) -> Result<Ending> {
         stdin: stdin.filter(|stdin| raw.is_some() || !stdin.is_terminal()),
         stdout: Sink::new(stdout),
         window,
+        resizes,
         last_typed: None,
         shown: Vec::new(),
         idle: IdleTimer::new(idle_timeout),
@@ -88,6 +93,9 @@ fn attend(spec: Spec, options: Options) -> Result<Ending> {
         bridge.watch(&mut poll);
         let ready = poll.until(bridge.idle.deadline(!bridge.shown.is_empty())).wait();
         bridge.follow_window();
+        if let Some(pty) = &bridge.pty {
+            bridge.resizes.take_if(|resizes| !resizes.advance(&ready, pty));
+        }
         if let Some(ending) = front.advance(&ready) {
             drop((bridge, raw));
             front.leave(&ending);
@@ -116,6 +124,9 @@ impl Bridge {
             poll.until(now());
         }
         let Some(pty) = &self.pty else { return };
+        if let Some(resizes) = &self.resizes {
+            resizes.watch(poll);
+        }
         poll.until(self.prompted_at.map(|at| at + PROMPT_QUIET));
         // A deserted terminal is always ready. A member may yet open it again as `/dev/tty`.
         if self.is_deserted || Poll::default().broken(pty).peek().has(pty) && !self.shown.is_empty() {

@@ -13,6 +13,7 @@ pub mod log;
 pub mod net;
 pub mod plain;
 mod port;
+mod resizes;
 mod search;
 mod start;
 mod successor;

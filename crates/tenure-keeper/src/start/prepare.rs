@@ -117,6 +117,9 @@ impl Prepared {
         if !mode.is_background() && spec.service != for_run {
             return Err(Error::usage("checks, restarts, a port and an open stdin are for `start`; `init` has no pty"));
         }
+        if spec.resizes.is_some() && (mode.is_background() || !spec.service.pty) {
+            return Err(Error::usage("resizes is for `run` with a pty"));
+        }
         let descriptors =
             me::check_proc().context(Code::Unsupported, || "cannot hold a job without /proc".to_owned())?;
         check_signal(spec.policy().stop_signal)?;
@@ -142,7 +145,12 @@ impl Prepared {
 
         let leases =
             spec.owner.iter().filter_map(|owner| if let Owner::Fd(number) = owner { Some(*number) } else { None });
-        let places = spec.report.iter().chain(&spec.events).filter_map(|place| descriptor::number(place, 1)?.ok());
+        let places = spec
+            .report
+            .iter()
+            .chain(&spec.events)
+            .chain(&spec.resizes)
+            .filter_map(|place| descriptor::number(place, 1)?.ok());
         leases.chain(places).for_each(descriptor::withhold);
 
         let mut stdio = options.stdio;
@@ -163,7 +171,15 @@ impl Prepared {
         let directory = (spec.cwd.is_some() || (mode.is_background() && header.directory.as_path().is_dir()))
             .then_some(&header.directory);
         let environment = (spec.env_clear, &variables(&spec, &header, limits.user)[..]);
-        let program = Program::new(&spec.command(), environment, directory, new_session, header.mark, signal_state);
+        let program = Program::new(
+            &spec.command(),
+            spec.argv0.as_ref(),
+            environment,
+            directory,
+            new_session,
+            header.mark,
+            signal_state,
+        );
         let program = program.system("cannot prepare the command")?;
 
         let began = now();

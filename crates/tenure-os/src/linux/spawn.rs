@@ -49,6 +49,7 @@ impl Program {
     /// `argv` is not empty. The program is looked for in the `PATH` that the command gets, as `env` does.
     pub fn new(
         argv: &[Text],
+        argv0: Option<&Text>,
         (clear, changes): (bool, &[Text]),
         directory: Option<&Text>,
         new_session: bool,
@@ -68,7 +69,7 @@ impl Program {
         Ok(Box::leak(Box::new(Self {
             candidates: candidates.leak(),
             argv: arguments.leak().as_mut_ptr(),
-            argv0: leak(name)?.as_ptr(),
+            argv0: leak(argv0.map_or(name, Text::as_bytes))?.as_ptr(),
             envp: env.iter().map(|entry| entry.as_ptr()).chain([null()]).collect::<Vec<_>>().leak().as_ptr(),
             directory: directory.map(|directory| leak(directory.as_bytes())).transpose()?,
             new_session,

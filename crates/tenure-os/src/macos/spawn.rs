@@ -27,6 +27,7 @@ impl Program {
     /// `argv` is not empty. The program is looked for in the `PATH` that the command gets, as `env` does.
     pub fn new(
         argv: &[Text],
+        argv0: Option<&Text>,
         (clear, changes): (bool, &[Text]),
         directory: Option<&Text>,
         new_session: bool,
@@ -34,7 +35,8 @@ impl Program {
         signals: SignalState,
     ) -> io::Result<&'static Self> {
         let env = environment(clear, changes)?;
-        let arguments = argv.iter().map(|argument| leak(argument.as_bytes())).collect::<io::Result<Vec<_>>>()?;
+        let words = [argv0.unwrap_or(&argv[0])].into_iter().chain(&argv[1..]);
+        let arguments = words.map(|argument| leak(argument.as_bytes())).collect::<io::Result<Vec<_>>>()?;
         let pointers = |strings: &[&CStr]| strings.iter().map(|string| string.as_ptr()).chain([null()]).collect();
         let directory = directory.map(|directory| leak(directory.as_bytes())).transpose()?;
         let (candidates, argv, envp) = (candidates(argv[0].as_bytes(), &env)?, pointers(&arguments), pointers(&env));

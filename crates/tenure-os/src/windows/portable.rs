@@ -26,6 +26,7 @@ const CALLED_BY: &str = "--called-by=";
 pub fn check_spec(spec: &Spec, is_background: bool) -> Result<()> {
     let asks = [
         (spec.service.pty, "--pty"),
+        (spec.argv0.is_some(), "argv0"),
         (spec.enforcement().is_some(), "a limit"),
         (spec.needs_cgroup(), "a cgroup"),
         (spec.contain == Some(Contain::Subreaper), "a subreaper"),

@@ -71,6 +71,7 @@ impl Program {
     /// `argv` is not empty. The program is looked for in the `PATH` that the command gets.
     pub fn new(
         argv: &[Text],
+        _argv0: Option<&Text>,
         (clear, changes): (bool, &[Text]),
         directory: Option<&Text>,
         _new_session: bool,

@@ -85,7 +85,11 @@ async fn initialize(_: &Rc<Connection>, _: InitializeParams) -> Result<ServerInf
         version: env!("CARGO_PKG_VERSION"),
         pid: me::pid(),
         methods: NAMES,
-        spec_fields: spec.keys().filter(|field| !matches!(field.as_str(), "report" | "events")).cloned().collect(),
+        spec_fields: spec
+            .keys()
+            .filter(|field| !matches!(field.as_str(), "report" | "events" | "resizes"))
+            .cloned()
+            .collect(),
         limits: ServerLimits {
             line_bytes: MAX_LINE_BYTES,
             read_bytes: jobs::MAX_READ_BYTES,

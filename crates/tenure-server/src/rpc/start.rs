@@ -32,6 +32,9 @@ pub fn read_spec(json: &str) -> Result<Spec> {
     if spec.report.is_some() || spec.events.is_some() {
         return refuse("report and events cannot be used through a server; use job/wait and job/ended".to_owned());
     }
+    if spec.resizes.is_some() {
+        return refuse("resizes cannot be used through a server; use job/start and job/resize".to_owned());
+    }
     spec.validate().map(|()| spec)
 }
 

@@ -78,7 +78,7 @@ fn a_shell_string_runs_under_cmd(scene: &Scene) {
 /// A part, and not through the command line: wine cannot start tenure in such a directory.
 pub fn run_cmd_on_a_share() {
     let (argv, share) = (["cmd.exe", "/c", "cd"].map(Into::into), r"\\localhost\share".into());
-    let program = Program::new(&argv, (false, &[]), Some(&share), false, None, SignalState).unwrap();
+    let program = Program::new(&argv, None, (false, &[]), Some(&share), false, None, SignalState).unwrap();
     let verdict = program.spawn(&Default::default()).unwrap().open().verdict();
     assert!(format!("{verdict:?}").contains("network path"), "{verdict:?}");
 }

@@ -191,7 +191,7 @@ fn a_batch_file_ends_without_a_question(scene: &Scene) {
 pub fn hold_a_packaged_program() {
     super::win32::refuse_job_lists();
     let argv = [&*super::scene::me(), "--part", "sleep", "packaged"].map(Into::into);
-    let program = Program::new(&argv, (false, &[]), None, false, None, SignalState).unwrap();
+    let program = Program::new(&argv, None, (false, &[]), None, false, None, SignalState).unwrap();
     let verdict = program.spawn(&Default::default()).unwrap().open().verdict();
     assert!(matches!(verdict, Some(Ok(()))), "{verdict:?}");
     assert!(super::win32::has_refused_a_job_list());
