@@ -739,6 +739,8 @@ export type SignalParams = {
 export type Spec = {
   /** The program and its arguments */
   argv?: Array<Text>;
+  /** What the program sees as its own name */
+  argv0?: Text | null;
   /** Run even if an owner is out of sight or no record can be written */
   best_effort?: boolean;
   /** Make the job's cgroup in this one [default: tenure's own] */
@@ -809,6 +811,8 @@ export type Spec = {
   ready_timeout?: string | number | null;
   /** Write the final report here, as JSON */
   report?: Text | null;
+  /** For `run` with `pty`: fd:N, a socket that takes sizes for the terminal */
+  resizes?: Text | null;
   /** Run it again when it ends: no, on-failure[:N] or always [default: no] */
   restart?: string | null;
   /** Time before a restart; it doubles while the job keeps ending [default: 1s] */
