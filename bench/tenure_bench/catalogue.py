@@ -45,7 +45,7 @@ MEASUREMENTS = {
     "serve-exit": Measurement(serve.shutdown, "from TERM until the RPC server exits, with a wait open on each job"),
     "sshd": Measurement(ssh.commands, "commands on an open SSH connection", ("ssh", "sshd")),
     "sshd-channels": Measurement(ssh.channels, "200 SSH channels at once, each with a daemon", ("ssh", "sshd")),
-    "sshd-memory": Measurement(ssh.memory, "what one SSH connection keeps", ("ssh", "sshd"), is_slow=True),
+    "sshd-memory": Measurement(ssh.memory, "what one SSH connection keeps", ("ssh",), is_slow=True),
     "scale": Measurement(ending.scale, "ending a job of 10,000, against one of 1,000", WRAPPERS, is_slow=True),
     "soak": Measurement(soak.soak, "what grows over 100,000 jobs", is_slow=True),
 }

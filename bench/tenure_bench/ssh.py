@@ -51,8 +51,8 @@ def channels(lab: Lab) -> Iterator[Row]:
 
 
 def memory(lab: Lab) -> Iterator[Row]:
-    with _connections(lab) as clients:
-        (server,) = (pid for pid, name in procfs.names().items() if name == Path(lab.tenure).name[:15])
+    with _connections(lab, with_peer=False) as clients:
+        (server,) = (pid for pid, name in procfs.names().items() if name == "tenure")
 
         def after(commands: int) -> int:
             for _ in range(commands):
@@ -94,19 +94,19 @@ def _options(*settings: str) -> list[str]:
 
 
 @contextmanager
-def _connections(lab: Lab) -> Iterator[dict[str, list[str]]]:
+def _connections(lab: Lab, with_peer: bool = True) -> Iterator[dict[str, list[str]]]:
     """For each server, the words that run a command on its open connection."""
     _furnish(lab)
     keys, host_key = str(lab.scratch / "user.pub"), str(lab.scratch / "host")
     own = ["-w", "bench", "--listen", str(PORTS["tenure"]), "--authorized-keys", keys, "--host-key", host_key]
     peer = _options(f"ListenAddress=127.0.0.1:{PORTS['sshd']}", f"AuthorizedKeysFile={keys}", "PidFile=none")
     peer += _options("StrictModes=no", "UsePAM=no", "PasswordAuthentication=no", f"MaxSessions={2 * CHANNELS}")
-    servers = [
-        lab.spawn([lab.tenure, "sshd", *own]),
-        lab.spawn([programs.path("sshd"), "-D", "-f", "/dev/null", "-h", host_key, *peer]),
-    ]
+    servers = {"tenure": lab.spawn([lab.tenure, "sshd", *own])}
+    if with_peer:
+        servers["sshd"] = lab.spawn([programs.path("sshd"), "-D", "-f", "/dev/null", "-h", host_key, *peer])
     masters, clients = [], {}
-    for name, port in PORTS.items():
+    for name in servers:
+        port = PORTS[name]
         until(partial(_is_listening, port), f"{name} to listen")
         ssh = [programs.path("ssh"), "-F", "none", "-S", name]
         login = _options("BatchMode=yes", "HostKeyAlias=bench", "UserKnownHostsFile=known_hosts", "IdentityFile=user")
@@ -115,6 +115,6 @@ def _connections(lab: Lab) -> Iterator[dict[str, list[str]]]:
         # A client that cannot use the open connection must fail, and not make its own.
         clients[name] = [*ssh, *_options("ProxyCommand=false"), "127.0.0.1"]
     yield clients
-    for process in (*masters, *servers):
+    for process in (*masters, *servers.values()):
         process.terminate()
         process.wait()
