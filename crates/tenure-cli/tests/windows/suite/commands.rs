@@ -91,6 +91,7 @@ fn exit_codes_are_kept(scene: &Scene) {
     for (code, reported) in [(137_u32, 137), (256, 255), (0xC000_0409, 255)] {
         assert_eq!(scene.spawn(&format!("run --report report -- PART exit {code}")).code(), code as i32);
         assert_eq!(scene.report()["leader"]["code"], reported);
+        assert_eq!(scene.report()["leader"]["native_code"], code);
     }
 }
 
