@@ -41,6 +41,12 @@ enum Command {
     Init(run::Args),
     /// Start a job in the background, and print its id
     Start(start::Args),
+    /// Start what is missing of this worktree's stack, and restart what has changed
+    Up(commands::up::Args),
+    /// Stop this worktree's stack, dependents first
+    Down(commands::down::Args),
+    /// Print the variables of this worktree's stack
+    Env(commands::env::Args),
     /// Run commands in a shell whose state lasts, each as a job of its own
     #[command(subcommand)]
     Shell(commands::shell::Command),
@@ -117,6 +123,9 @@ impl Command {
             Self::Run(args) => args.run(),
             Self::Init(args) => args.init(),
             Self::Start(args) => args.run(),
+            Self::Up(args) => args.run(),
+            Self::Down(args) => args.run(),
+            Self::Env(args) => args.run(),
             Self::Shell(command) => command.run(),
             Self::Ls(args) => args.run(),
             #[cfg(feature = "top")]

@@ -20,6 +20,7 @@ mod registry;
 mod request;
 mod service;
 pub mod shell;
+pub mod stack;
 mod stop;
 mod sweep;
 mod terminal;

@@ -135,7 +135,7 @@ impl Target {
 }
 
 /// The damaged records of jobs that may be alive, and that `scope` may cover.
-fn unreadable<'a>(registry: &'a Registry, scope: &'a Scope) -> impl Iterator<Item = &'a Damage> {
+pub(super) fn unreadable<'a>(registry: &'a Registry, scope: &'a Scope) -> impl Iterator<Item = &'a Damage> {
     registry.doubtful().filter(move |damage| match (&damage.job, &damage.header, scope) {
         // The id is the better witness: the damage may be in the header.
         (Some(job), _, Scope::Workspace(workspace)) if job.workspace_hash().is_some() => job.may_be_in(workspace),
@@ -153,6 +153,22 @@ pub fn preview(target: &Target) -> Result<Preview> {
 
 /// Ends jobs side by side, each under its own grace unless one is given.
 pub fn stop(target: &Target, grace: Option<Duration>, progress: Progress<'_>) -> Result<(Stopped, Barriers)> {
+    stop_in(Order::SideBySide, target, grace, progress)
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Order {
+    SideBySide,
+    /// A stack's job is ended only after those that need it.
+    DependentsFirst,
+}
+
+pub(super) fn stop_in(
+    order: Order,
+    target: &Target,
+    grace: Option<Duration>,
+    progress: Progress<'_>,
+) -> Result<(Stopped, Barriers)> {
     let scope = target.scope()?;
     let mut barriers = Barriers::default();
     let (mut stores, mut doubt) = barriers.raise(scope.as_ref());
@@ -166,7 +182,10 @@ pub fn stop(target: &Target, grace: Option<Duration>, progress: Progress<'_>) ->
     let (records, skipped) = target.select(&registry).map_err(|error| ask_unread(target, &stores, grace, error))?;
     let mut met: BTreeSet<JobId> = records.iter().map(|record| record.job().clone()).collect();
     registry.stores.iter().for_each(|store| store.clear_shells(scope.as_ref()));
-    let mut stopped = end_all(records, grace, scope.is_none(), progress);
+    let mut stopped = match order {
+        Order::SideBySide => end_all(records, grace, scope.is_none(), progress),
+        Order::DependentsFirst => end_dependents_first(records, grace, progress),
+    };
     stopped.skipped = skipped;
     let Some(scope) = scope else { return Ok((stopped, barriers)) };
 
@@ -189,10 +208,7 @@ pub fn stop(target: &Target, grace: Option<Duration>, progress: Progress<'_>) ->
         if late.is_empty() {
             break;
         }
-        let more = end_all(late, grace, false, progress);
-        stopped.outcome = stopped.outcome.max(more.outcome);
-        stopped.jobs.extend(more.jobs);
-        stopped.warnings.extend(more.warnings);
+        stopped.add(end_all(late, grace, false, progress));
     }
 
     crate::failed::dismiss(&stores, &scope);
@@ -359,6 +375,23 @@ fn end_all(records: Vec<Record>, grace: Option<Duration>, was_named: bool, progr
     }
     recover(&crashed, grace, &mut stopped);
     stopped.outcome = stopped.jobs.iter().map(|report| report.outcome).max().unwrap_or_default();
+    stopped
+}
+
+/// Ends in each round the jobs that none of the rest needs. The order comes from the records, so no file is read.
+pub(super) fn end_dependents_first(mut left: Vec<Record>, grace: Option<Duration>, progress: Progress<'_>) -> Stopped {
+    let _pins: Vec<Pin> = left.iter().map(Record::pin).collect();
+    let mut stopped = Stopped::default();
+    while !left.is_empty() {
+        let is_needed = |record: &Record| left.iter().any(|other| other.header.needs(&record.header));
+        let (mut later, mut round): (Vec<_>, Vec<_>) = left.iter().cloned().partition(is_needed);
+        // Jobs from different versions of a file may need each other.
+        if round.is_empty() {
+            round = std::mem::take(&mut later);
+        }
+        stopped.add(end_all(round, grace, false, progress));
+        left = later.into_iter().map(|record| record.reread().unwrap_or(record)).collect();
+    }
     stopped
 }
 

@@ -8,9 +8,10 @@ use tenure_os::capabilities::WORKING_DIRECTORIES;
 use tenure_os::fence;
 use tenure_proto::answer::{Removed, Swept};
 use tenure_proto::{Code, Context, Error, Outcome, Result, Span, Text};
-use tenure_store::workspace;
+use tenure_store::{Store, workspace};
 
 use super::registry::Registry;
+use super::stop::{Order, stop_in};
 use super::{Progress, Target, helper, sweep};
 
 /// Deleting a large `node_modules` can take minutes.
@@ -191,7 +192,7 @@ pub fn remove_worktree(
     }
     check_occupants(strays()?)?;
 
-    let (mut stopped, barriers) = super::stop(&Target::Under(name.clone()), grace, progress)?;
+    let (mut stopped, barriers) = stop_in(Order::DependentsFirst, &Target::Under(name.clone()), grace, progress)?;
     let lead = if stopped.success() {
         "its jobs have ended, but more may start"
     } else {
@@ -214,5 +215,6 @@ pub fn remove_worktree(
     let forces = std::iter::repeat_n("--force", force.min(2).into());
     let words = ["worktree", "remove"].into_iter().chain(forces).chain(["--"]).map(OsStr::new);
     git.run(&main, &words.chain([worktree.as_os_str()]).collect::<Vec<_>>())?;
+    Store::for_reading().unwrap_or_default().iter().for_each(|store| store.free_ports_under(&worktree));
     Ok(Removed { removed: name, stopped, occupants })
 }

@@ -141,6 +141,15 @@ impl Stopped {
         self.warnings.push(why);
     }
 
+    /// Takes in the result of a further stop.
+    pub fn add(&mut self, more: Self) {
+        self.outcome = self.outcome.max(more.outcome);
+        self.jobs.extend(more.jobs);
+        self.skipped.extend(more.skipped);
+        self.warnings.extend(more.warnings);
+        self.is_in_doubt |= more.is_in_doubt;
+    }
+
     /// Whether everything that was to end has ended.
     pub fn success(&self) -> bool {
         let blind = self.jobs.is_empty() && self.outcome != Outcome::Empty;

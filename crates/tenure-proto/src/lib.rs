@@ -19,6 +19,7 @@ mod service;
 pub mod shell;
 mod signal;
 mod spec;
+pub mod stack;
 mod text;
 mod token;
 mod units;

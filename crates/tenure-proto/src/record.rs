@@ -55,6 +55,9 @@ pub struct Header {
     /// `--user`. A command that is run for the job must be that user's too, since members may have changed its files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user: Option<Text>,
+    /// Present if `up` started the job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stack: Option<Box<crate::stack::Membership>>,
 }
 
 /// Where a job's cgroup is made. Only [`Status::cgroup_id`] says whether the one that is there now is the job's.

@@ -156,6 +156,11 @@ pub struct Spec {
     #[serde(skip)]
     pub passed_fds: Vec<i32>,
 
+    // From `up` to its helper, in a hidden flag of `start`. JSON cannot set it either.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub stack: Option<Box<crate::stack::Launch>>,
+
     // Only `start` has these as flags, so `run` does not pay for building them.
     #[arg(skip)]
     #[serde(flatten)]

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use tenure_os::{Poll, Ready, now};
+use tenure_proto::stack::WrittenChecks;
 use tenure_proto::{Check, Code, Moment, Service, Span};
 use tenure_store::{LogReader, Store};
 
@@ -76,6 +77,7 @@ pub struct HealthMonitor {
     stage: Stage,
     work: Work,
     service: Service,
+    as_written: WrittenChecks,
     search: Search,
     /// Where this generation's output begins.
     log_from: u64,
@@ -98,7 +100,9 @@ impl HealthMonitor {
             has_lost_output: false,
         });
         let work = Work::Resting { until: now() };
-        let mut monitor = Self { stage, work, service, search, log_from, written: log_from, paused_at: None };
+        let as_written = subject.spec.stack.as_ref().map(|launch| launch.checks.clone()).unwrap_or_default();
+        let mut monitor =
+            Self { stage, work, service, as_written, search, log_from, written: log_from, paused_at: None };
         if monitor.service.ready.is_none() {
             monitor.watch_health();
         }
@@ -294,6 +298,9 @@ impl HealthMonitor {
     }
 
     fn rule(&mut self, check: &Check, ruling: Ruling) -> Option<Alarm> {
+        let written =
+            if matches!(self.stage, Stage::Readying(_)) { &self.as_written.ready } else { &self.as_written.health };
+        let name = brief(written.clone().unwrap_or_else(|| check.to_string()));
         match &mut self.stage {
             Stage::Readying(readying) => {
                 let timeout = self.service.ready_timeout().unwrap_or_default();
@@ -304,13 +311,11 @@ impl HealthMonitor {
                 match ruling {
                     Ruling::Counts(why) if !was_held => Some(Alarm::NotReady(
                         Code::NotReady,
-                        format!("{} did not pass in {} ({why})", brief(check), Span(timeout)),
+                        format!("{name} did not pass in {} ({why})", Span(timeout)),
                     )),
-                    Ruling::Unknown(why) => Some(Alarm::Undecided(format!(
-                        "{} could not be checked in {} ({why})",
-                        brief(check),
-                        Span(timeout)
-                    ))),
+                    Ruling::Unknown(why) => {
+                        Some(Alarm::Undecided(format!("{name} could not be checked in {} ({why})", Span(timeout))))
+                    }
                     Ruling::Counts(_) | Ruling::Held => None,
                 }
             }
@@ -319,7 +324,7 @@ impl HealthMonitor {
                 let is_ill = *failures >= self.service.health_retries.unwrap_or(3);
                 self.rest(self.service.health_interval());
                 let Ruling::Counts(why) = ruling else { return None };
-                is_ill.then(|| Alarm::Unhealthy(format!("{}: {why}", brief(check))))
+                is_ill.then(|| Alarm::Unhealthy(format!("{name}: {why}")))
             }
             Stage::Done => None,
         }
@@ -327,7 +332,6 @@ impl HealthMonitor {
 }
 
 /// A command may be long, and its name goes into every line of the record.
-fn brief(check: &Check) -> String {
-    let text = check.to_string();
+fn brief(text: String) -> String {
     text.char_indices().nth(200).map_or_else(|| text.clone(), |(at, _)| format!("{}...", &text[..at]))
 }

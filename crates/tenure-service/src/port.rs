@@ -1,4 +1,4 @@
-//! `--port auto`
+//! `--port auto`, and the ports of stacks.
 
 use std::collections::BTreeSet;
 use std::num::NonZeroU16;
@@ -24,11 +24,15 @@ fn promised(records: &[Record]) -> impl Iterator<Item = u16> {
     records.iter().filter(|record| record.is_live()).filter_map(|record| record.header.port)
 }
 
+/// The ports that anything on this machine listens on.
+pub fn listening() -> Result<BTreeSet<u16>> {
+    let listeners = Network::Ours.listeners().system("cannot see which ports are in use")?;
+    Ok(listeners.iter().map(|listener| listener.address.port()).collect())
+}
+
 /// The caller keeps the claim until the job's record is there.
 pub fn choose(store: &Store, spec: &Spec) -> Result<(NonZeroU16, Claim)> {
-    let listeners = Network::Ours.listeners().system("cannot see which ports are in use")?;
-    let mut taken: BTreeSet<u16> = listeners.iter().map(|listener| listener.address.port()).collect();
-
+    let mut taken = listening()?;
     let (mut seed, mut last, mut remembered) = (random(), None, BTreeSet::new());
     if let Some(name) = &spec.name {
         let workspace = workspace::of_spec(spec)?;
@@ -46,17 +50,33 @@ pub fn choose(store: &Store, spec: &Spec) -> Result<(NonZeroU16, Claim)> {
         // So the port stays the same after the records have been pruned.
         seed = name_key(&workspace, name);
     }
-    let around = RANGE.cycle().skip((seed % RANGE.len() as u64) as usize).take(RANGE.len());
-    let choices =
-        last.filter(|port| RANGE.contains(port)).into_iter().chain(around.filter(|port| !remembered.contains(port)));
-    let mut patience = if spec.name.is_some() { PATIENCE } else { Duration::ZERO };
+    let others = around(seed).filter(|port| !remembered.contains(port));
+    let choices = last.filter(|port| RANGE.contains(port)).into_iter().chain(others);
+    claim_first(store, choices, &mut taken, if spec.name.is_some() { PATIENCE } else { Duration::ZERO })
+}
+
+/// A port for a stack, which is not among `taken`. The caller keeps the claim until the stack's reservation is there.
+pub fn reserve(store: &Store, seed: u64, taken: &mut BTreeSet<u16>) -> Result<(NonZeroU16, Claim)> {
+    claim_first(store, around(seed), taken, Duration::ZERO).inspect(|(port, _)| _ = taken.insert(port.get()))
+}
+
+fn around(seed: u64) -> impl Iterator<Item = u16> {
+    RANGE.cycle().skip((seed % RANGE.len() as u64) as usize).take(RANGE.len())
+}
+
+fn claim_first(
+    store: &Store,
+    choices: impl Iterator<Item = u16>,
+    taken: &mut BTreeSet<u16>,
+    mut patience: Duration,
+) -> Result<(NonZeroU16, Claim)> {
     for port in choices.filter_map(NonZeroU16::new) {
         if taken.contains(&port.get()) {
             continue;
         }
         let Some(claim) = store.claim("ports", port.get().into(), std::mem::take(&mut patience))? else { continue };
-        // Only now: whoever had the claim before us has a record by this time, or has given up.
-        taken.extend(promised(&unfinished(store)?));
+        // Only now: whoever had the claim before us has a record or a reservation by this time, or has given up.
+        taken.extend(promised(&unfinished(store)?).chain(store.reserved_ports()?));
         if !taken.contains(&port.get()) {
             return Ok((port, claim));
         }

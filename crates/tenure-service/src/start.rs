@@ -2,7 +2,7 @@
 
 use tenure_keeper::channel::{Inbox, channel};
 use tenure_keeper::{Mode, Options, Prepared, front};
-use tenure_os::{Poll, me, portable};
+use tenure_os::{Poll, fd, me, portable};
 use tenure_proto::answer::Started;
 use tenure_proto::{Code, Context, Error, Port, Result, Spec};
 use tenure_store::Store;
@@ -15,6 +15,12 @@ use crate::{net, port, supervisor};
 pub fn start(mut spec: Spec) -> Result<Started> {
     spec.validate()?;
     spec.service.ready.iter().chain(&spec.service.health).try_for_each(net::require)?;
+    // If `up` is killed, the next `up` or `down` must wait until it can see this job.
+    let turn = spec.stack.as_mut().and_then(|launch| launch.turn.take()).map(|number| {
+        let own = fd::copy_inherited(number);
+        fd::release_inherited(number);
+        own
+    });
     let mut claim = None;
     if spec.service.port == Some(Port::Auto) {
         let (port, held) = port::choose(&Store::for_writing()?, &spec)?;
@@ -25,7 +31,7 @@ pub fn start(mut spec: Spec) -> Result<Started> {
     let mode = if spec.service.needs_process() { Mode::Service } else { Mode::Background };
     let prepared =
         Prepared::new(spec.clone(), Options { mode, stdio: stdio.unwrap_or_default(), ..Options::default() })?;
-    drop(claim);
+    drop((claim, turn));
     let started = Started { job: prepared.header().job.clone(), port: prepared.header().port, reused: false };
     if mode == Mode::Background {
         return front::start(prepared).map(|()| started);

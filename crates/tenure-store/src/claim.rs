@@ -45,6 +45,13 @@ impl Store {
     }
 }
 
+impl Claim {
+    /// A process that inherits this holds the claim too, until the claim is dropped.
+    pub fn lock(&self) -> &File {
+        &self.lock
+    }
+}
+
 impl Drop for Claim {
     /// Whoever has the file open already will get its lock. The length tells them that it stands for nothing any more.
     fn drop(&mut self) {

@@ -9,6 +9,7 @@
 //! failed/ID    a named job that has failed, and is still listed
 //! barriers/X   a stop in progress
 //! shells/X     an open shell's workspace
+//! stacks/X     a stack's ports
 //! sshd/host_key    the key of `tenure sshd`
 //! ```
 
@@ -24,6 +25,7 @@ mod prune;
 mod reader;
 mod shells;
 mod times;
+mod stacks;
 pub mod workspace;
 mod writer;
 
@@ -35,4 +37,5 @@ pub use pin::Pin;
 pub use reader::{Among, Damage, Line, Record};
 pub use shells::ShellMarker;
 pub use times::{Piece, TimedReader};
+pub use stacks::Reservation;
 pub use writer::Recorder;

@@ -57,9 +57,14 @@ pub fn choose(flag: Option<&Text>, directory: &Path) -> Result<Workspace> {
     if let Some(value) = flag.or(variable.as_ref()) {
         return parse(value);
     }
+    Ok(Workspace::at(root(directory).to_owned()))
+}
+
+/// The git worktree that holds the canonical `directory`, else that directory.
+#[inline]
+pub fn root(directory: &Path) -> &Path {
     // Asking git would cost more than the rest of a launch.
-    let worktree = directory.ancestors().find(|ancestor| ancestor.join(".git").symlink_metadata().is_ok());
-    Ok(Workspace::at(worktree.unwrap_or(directory).to_owned()))
+    directory.ancestors().find(|ancestor| ancestor.join(".git").symlink_metadata().is_ok()).unwrap_or(directory)
 }
 
 /// The workspace that a job started from this spec would be in.

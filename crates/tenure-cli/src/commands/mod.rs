@@ -3,6 +3,8 @@ mod absent;
 pub mod attach;
 pub mod completions;
 pub mod doctor;
+pub mod down;
+pub mod env;
 pub mod find;
 pub mod gc;
 pub mod logs;
@@ -27,6 +29,7 @@ pub mod stop;
 pub mod sweep;
 #[cfg(all(feature = "top", unix))]
 pub mod top;
+pub mod up;
 pub mod wait;
 pub mod worktree;
 
@@ -49,6 +52,21 @@ pub struct OneJob {
 impl OneJob {
     fn find(&self) -> Result<Record> {
         ops::find_job(&self.job, self.workspace.as_ref())
+    }
+}
+
+// Which stack.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct StackFile {
+    /// The stack's file [default: the nearest tenure.toml, else Procfile]
+    #[arg(short, long)]
+    file: Option<Text>,
+}
+
+impl StackFile {
+    fn search(&self) -> ops::stack::Search {
+        ops::stack::Search { directory: None, file: self.file.clone() }
     }
 }
 

@@ -2,7 +2,8 @@ use serde::Serialize;
 use tenure_ops::front::NewJob;
 use tenure_ops::{short_life, start_here};
 use tenure_proto::answer::Started;
-use tenure_proto::{Code, Result, Service};
+use tenure_proto::stack::Launch;
+use tenure_proto::{Code, Result, Service, Spec};
 
 use crate::output::{self, Out, print_or_say};
 
@@ -15,6 +16,9 @@ pub struct Args {
     job: NewJob,
     #[command(flatten)]
     service: Service,
+    // For `up`.
+    #[arg(long, hide = true)]
+    stack: Option<Launch>,
 }
 
 #[derive(Serialize)]
@@ -27,7 +31,7 @@ struct Answer<'a> {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let spec = self.job.into_spec(self.service)?;
+        let spec = Spec { stack: self.stack.map(Box::new), ..self.job.into_spec(self.service)? };
         let started = start_here(&spec).map_err(|mut error| {
             // Another state directory would only lead to the warning.
             if let Some(advice) = (error.code == Code::StateUnusable).then(|| short_life(&spec)).flatten() {

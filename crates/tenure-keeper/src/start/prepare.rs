@@ -272,6 +272,7 @@ pub(super) fn header(spec: &Spec, options: &Options, new_session: bool) -> Resul
         window: spec.service.window().filter(|_| options.mode == Mode::Service),
         cgroup: None,
         user: spec.user.clone(),
+        stack: spec.stack.as_ref().map(|launch| Box::new(launch.membership.clone())),
     })
 }
 

@@ -97,9 +97,10 @@ pub fn begin_start(spec: Spec, lease: Option<BorrowedFd<'_>>) -> Result<(Child, 
     spawn_start(Handover::default(), spec, lease)
 }
 
-fn spawn_start(mut handover: Handover, spec: Spec, lease: Option<BorrowedFd<'_>>) -> Result<(Child, Reply)> {
+pub(crate) fn spawn_start(mut handover: Handover, spec: Spec, lease: Option<BorrowedFd<'_>>) -> Result<(Child, Reply)> {
     let mut command = command()?;
     command.args(["start", "--json"]).args(spec.passed_fds.iter().map(|number| format!("--pass-fd={number}")));
+    command.args(spec.stack.iter().map(|launch| launch.flag()));
     give_spec(&mut command, &mut handover, spec, lease)?;
     let capture = || host::memory_file(b"").and_then(|file| Ok((file.try_clone()?, file))).system("cannot make a file");
     let ((stdout, answer), (stderr, complaint)) = (capture()?, capture()?);

@@ -15,11 +15,11 @@ use crate::os::own::{errno_location, number_of};
 
 static WRITE_END: AtomicI32 = AtomicI32::new(-1);
 
-extern "C" fn note(_: libc::c_int) {
+extern "C" fn note(number: libc::c_int) {
     // SAFETY: write is async-signal-safe, the descriptor is never closed, and errno is this thread's.
     unsafe {
         let errno = *errno_location();
-        libc::write(WRITE_END.load(Ordering::Relaxed), [0_u8].as_ptr().cast(), 1);
+        libc::write(WRITE_END.load(Ordering::Relaxed), [number as u8].as_ptr().cast(), 1);
         *errno_location() = errno;
     }
 }
@@ -47,5 +47,17 @@ impl Caught {
     pub fn wait(&self) {
         while !Poll::default().readable(&self.0).wait().has(&self.0) {}
         let _ = io::Read::read(&mut &self.0, &mut [0]);
+    }
+
+    pub fn watch(&self, poll: &mut Poll) {
+        poll.readable(&self.0);
+    }
+
+    /// A signal that has come, without waiting. For those that every system numbers alike, such as INT, TERM and HUP.
+    pub fn take(&self) -> Option<Signal> {
+        let mut number = [0];
+        Poll::default().readable(&self.0).peek().has(&self.0).then_some(())?;
+        io::Read::read_exact(&mut &self.0, &mut number).ok()?;
+        Signal::from_number(number[0].into())
     }
 }

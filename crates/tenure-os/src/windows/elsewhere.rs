@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Once};
 
 use tenure_proto::answer::Started;
+use tenure_proto::stack::Launch;
 use tenure_proto::{Code, Context, Error, Owner, Result, Spec, Text, json_line};
 use windows_sys::Win32::System::Threading::{CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, INFINITE};
 
@@ -101,7 +102,10 @@ fn delegate(mut spec: Spec, number: &dyn Fn(&Text) -> Option<i32>) -> Result<Sta
     let answer = || {
         let (input, (answers, output)) = (host::memory_file(&json_line(&spec.fields()))?, fd::pipe()?);
         let name = portable::arguments().next().unwrap_or_default();
-        let line = join([&*name].into_iter().chain(["start", "--json", "--spec", "-"].map(OsStr::new)));
+        // A lock does not pass to another process here.
+        let stack = spec.stack.as_deref().map(|launch| Launch { turn: None, ..launch.clone() }.flag());
+        let words = ["start", "--json", "--spec", "-"].into_iter().chain(stack.as_deref());
+        let line = join([&*name].into_iter().chain(words.map(OsStr::new)));
         let setting = Setting {
             stdio: [Some(raw(&input)), Some(raw(&output)), None],
             handles: &handles,

@@ -177,6 +177,14 @@ impl Caught {
     pub fn wait(&self) {
         while !Poll::default().readable(&self.0.event).wait().has(&self.0.event) {}
     }
+
+    pub fn watch(&self, poll: &mut Poll) {
+        poll.readable(&self.0.event);
+    }
+
+    pub fn take(&self) -> Option<Signal> {
+        self.0.take().first().map(|received| received.signal)
+    }
 }
 
 /// Wakes the thread that has its receiver.

@@ -9,7 +9,7 @@ use super::connection::{Connection, MAX_OPEN_REQUESTS};
 use super::link::Place;
 use super::messages::{InitializeParams, ServerInfo, ServerLimits};
 use super::wire::{self, Id, MAX_LINE_BYTES, Params};
-use super::{calls, console, jobs, processes, run, shells, start, wait, workspaces};
+use super::{calls, console, jobs, processes, run, shells, stacks, start, wait, workspaces};
 
 const PROTOCOL: u32 = 1;
 
@@ -61,6 +61,9 @@ methods! {
     "shell/wait" => shells::wait,
     "shell/withdraw" => shells::withdraw,
     "shell/close" => shells::close,
+    "stack/up" => stacks::up,
+    "stack/down" => stacks::down,
+    "stack/env" => stacks::env,
     "workspace/stop" => workspaces::stop,
     "barrier/release" => workspaces::release,
     "workspace/pause" => workspaces::pause,

@@ -17,6 +17,7 @@ mod run;
 #[cfg(feature = "schema")]
 mod schema;
 pub(crate) mod shells;
+pub(crate) mod stacks;
 pub(crate) mod start;
 mod turns;
 pub(crate) mod wait;

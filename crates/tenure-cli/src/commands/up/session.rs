@@ -1,0 +1,118 @@
+//! One `up`: showing its progress, and ending what it started if that is to end with it.
+
+use std::fs::File;
+use std::io::Write;
+
+use tenure_ops::Record;
+use tenure_ops::stack::{self, Observer, Stack, Step};
+use tenure_os::portable::AsFd;
+use tenure_os::{Caught, Poll, Signals, fd};
+use tenure_proto::stack::{EntryKind, StackUp};
+use tenure_proto::{Context, Exit, Result, Signal, Text};
+
+use crate::output::{self, Out};
+use crate::progress::Waiting;
+use crate::show;
+
+pub struct Session {
+    out: Out,
+    /// Present if the jobs end with this process.
+    ties: Option<Ties>,
+    signal: Option<Signal>,
+    began: Vec<Record>,
+}
+
+struct Ties {
+    /// The jobs get the read end of this pipe. It is what ends them if this process is killed.
+    lease: (File, File),
+    caught: Caught,
+}
+
+impl Session {
+    /// What it starts stays, also after an interrupt.
+    pub fn lasting(out: Out) -> Self {
+        Self { out, ties: None, signal: None, began: Vec::new() }
+    }
+
+    pub fn owning(out: Out) -> Result<Self> {
+        let caught = Caught::new(&[Signal::INT, Signal::TERM, Signal::HUP]).system("cannot receive signals")?;
+        Ok(Self { ties: Some(Ties { lease: fd::pipe().system("cannot make a pipe")?, caught }), ..Self::lasting(out) })
+    }
+
+    pub fn up(&mut self, stack: &Stack) -> Result<(StackUp, Vec<Text>)> {
+        let lease = self.ties.as_ref().map(|ties| ties.lease.0.try_clone()).transpose().system("cannot copy a pipe")?;
+        stack.up(lease.as_ref().map(AsFd::as_fd), self).inspect(|(up, _)| output::warn(&up.warnings))
+    }
+
+    pub fn watch(&self, poll: &mut Poll) {
+        if let Some(ties) = &self.ties {
+            ties.caught.watch(poll);
+        }
+    }
+
+    /// The first signal that asked this process to end.
+    pub fn signal(&mut self) -> Option<Signal> {
+        self.signal = self.signal.or_else(|| self.ties.as_ref()?.caught.take());
+        self.signal
+    }
+
+    pub fn say(&self, text: &str) {
+        if !self.out.json {
+            let _ = std::io::stderr().write_all(text.as_bytes());
+        }
+    }
+
+    /// Stops what was started, dependents first. Gives whether all of it has ended.
+    pub fn stop(&mut self) -> bool {
+        let mut waiting = Waiting::new();
+        let stopped = stack::stop_started(&std::mem::take(&mut self.began), &mut |jobs| {
+            waiting.show(jobs);
+            // A further signal means not to wait. The lease then ends the rest side by side.
+            if let Some(signal) = self.ties.as_ref().and_then(|ties| ties.caught.take()) {
+                Signals::die_of(signal);
+            }
+        });
+        drop(waiting);
+        output::warn(&stopped.warnings);
+        self.say(&show::stopped(&stopped));
+        stopped.success()
+    }
+
+    /// [`stop`](Self::stop), and then the way to exit.
+    pub fn close(mut self, outcome: Result<u8>) -> Result<u8> {
+        let is_stopped = self.stop();
+        self.exit(is_stopped, outcome)
+    }
+
+    pub fn exit(self, is_stopped: bool, outcome: Result<u8>) -> Result<u8> {
+        if let Some(signal) = self.signal.filter(|_| is_stopped) {
+            // A shell stops a script on Ctrl-C only if the command died of it.
+            Signals::die_of(signal);
+            return Ok(Exit { code: None, signal: Some(signal) }.as_code());
+        }
+        outcome.map(|code| if is_stopped { code } else { code.max(1) })
+    }
+}
+
+impl Observer for Session {
+    fn step(&mut self, step: Step<'_>) {
+        let line = match step {
+            Step::Began(record) => return self.began.push(record.clone()),
+            Step::Queued => "waiting for another `up` or `down` of this stack".to_owned(),
+            Step::Stopping { name, why } => format!("{}: stopping, since {why}", Text::from(name)),
+            Step::Starting { name, kind: EntryKind::Service } => format!("{name}: starting"),
+            Step::Starting { name, kind: EntryKind::Task } => format!("{name}: running"),
+            Step::Awaiting { name } => format!("{name}: waiting for the job that it has"),
+            Step::Done { name, kind, took } => {
+                let word = if kind == EntryKind::Task { "done" } else { "ready" };
+                format!("{name}: {word} after {}", show::duration(took.as_millis() as u64))
+            }
+            Step::Failed { name } => format!("{name}: failed"),
+        };
+        self.say(&(line + "\n"));
+    }
+
+    fn is_cancelled(&mut self) -> bool {
+        self.signal().is_some()
+    }
+}

@@ -1,0 +1,78 @@
+//! A stack's jobs, as the records show them.
+
+use std::collections::BTreeMap;
+
+use tenure_proto::Result;
+use tenure_proto::record::{Header, Scope, State};
+use tenure_proto::stack::Membership;
+use tenure_store::{Damage, Record};
+
+use super::location::Location;
+use crate::registry::Registry;
+
+pub struct Jobs {
+    location: Location,
+    pub registry: Registry,
+}
+
+pub fn name_of(record: &Record) -> String {
+    record.header.name.as_ref().map(super::lossy).unwrap_or_default()
+}
+
+impl Location {
+    /// `None` if the job is not this stack's.
+    pub fn membership<'h>(&self, header: &'h Header) -> Option<&'h Membership> {
+        header.stack.as_deref().filter(|stack| stack.file == self.file && header.workspace == self.workspace)
+    }
+}
+
+impl Jobs {
+    pub fn read(location: &Location) -> Result<Self> {
+        Ok(Self { location: location.clone(), registry: Registry::of_workspace(&location.workspace)? })
+    }
+
+    /// Those that may have members: the live ones, and those that crashed. Oldest first.
+    pub fn own(&self) -> impl Iterator<Item = &Record> {
+        let is_over = |record: &Record| matches!(record.state(), State::Ended | State::Draining);
+        let is_own = |record: &Record| self.location.membership(&record.header).is_some();
+        self.registry.records.iter().filter(move |record| is_own(record) && !is_over(record))
+    }
+
+    pub fn named(&self, name: &str) -> impl Iterator<Item = &Record> {
+        self.own().filter(move |record| is_named(record, name))
+    }
+
+    /// A live job of the workspace that has this name, and is not the stack's.
+    pub fn stranger(&self, name: &str) -> Option<&Record> {
+        self.registry.records.iter().find(|record| {
+            let is_here = record.header.workspace == self.location.workspace;
+            is_here && is_named(record, name) && record.is_live() && self.location.membership(&record.header).is_none()
+        })
+    }
+
+    /// Those of the stack that the caller is inside.
+    pub fn enclosing(&self) -> Vec<&Record> {
+        let mut enclosing = self.registry.enclosing();
+        enclosing.retain(|outer| self.own().any(|own| own.job() == outer.job()));
+        enclosing
+    }
+
+    /// The damaged records of jobs that may be alive, and may be the stack's.
+    pub fn doubtful(&self) -> Vec<Damage> {
+        let scope = Scope::Workspace(self.location.workspace.clone());
+        let may_be_own = |damage: &&Damage| match (&damage.header, &damage.job) {
+            (Some(header), _) => self.location.membership(header).is_some(),
+            (None, job) => job.as_ref().is_none_or(|job| job.may_be_named()),
+        };
+        crate::stop::unreadable(&self.registry, &scope).filter(may_be_own).cloned().collect()
+    }
+
+    /// As the newest job was told them.
+    pub fn ports(&self) -> BTreeMap<String, u16> {
+        self.own().last().and_then(|record| Some(record.header.stack.as_ref()?.ports.clone())).unwrap_or_default()
+    }
+}
+
+fn is_named(record: &Record, name: &str) -> bool {
+    record.header.name.as_ref().is_some_and(|own| own.as_bytes() == name.as_bytes())
+}
