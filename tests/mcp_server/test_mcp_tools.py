@@ -15,7 +15,7 @@ def test_by_default_a_client_can_only_look_and_stop(box: Box, mode: str) -> None
     with connect(box, mode=mode) as agent:
         assert str(box.dir) in (agent.client.instructions or "")
         assert set(agent.tools()) == LOOKING | {"stop"}
-        for tool in ("start", "send", "restart"):
+        for tool in ("start", "send", "restart", "up", "down", "env"):
             assert "--allow-start" in agent.fail(tool, "usage", command="touch ran").facts["message"]
         assert agent.call("list").facts == {"workspace": str(box.dir), "total": 0, "jobs": []}
     assert not (box.dir / "ran").exists()
@@ -24,7 +24,7 @@ def test_by_default_a_client_can_only_look_and_stop(box: Box, mode: str) -> None
 def test_the_schemas_name_exactly_the_arguments_that_are_taken(box: Box) -> None:
     with connect(box, "--allow-start") as agent:
         tools = agent.tools()
-        assert set(tools) == LOOKING | {"stop", "run", "start", "send", "restart"}
+        assert set(tools) == LOOKING | {"stop", "run", "start", "send", "restart", "up", "down", "env"}
         for name, tool in tools.items():
             refusal = agent.fail(name, "usage", nonsense=1).facts["message"]
             properties = tool.input_schema["properties"]
@@ -33,8 +33,9 @@ def test_the_schemas_name_exactly_the_arguments_that_are_taken(box: Box) -> None
             for required in tool.input_schema.get("required", []):
                 assert f"missing field `{required}`" in agent.fail(name, "usage").facts["message"]
             hints = tool.annotations
-            assert (hints.read_only_hint, hints.destructive_hint) == (name in LOOKING, name not in LOOKING)
-            assert hints.open_world_hint == (not hints.idempotent_hint) == (name in {"run", "start", "send", "restart"})
+            is_looking, runs_commands = name in LOOKING | {"env"}, name in {"run", "start", "send", "restart", "up"}
+            assert (hints.read_only_hint, hints.destructive_hint) == (is_looking, not is_looking)
+            assert hints.open_world_hint == (not hints.idempotent_hint) == runs_commands
 
 
 def test_a_server_from_start_to_stop(box: Box) -> None:

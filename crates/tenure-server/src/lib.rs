@@ -6,3 +6,8 @@ pub mod mcp;
 pub mod rpc;
 #[cfg(all(feature = "sshd", unix))]
 pub mod sshd;
+#[cfg(feature = "schema")]
+mod stack_schema;
+
+#[cfg(feature = "schema")]
+pub use stack_schema::stack_schema;

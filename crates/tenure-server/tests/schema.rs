@@ -1,9 +1,8 @@
 use std::path::Path;
 
-#[test]
-fn the_committed_schema_is_the_generated_one() {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../schema/rpc.json");
-    let generated = format!("{:#}\n", tenure_server::rpc::schema());
+fn check(name: &str, schema: &serde_json::Value) {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../schema").join(name);
+    let generated = format!("{schema:#}\n");
     if std::env::var_os("UPDATE_SCHEMA").is_some() {
         std::fs::write(&path, &generated).unwrap();
     }
@@ -11,7 +10,17 @@ fn the_committed_schema_is_the_generated_one() {
     let first_difference = committed.lines().zip(generated.lines()).find(|(old, new)| old != new);
     assert!(
         committed == generated,
-        "schema/rpc.json is out of date, first at {first_difference:?}. \
+        "schema/{name} is out of date, first at {first_difference:?}. \
          Write it again with: UPDATE_SCHEMA=1 cargo test -p tenure-server --test schema"
     );
+}
+
+#[test]
+fn the_committed_schema_is_the_generated_one() {
+    check("rpc.json", &tenure_server::rpc::schema());
+}
+
+#[test]
+fn the_committed_schema_of_a_stack_is_the_generated_one() {
+    check("tenure.json", &tenure_server::stack_schema());
 }

@@ -46,6 +46,7 @@ mod replace;
 mod report;
 mod service;
 mod shell;
+mod stack;
 mod stdio;
 #[cfg(feature = "_tokio-without-pipes")]
 pub mod tokio;
@@ -65,6 +66,7 @@ pub use replace::{Replace, Replaced, replace};
 pub use report::{Generation, Leftover, Output, Report};
 pub use service::{IfRunning, Restart, Screen};
 pub use shell::{LeftRunning, Shell, ShellCommand, ShellResult};
+pub use stack::{Stack, StackEntry, Up};
 pub use stdio::Stdio;
 pub use words::*;
 pub use workspace::{Barrier, Workspace};

@@ -52,4 +52,6 @@ pub use tenure_proto::shell::ShellInput;
 #[doc(inline)]
 pub use tenure_proto::shell::ShellStatus;
 #[doc(inline)]
+pub use tenure_proto::stack::EntryAction;
+#[doc(inline)]
 pub use tenure_proto::{Code, Enforce, Limit, Outcome, Reason};

@@ -148,20 +148,20 @@ impl Workspace {
         let (mut stopped, raised) = stopped;
         raised.insist(&mut stopped);
         if !stopped.success() {
-            return Err(self.not_stopped(stopped).into());
+            return Err(not_stopped(&self.0, stopped).into());
         }
         let reports = stopped.jobs.into_iter().map(Report::new).collect();
         Ok(Barrier { reports, raised: (raised, own), host: me::pid() })
     }
+}
 
-    fn not_stopped(&self, stopped: Stopped) -> Error {
-        let failed = stopped.jobs.iter().filter(|report| !report.is_stopped());
-        let failed = failed.map(|report| format!("job {}: {}", report.job, report.outcome));
-        let skipped = stopped.skipped.iter().map(|job| format!("job {job}: skipped, since this process is inside it"));
-        let causes: Vec<String> = failed.chain(skipped).chain(stopped.warnings).take(10).collect();
-        let message = format!("the jobs of {} were not proved to have ended ({})", self.0, causes.join("; "));
-        Error::new(Code::NotStopped, message)
-    }
+pub(crate) fn not_stopped(whose: impl fmt::Display, stopped: Stopped) -> Error {
+    let failed = stopped.jobs.iter().filter(|report| !report.is_stopped());
+    let failed = failed.map(|report| format!("job {}: {}", report.job, report.outcome));
+    let skipped = stopped.skipped.iter().map(|job| format!("job {job}: skipped, since this process is inside it"));
+    let causes: Vec<String> = failed.chain(skipped).chain(stopped.warnings).take(10).collect();
+    let message = format!("the jobs of {whose} were not proved to have ended ({})", causes.join("; "));
+    Error::new(Code::NotStopped, message)
 }
 
 impl Default for Workspace {

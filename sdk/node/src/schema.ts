@@ -105,6 +105,18 @@ export type Methods = {
     params: ShellWithdrawParams;
     result: Empty;
   };
+  "stack/down": {
+    params: StackDownParams;
+    result: JobStopped;
+  };
+  "stack/env": {
+    params: StackEnvParams;
+    result: StackEnv;
+  };
+  "stack/up": {
+    params: StackUpParams;
+    result: StackUp;
+  };
   "workspace/pause": {
     params: PauseParams;
     result: Paused;
@@ -180,6 +192,11 @@ export type Ended = {
 
 /** What keeps a job within its limits: the kernel, or samples that its keeper takes. */
 export type Enforce = "cgroup" | "poll" | "unknown" | (string & {});
+
+/** What `up` did about an entry of a stack. */
+export type EntryAction = "started" | "restarted" | "unchanged" | "ran";
+
+export type EntryKind = "service" | "task";
 
 /** The `error` of an answer. */
 export type Failure = {
@@ -837,6 +854,71 @@ export type Spec = {
   while_exists?: Text | null;
   /** Workspace: a name or a directory [default: the git worktree] */
   workspace?: Text | null;
+};
+
+export type StackDownParams = {
+  directory?: Text | null;
+  file?: Text | null;
+  grace?: string | number | null;
+  /** Only these entries, and those that need them. */
+  names?: Array<string> | null;
+};
+
+/** A service that is ready, or a task that has run. */
+export type StackEntry = {
+  action: EntryAction;
+  /** `http://localhost:N` for a service with such a check, else `localhost:N` or `unix:PATH`. */
+  address: string | null;
+  job: string;
+  kind: EntryKind;
+  name: string;
+  /** The job's `$PORT`. */
+  port: number | null;
+};
+
+/** `env` */
+export type StackEnv = {
+  /** The variables of `.env`, of the ports and of `[env]`, with the values that the stack's jobs get. */
+  env: Record<string, Text>;
+  file: Text;
+  /** Every port of the stack, by the name that it has in the file. */
+  ports: Record<string, number>;
+  workspace: Workspace;
+};
+
+export type StackEnvParams = {
+  directory?: Text | null;
+  env?: Record<string, Text> | null;
+  env_clear?: boolean | null;
+  file?: Text | null;
+};
+
+/** `up` */
+export type StackUp = {
+  /** Each comes after those that it needs. */
+  entries: Array<StackEntry>;
+  file: Text;
+  /** Every port of the stack, by the name that it has in the file. */
+  ports: Record<string, number>;
+  /** The entries that were stopped because the file no longer has them. */
+  stopped: Array<string>;
+  warnings: Array<string>;
+  workspace: Workspace;
+};
+
+export type StackUpParams = {
+  /** Let what is started outlive the connection. */
+  detach?: boolean | null;
+  /** Where the search for the file begins. By default the server's working directory. */
+  directory?: Text | null;
+  /** With the server's environment, this is the caller's. */
+  env?: Record<string, Text> | null;
+  /** Leave out the server's environment. */
+  env_clear?: boolean | null;
+  /** The stack's file, from `directory`. By default the nearest tenure.toml, else Procfile. */
+  file?: Text | null;
+  /** Only these services or tasks, and what they need. */
+  names?: Array<string> | null;
 };
 
 /** The steps of `replace`, in order. Nothing is signalled before `Stop`. */

@@ -44,7 +44,12 @@ impl Search {
         Ok(NAMES.iter().flat_map(|name| directories().map(|place| Location::new(place, name.as_ref()))).collect())
     }
 
-    pub fn locate(&self) -> Result<Location> {
+    /// That of the stack, whether or not its file is there.
+    pub fn workspace(&self) -> Result<Workspace> {
+        Ok(self.candidates()?.swap_remove(0).workspace)
+    }
+
+    pub(super) fn locate(&self) -> Result<Location> {
         let found = self.candidates()?.into_iter().find(|place| self.file.is_some() || place.exists());
         found.ok_or_else(|| Error::new(Code::BadPath, self.nothing_found()))
     }

@@ -19,7 +19,7 @@ use crate::rpc::connection::Work;
 use crate::rpc::messages::StopParams;
 
 /// For work whose deadlines are the job's own, which may be far longer than a client waits.
-const LONGEST_CALL: Duration = Duration::from_secs(50);
+pub const LONGEST_CALL: Duration = Duration::from_secs(50);
 const SEND_PATIENCE: Duration = Duration::from_secs(10);
 
 async fn in_time<T>(record: &Record, doing: &str, work: impl Future<Output = Result<T>>) -> Result<T> {

@@ -16,7 +16,7 @@ use tokio::sync::Semaphore;
 
 use super::answer::{Answer, clip};
 use super::scope::Scope;
-use super::{control, list, shell, watch};
+use super::{control, list, shell, stack, watch};
 use crate::rpc::connection::Work;
 
 /// Text, since every pointer in a table would be a relocation that each launch pays for.
@@ -38,7 +38,7 @@ pub struct Handler {
 }
 
 fn needs_permission(tool: &str) -> bool {
-    matches!(tool, "run" | "start" | "send" | "restart")
+    matches!(tool, "run" | "start" | "send" | "restart" | "up" | "down" | "env")
 }
 
 /// Those of this platform, in the words of its shell.
@@ -120,6 +120,9 @@ impl Handler {
             "start" => control::start(scope, read(arguments)?).await?,
             "send" => control::send(scope, read(arguments)?).await?,
             "restart" => control::restart(scope, read(arguments)?).await?,
+            "up" => stack::up(scope, read(arguments)?).await?,
+            "down" => stack::down(scope, read(arguments)?).await?,
+            "env" => stack::env(scope, read(arguments)?).await?,
             _ => return Ok(None),
         }))
     }

@@ -9,6 +9,7 @@ mod handler;
 mod list;
 mod scope;
 mod shell;
+mod stack;
 mod transport;
 mod watch;
 
@@ -20,7 +21,7 @@ use crate::rpc::{self, connection::Connection};
 pub struct Options {
     /// As `-w`.
     pub workspace: Option<Text>,
-    /// Offers `run`, `start`, `send` and `restart`.
+    /// Offers `run`, `start`, `send`, `restart`, `up`, `down` and `env`.
     pub allows_start: bool,
     /// The jobs that the client starts outlive it.
     pub keeps_jobs: bool,

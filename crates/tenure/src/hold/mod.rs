@@ -23,7 +23,7 @@ use tenure_os::{host, me};
 use tenure_proto::record::State;
 use tenure_proto::{Code, Context, Error, Exit, JobId, Outcome, Pid, Report, Result};
 use tenure_store::{Line, Pin, Record, Store};
-pub use wait_set::{block, block_for};
+pub use wait_set::{block, block_for, in_background};
 
 /// How long a front may take to exit once its job is known to have ended.
 const FRONT_PATIENCE: Duration = Duration::from_secs(3);
@@ -230,7 +230,7 @@ impl Drop for Hold {
         rest.front = self.front.take().filter(|front| !front.helper.is_reaped());
         rest.lease = self.lease.take().filter(|_| fate == Fate::GoOn);
         if fate == Fate::End || rest.front.is_some() || rest.lease.is_some() {
-            wait_set::in_background(move || rest.see_out(fate));
+            in_background(move || rest.see_out(fate));
         }
     }
 }

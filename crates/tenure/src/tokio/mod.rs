@@ -34,6 +34,7 @@ mod job;
 mod pipes;
 mod service;
 mod shell;
+mod stack;
 mod workspace;
 
 use std::time::Duration;
@@ -42,6 +43,7 @@ pub use command::Command;
 pub use follow::Follow;
 pub use job::Job;
 pub use shell::Shell;
+pub use stack::Stack;
 use tenure_os::asynchronous::any_readable;
 use tenure_proto::{Code, Context, Error};
 pub use workspace::Workspace;
