@@ -38,6 +38,17 @@ def test_a_name_takes_its_dependents_and_leaves_the_rest(box: Box) -> None:
     assert running(box) == ["web"] and Actor("web").untouched
 
 
+def test_a_failed_entry_is_listed_until_it_is_down_or_removed(box: Box) -> None:
+    write(box, service("first", run="exit 3"), service("second", run="exit 3"))
+    box.tenure("up", code=1)
+    assert "first" in box.tenure("ls").out
+    box.tenure("down first")
+    assert "first" not in box.tenure("ls").out and "second" in box.tenure("ls").out
+    write(box, "")
+    box.tenure("up")
+    assert "second" not in box.tenure("ls").out
+
+
 def test_it_ends_an_up_that_is_waiting(box: Box) -> None:
     write(box, service("db", ready="cmd:false", ready_timeout=0), service("api", needs="db"))
     waiting = box.launch("up")

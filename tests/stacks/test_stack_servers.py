@@ -48,6 +48,17 @@ def test_what_a_connection_started_ends_with_it_unless_it_is_detached(box: Box, 
     assert not late.alive and not Actor("owned").alive and Actor("stays").untouched
 
 
+def test_a_cancelled_up_ends_what_it_started(box: Box) -> None:
+    write(box, service("before"), service("db"), service("late", ready="cmd:false", needs="db"))
+    up(box, "before")
+    client = Served(box)
+    request = client.send("stack/up", detach=True)
+    late = Actor("late")
+    client.call("request/cancel", request=request)
+    assert client.error(request)[0] == "cancelled"
+    assert not late.alive and not Actor("db").alive and Actor("before").untouched
+
+
 def test_mcp_has_them_for_its_own_workspace_only(box: Box) -> None:
     write(box, *three_levels(), task("bad", "echo oops; false"))
     write(box, service("theirs"), to=box.mkdir("/tmp/other") / "tenure.toml")

@@ -24,8 +24,8 @@ mod presence;
 mod prune;
 mod reader;
 mod shells;
-mod times;
 mod stacks;
+mod times;
 pub mod workspace;
 mod writer;
 
@@ -36,6 +36,6 @@ pub use log::{LogReader, LogWriter};
 pub use pin::Pin;
 pub use reader::{Among, Damage, Line, Record};
 pub use shells::ShellMarker;
-pub use times::{Piece, TimedReader};
 pub use stacks::Reservation;
+pub use times::{Piece, TimedReader};
 pub use writer::Recorder;

@@ -34,10 +34,10 @@ pub fn down(search: &Search, names: &[String], grace: Option<Duration>, progress
     let jobs = loop {
         let turn = store.as_ref().map(|store| store.claim_stack(&location.file, patience));
         let jobs = Jobs::read(&location)?;
-        let (enclosing, mut chosen) = (jobs.enclosing(), choose(&jobs, names));
-        chosen.retain(|record| met.insert(record.job().clone()));
+        let enclosing = jobs.enclosing();
+        let chosen = jobs.own().filter(|record| is_chosen(record, names) && met.insert(record.job().clone()));
         let is_around = |record: &Record| enclosing.iter().any(|outer| outer.job() == record.job());
-        let (skipped, chosen): (Vec<_>, Vec<_>) = chosen.into_iter().partition(is_around);
+        let (skipped, chosen): (Vec<_>, Vec<_>) = chosen.cloned().partition(is_around);
         stopped.skipped.extend(skipped.iter().map(|record| record.job().clone()));
         if !chosen.is_empty() {
             stopped.add(end_dependents_first(chosen, grace, progress));
@@ -52,6 +52,7 @@ pub fn down(search: &Search, names: &[String], grace: Option<Duration>, progress
         }
         patience = Duration::from_millis(50);
     };
+    location.dismiss_failed(|record| is_chosen(record, names));
     for damage in jobs.doubtful() {
         stopped.doubt(format!("a job of the stack may be alive: {damage}"));
         stopped.skipped.extend(damage.job);
@@ -89,10 +90,7 @@ fn check_names(location: &Location, names: &[String]) -> Result<()> {
     names.iter().filter(|name| jobs.named(name).next().is_none()).try_for_each(|name| file.find(name).map(drop))
 }
 
-fn choose(jobs: &Jobs, names: &[String]) -> Vec<Record> {
-    let is_chosen = |record: &&Record| {
-        let needs = record.header.stack.iter().flat_map(|stack| &stack.needs);
-        names.is_empty() || needs.chain([&name_of(record)]).any(|name| names.contains(name))
-    };
-    jobs.own().filter(is_chosen).cloned().collect()
+fn is_chosen(record: &Record, names: &[String]) -> bool {
+    let needs = record.header.stack.iter().flat_map(|stack| &stack.needs);
+    names.is_empty() || needs.chain([&name_of(record)]).any(|name| names.contains(name))
 }

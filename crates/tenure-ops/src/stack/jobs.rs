@@ -24,6 +24,13 @@ impl Location {
     pub fn membership<'h>(&self, header: &'h Header) -> Option<&'h Membership> {
         header.stack.as_deref().filter(|stack| stack.file == self.file && header.workspace == self.workspace)
     }
+
+    /// Takes out of `ls` the stack's failed jobs of which `is_over` holds.
+    pub(super) fn dismiss_failed(&self, is_over: impl Fn(&Record) -> bool) {
+        let failed = crate::failed(Some(&self.workspace)).unwrap_or_default();
+        let own = failed.iter().filter(|record| self.membership(&record.header).is_some());
+        own.filter(|record| is_over(record)).for_each(Record::dismiss);
+    }
 }
 
 impl Jobs {

@@ -52,7 +52,7 @@ pub trait Observer {
 }
 
 pub(super) fn cancelled() -> Error {
-    Error::new(Code::ShuttingDown, "`up` was interrupted")
+    Error::new(Code::Cancelled, "`up` was cancelled")
 }
 
 /// A file that has been read, and what is asked of it.
@@ -123,6 +123,9 @@ impl Stack {
             let (job, outcome) = (&report.job, report.outcome);
             let why = format!("nothing was started: job {job}, which had to end first, is {outcome}");
             return Err(Error::new(Code::NotStopped, why));
+        }
+        if self.named.is_empty() {
+            location.dismiss_failed(|record| file.position(&name_of(record)).is_none());
         }
         let entries = Rollout::new(file, &resolved.jobs, plan.intents, &turn, lease, observer).run()?;
 

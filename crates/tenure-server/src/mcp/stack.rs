@@ -69,14 +69,17 @@ pub async fn up(scope: &Rc<Scope>, Up { names, file }: Up) -> Result<Answer> {
     let (directory, detach) = (directory(scope, &file)?, Some(scope.options.keeps_jobs));
     let (connection, params) =
         (scope.connection.clone(), StackUpParams { directory, file, names, detach, ..Default::default() });
-    Ok(in_time("up", async move { stacks::up(&connection, params).await }).await.map_or_else(failure, |up| {
-        Answer::new(json!({
-            "entries": up.entries[..up.entries.len().min(MAX_LISTED)],
-            "entries_not_listed": unlisted(up.entries.len()),
-            "stopped": Some(&up.stopped[..up.stopped.len().min(MAX_LISTED)]).filter(|names| !names.is_empty()),
-            "warning": warning(&up.warnings),
-        }))
-    }))
+    Ok(in_time("up", async move { stacks::up(&connection, params, &Rc::default()).await }).await.map_or_else(
+        failure,
+        |up| {
+            Answer::new(json!({
+                "entries": up.entries[..up.entries.len().min(MAX_LISTED)],
+                "entries_not_listed": unlisted(up.entries.len()),
+                "stopped": Some(&up.stopped[..up.stopped.len().min(MAX_LISTED)]).filter(|names| !names.is_empty()),
+                "warning": warning(&up.warnings),
+            }))
+        },
+    ))
 }
 
 #[derive(Deserialize)]

@@ -61,7 +61,6 @@ methods! {
     "shell/wait" => shells::wait,
     "shell/withdraw" => shells::withdraw,
     "shell/close" => shells::close,
-    "stack/up" => stacks::up,
     "stack/down" => stacks::down,
     "stack/env" => stacks::env,
     "workspace/stop" => workspaces::stop,
@@ -77,6 +76,7 @@ methods! {
     cancellable:
     "job/start" => start::start,
     "job/run" => run::run,
+    "stack/up" => stacks::up,
 }
 
 async fn initialize(_: &Rc<Connection>, _: InitializeParams) -> Result<ServerInfo> {

@@ -10,12 +10,12 @@ use tenure_ops::Record;
 use tenure_ops::stack::{self, Caller, Observer, Search, Stack, Step};
 use tenure_os::portable::AsFd;
 use tenure_proto::stack::{StackEnv, StackUp};
-use tenure_proto::{Awaited, Result, Span, Text};
+use tenure_proto::{Result, Span, Text};
 
+use super::calls::Call;
 use super::connection::{Connection, Phase, Work, shutting_down};
 use super::messages::{JobStopped, params};
-use super::waiter::{JobWaiter, look};
-use super::watch::Topic;
+use super::start::follow_quietly;
 
 params! {
     #[derive(Default)]
@@ -58,6 +58,7 @@ fn caller(env: Option<BTreeMap<String, Text>>, env_clear: Option<bool>) -> Calle
 struct Watcher {
     began: Vec<Record>,
     is_cancelled: Arc<AtomicBool>,
+    is_closing: Arc<AtomicBool>,
 }
 
 impl Observer for Watcher {
@@ -68,56 +69,45 @@ impl Observer for Watcher {
     }
 
     fn is_cancelled(&mut self) -> bool {
-        self.is_cancelled.load(Ordering::Relaxed)
+        self.is_cancelled.load(Ordering::Relaxed) || self.is_closing.load(Ordering::Relaxed)
     }
 }
 
-pub async fn up(connection: &Rc<Connection>, params: StackUpParams) -> Result<StackUp> {
+pub async fn up(connection: &Rc<Connection>, params: StackUpParams, call: &Rc<Call>) -> Result<StackUp> {
     let StackUpParams { directory, file, names, env, env_clear, detach } = params;
     let (search, caller, names) = (Search { directory, file }, caller(env, env_clear), names.unwrap_or_default());
-    if detach.unwrap_or_default() {
-        let work = move |is_abandoned: &Arc<AtomicBool>| {
-            let mut watcher = Watcher { began: Vec::new(), is_cancelled: is_abandoned.clone() };
-            Ok(Stack::open(&search, caller, &names)?.up(None, &mut watcher)?.0)
-        };
-        return connection.blocking_while_wanted(Work::Wait, work).await;
-    }
-
-    let turn = connection.unless_closed(Work::Wait, async { Ok(connection.turns.take(Work::Wait).await) }).await?;
+    let queue = connection.unless_closed(Work::Wait, async { Ok(connection.turns.take(Work::Wait).await) });
+    let turn = call.unless_cancelled(queue).await?;
     // The close waits for the lease, and so sees to every job that is added below.
-    let (lease, is_cancelled) = (connection.owned.lease(true)?, Arc::<AtomicBool>::default());
-    let (read_end, mut watcher) =
-        (lease.read_end.clone(), Watcher { began: Vec::new(), is_cancelled: is_cancelled.clone() });
+    let lease = (detach != Some(true)).then(|| connection.owned.lease(true)).transpose()?;
+    let (read_end, is_closing) = (lease.as_ref().map(|lease| lease.read_end.clone()), Arc::<AtomicBool>::default());
+    let mut watcher = Watcher { began: Vec::new(), is_cancelled: call.flag(), is_closing: is_closing.clone() };
     let mut work = std::pin::pin!(turn.run(move |_| {
-        let up = Stack::open(&search, caller, &names).and_then(|stack| stack.up(Some(read_end.as_fd()), &mut watcher));
+        let lease = read_end.as_deref().map(AsFd::as_fd);
+        let up = Stack::open(&search, caller, &names).and_then(|stack| stack.up(lease, &mut watcher));
+        if up.is_err() && watcher.is_cancelled.load(Ordering::Relaxed) {
+            stack::stop_started(&watcher.began, &mut |_| {});
+        }
         (up, watcher.began)
     }));
+    let closed = async {
+        match lease {
+            Some(_) => connection.reaches(Phase::Closing).await,
+            None => drop(connection.unless_closed(Work::Wait, std::future::pending::<Result<()>>()).await),
+        }
+    };
     let (up, began) = tokio::select! {
         done = &mut work => done,
-        () = connection.reaches(Phase::Closing) => {
-            is_cancelled.store(true, Ordering::Relaxed);
+        () = closed => {
+            is_closing.store(true, Ordering::Relaxed);
             work.await
         }
     };
-    began.into_iter().for_each(|record| own(connection, record));
-    up.map(|(up, _)| up).map_err(|error| if is_cancelled.load(Ordering::Relaxed) { shutting_down() } else { error })
-}
-
-/// Has the close wait for a job, for as long as that has not ended.
-fn own(connection: &Rc<Connection>, record: Record) {
-    connection.owned.add(record.clone());
-    let shared = connection.clone();
-    connection.spawn(async move {
-        let mut waiter = JobWaiter::new(&shared, &record, Topic::Record, None);
-        while let Ok(waited) = look(&record, &Awaited::End) {
-            if let Some(report) = waited.and_then(|waited| waited.report) {
-                return shared.owned.settle(&report);
-            }
-            if waiter.next().await.is_err() {
-                return;
-            }
-        }
-    });
+    for record in began.into_iter().filter(|_| lease.is_some()) {
+        connection.owned.add(record.clone());
+        follow_quietly(connection, record);
+    }
+    up.map(|(up, _)| up).map_err(|error| if is_closing.load(Ordering::Relaxed) { shutting_down() } else { error })
 }
 
 pub async fn down(connection: &Rc<Connection>, params: StackDownParams) -> Result<JobStopped> {

@@ -9,6 +9,7 @@ mod jobs;
 mod processes;
 mod services;
 mod shells;
+mod stacks;
 mod support;
 mod workspaces;
 
@@ -78,6 +79,7 @@ fn main() -> ExitCode {
         ("workspaces", workspaces::TESTS),
         ("services", services::TESTS),
         ("shells", shells::TESTS),
+        ("stacks", stacks::TESTS),
         ("processes", processes::TESTS),
         ("hosts", hosts::TESTS),
         ("tokio", asynchronous::TESTS),

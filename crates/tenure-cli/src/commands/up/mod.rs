@@ -1,3 +1,4 @@
+mod attach;
 mod session;
 
 use session::Session;
@@ -19,10 +20,13 @@ pub struct Args {
     names: Vec<String>,
     #[command(flatten)]
     file: StackFile,
+    /// Show the logs, and stop what was started when this ends
+    #[arg(long)]
+    attach: bool,
     #[command(flatten)]
     out: Out,
     /// Run this with the stack's variables, and then stop what was started
-    #[arg(last = true, value_name = "COMMAND", conflicts_with_all = ["json"])]
+    #[arg(last = true, value_name = "COMMAND", conflicts_with_all = ["attach", "json"])]
     command: Vec<Text>,
 }
 
@@ -31,6 +35,9 @@ impl Args {
         let stack = Stack::open(&self.file.search(), Caller::default(), &self.names)?;
         if !self.command.is_empty() {
             return around(&stack, self.command);
+        }
+        if self.attach {
+            return attach::attach(&stack, self.out);
         }
         let (up, _) = Session::lasting(self.out).up(&stack)?;
         self.out.show(&up, table);

@@ -88,7 +88,7 @@ impl Session {
         if let Some(signal) = self.signal.filter(|_| is_stopped) {
             // A shell stops a script on Ctrl-C only if the command died of it.
             Signals::die_of(signal);
-            return Ok(Exit { code: None, signal: Some(signal) }.as_code());
+            return Ok(Exit { signal: Some(signal), ..Exit::default() }.as_code());
         }
         outcome.map(|code| if is_stopped { code } else { code.max(1) })
     }
