@@ -178,7 +178,7 @@ impl Reader<'_> {
 
 fn explain(name: &str, field: &str, error: &str) -> String {
     if !error.starts_with("unknown field") {
-        return format!("{field}: {error}");
+        return format!("{field}: {}", error.trim_end_matches(r#" or {"base64": "..."}"#));
     }
     // What other tools call them.
     let hint = match field {
