@@ -54,7 +54,7 @@ async def test_keywords_have_the_same_effect(box: Box) -> None:
             {"cwd": Path("/usr")},
             {"env": {b"A": b"1"}},
             {"executable": "/bin/bash"},
-            {"executable": "bash", "env": {"PATH": "/nowhere:/usr/bin:/bin", "LC_CTYPE": "C"}, "cwd": "/"},
+            {"executable": "bash", "env": {"PATH": "/nowhere:/usr/bin:/bin", "LC_CTYPE": "C"}, "umask": 0},
             {"umask": 0o777, "env": {}},
             {"process_group": 0},
             {"start_new_session": True},
@@ -105,6 +105,7 @@ async def test_failures_are_the_same(box: Box) -> None:
     wrong: list[dict[str, Any]] = [
         *({"cwd": cwd} for cwd in ("nowhere", "plain", "plain/below", "loop", "", 3, "a\0")),
         *({"env": env} for env in ({"A=B": "c"}, {"A": 1}, {"A": "\0"})),
+        *({"executable": program, "umask": 0} for program in ("nosuch", "./plain")),
         *({"executable": program} for program in ("nosuch", "./plain", "./loop", "/")),
         *({"user": user} for user in ("nosuch", -1, 1.5)),
         *({"group": group} for group in ("nosuch", -1, 1.5)),

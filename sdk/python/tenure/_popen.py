@@ -100,7 +100,7 @@ class Keywords:
                 raise UsageError("usage", "extra_groups is a list, not a string")
             self._settings["extra_groups"] = [_id("group", group) for group in groups]
         # The job option `user` is for root only, and would leave `_exec` without the right to do its work.
-        if given.get("user") is not None and (os.geteuid() != 0 or not self._is_plain):
+        if given.get("user") is not None and (os.geteuid() != 0 or self._settings):
             self._settings = _identity(given.pop("user"), self._settings.get("group")) | self._settings
         elif not isinstance(given.get("user"), str | None):
             _id("user", given["user"])
@@ -111,19 +111,19 @@ class Keywords:
                 os.fstat(number)
         self.options = given
 
-    @property
-    def _is_plain(self) -> bool:
-        return self._executable is None and not self._settings
-
     def for_asyncio(self, launch: Launch) -> dict[str, Any]:
         keywords = dict(self._front)
         if not keywords["pass_fds"] and not keywords.pop("close_fds", True):
             keywords["pass_fds"] = _inheritable()
         keywords["pass_fds"] = [*keywords["pass_fds"], *launch.pass_fds]
-        if not self._is_plain:
+        if self._settings:
             self._errors, far = pipe(self.files, launch.theirs)
             keywords["pass_fds"].append(far.fileno())
             launch.amend(argv=self._through_exec(launch.spec, far.fileno()))
+        elif self._executable is not None:
+            name, *args = launch.spec["argv"]
+            launch.spec["argv"] = [text(self._executable), *args]
+            launch.amend(argv=launch.spec["argv"], argv0=name)
         if (hook := keywords.get("preexec_fn")) is not None:
             keywords["preexec_fn"] = functools.partial(_before_exec, hook, launch)
         return keywords
