@@ -30,7 +30,7 @@ def test_the_generated_files_are_current_and_a_change_is_noticed(tmp_path: Path)
 
 
 def test_the_options_are_the_specs_fields() -> None:
-    not_options = {"argv", "workspace", "env_clear", "events", "report", "shell_program", "argv0", "stack"}
+    not_options = {"argv", "workspace", "env_clear", "events", "report", "shell_program", "argv0", "resizes", "stack"}
     ours = set(tenure.StartOptions.__annotations__) - {"extra_env", "time_limit"}
     assert ours == set(DEFINED["Spec"]["properties"]) - not_options
 
