@@ -71,3 +71,21 @@ def test_a_worker_threads_jobs_end_with_it(box: Box) -> None:
     host = launch(box, "local", "worker")
     check_only_the_free_job_lives(box, "local")
     assert host.running
+
+
+@pytest.mark.root
+def test_root_can_spawn_with_a_uid_and_a_gid_as_child_process_does(box: Box) -> None:
+    node.install(box)
+    program = """
+        const { text } = require("node:stream/consumers");
+        const script = "id -u; id -g; id -G; echo $HOME";
+        (async () => {
+          for (const { spawn } of [require("node:child_process"), require("tenure")]) {
+            for (const options of [{ uid: 1234, gid: 5678 }, { uid: 1234 }, { gid: 5678 }]) {
+              console.log((await text(spawn(script, { shell: true, ...options }).stdout)).split("\\n").join(" "));
+            }
+          }
+        })();
+    """
+    lines = box.run("node -e", program, as_root=True).out.splitlines()
+    assert lines[3:] == lines[:3] and lines[0] == f"1234 5678 5678 {box.home} "

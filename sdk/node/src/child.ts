@@ -15,7 +15,7 @@ import type { JobOptions } from "./options";
 import { Deferred, ignore } from "./promises";
 import { insist, isClean } from "./reports";
 import type { Leader, Report, Spec } from "./schema";
-import { fromSignal, refuseOthers, toBuffer, toSignal, toSize, toSpan } from "./values";
+import { fromSignal, refuseOthers, toBuffer, toSignal, toSpan } from "./values";
 import type { TerminalSize } from "./values";
 
 /** A job's options, and those of `child_process.spawn`. */
@@ -29,6 +29,7 @@ export interface NativeOptions extends Pick<
   named?: { spawnfile: string; spawnargs: string[] };
   /** A failed start has no pid, and a bad `cwd` gives Node's error, which names the program. */
   isStandIn?: boolean;
+  isResizable?: boolean;
   strict?: boolean;
 }
 
@@ -202,7 +203,8 @@ export class Adapter {
 
   async #resize(size: TerminalSize): Promise<void> {
     if (!this.spec.pty) throw new TenureError("unsupported", "the command has no terminal; spawn it with pty: true");
-    await this.call("job/resize", { size: toSize(size), job: await this.begun.promise });
+    await this.begun.promise;
+    await this.front.resizer?.resize(size);
   }
 
   #close(): void {

@@ -1,5 +1,5 @@
 // `tenure run` or `tenure start` as a child, with two sockets after the caller's own stdio: one carries the spec, and
-// the other is the job's lease and brings its events back.
+// the other is the job's lease and brings its events back. A third may carry a terminal's sizes.
 
 import { spawn } from "node:child_process";
 import type { ChildProcess, SpawnOptions, StdioOptions } from "node:child_process";
@@ -12,11 +12,14 @@ import type { ErrorCode } from "./errors";
 import { parseObject, readMessages } from "./lines";
 import { atMost, Deferred, ignore } from "./promises";
 import { addSuccess } from "./reports";
+import { Resizer } from "./resizer";
 import type { Leader, Report, Spec } from "./schema";
 
 const MAX_SPEC_BYTES = 16 << 20;
 
 export type Stdio = Exclude<StdioOptions, string>;
+
+type FrontOptions = SpawnOptions & { isResizable?: boolean };
 
 interface Failure {
   code: ErrorCode;
@@ -48,32 +51,39 @@ export class Front {
   readonly released = new Deferred<void>();
   /** Why the command never ran, if tenure said so. */
   failure: TenureError | undefined;
+  readonly resizer: Resizer | undefined;
 
   readonly #lease: Socket | undefined;
   #waiting = 0;
 
-  constructor(binary: string, command: string[], spec: Spec, stdio: Stdio, options: SpawnOptions = {}) {
+  constructor(binary: string, command: string[], spec: Spec, stdio: Stdio, given: FrontOptions = {}) {
+    const { isResizable, ...options } = given;
     const [specFd, leaseFd] = [stdio.length, stdio.length + 1];
     // The pid covers a lease that another process has come to hold, and the lease a worker thread that ends.
     const owner = spec.owner ?? [`fd:${leaseFd}`, `pid:${process.pid}`];
-    const json = JSON.stringify({ ...spec, owner, events: `fd:${leaseFd}` });
+    const resizes = isResizable ? `fd:${leaseFd + 1}` : undefined;
+    const json = JSON.stringify({ ...spec, owner, events: `fd:${leaseFd}`, resizes });
     // tenure would stop reading before it had found where to say so.
     if (Buffer.byteLength(json) > MAX_SPEC_BYTES) {
       throw new TenureError("usage", "the command, its arguments and its environment are larger than 16 MiB");
     }
     try {
       const args = [...command, "--spec", `fd:${specFd}`];
-      this.child = spawn(binary, args, { ...options, stdio: [...stdio, "pipe", "pipe"] });
+      this.child = spawn(binary, args, {
+        ...options,
+        stdio: [...stdio, ...Array<"pipe">(resizes ? 3 : 2).fill("pipe")],
+      });
     } catch (error) {
       const cause = error as NodeJS.ErrnoException;
       throw cause.syscall === undefined ? cause : launchError(binary, cause);
     }
     // A spawn that ran out of descriptors has no stdio at all.
     const streams = this.child.stdio as unknown as Socket[] | undefined;
-    const [specSocket, lease] = streams?.splice(specFd, 2) ?? [];
+    const [specSocket, lease, sizes] = streams?.splice(specFd) ?? [];
     if (this.child.pid === undefined || !specSocket || !lease) {
       specSocket?.destroy();
       lease?.destroy();
+      sizes?.destroy();
       this.released.resolve();
       return;
     }
@@ -83,6 +93,7 @@ export class Front {
     });
     this.#lease = lease.on("error", ignore).on("close", () => this.released.resolve());
     lease.unref();
+    this.resizer = sizes && new Resizer(sizes);
     readMessages(lease, (event) => this.#hear(event as Event), ignore);
   }
 
@@ -105,6 +116,7 @@ export class Front {
 
   release(): void {
     this.#lease?.destroy();
+    this.resizer?.close();
   }
 
   #hear(event: Event): void {

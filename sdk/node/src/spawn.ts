@@ -62,9 +62,17 @@ export function toSpawn(command: unknown, second: unknown, third: unknown, isSta
   const argv = inShell ?? words.map((word) => (word instanceof Uint8Array ? word : String(word)));
   const [spawnfile, ...spawnargs] = (inShell ?? shown) as [string, ...string[]];
   const spec = jobSpec(argv, options);
-  if ((argv0 ?? spawnfile) !== spawnfile) throw new TenureError("usage", "argv0: a job cannot be given another");
+  if (typeof argv0 === "string" && argv0 !== spawnfile) spec.argv0 = argv0;
   const native = { stdio, detached, signal, serialization, windowsHide, windowsVerbatimArguments };
-  return [spec, { ...native, named: { spawnfile, spawnargs: [spawnfile, ...spawnargs] }, isStandIn }];
+  return [
+    spec,
+    {
+      ...native,
+      named: { spawnfile, spawnargs: [argv0 ?? spawnfile, ...spawnargs] },
+      isStandIn,
+      isResizable: spec.pty,
+    },
+  ];
 }
 
 /**

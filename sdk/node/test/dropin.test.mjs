@@ -174,3 +174,12 @@ test("only the plain spawn passes over an unknown option, and it leaves no daemo
   await once(child, "close");
   assert.deepEqual([(await actor("daemon")).alive(), (await child.report).name], [false, "mine"]);
 });
+
+test("argv0 is what the program sees", async () => {
+  const [{ stdout }] = await compare([
+    ["cat", ["/proc/self/cmdline"], { argv0: "other name" }],
+    ["echo $0", { argv0: "other", shell: true }],
+    ["absent", ["a"], { argv0: "other" }],
+  ]);
+  assert.equal(stdout, "other name\0/proc/self/cmdline\0");
+});

@@ -188,3 +188,16 @@ test("it has the id of its job, and tells the exit of the command from the end o
   const missing = ws.spawn("absent").on("error", () => {});
   await assert.rejects(missing.waitForExit(), { code: "ENOENT" });
 });
+
+test("its terminal is resized", async () => {
+  const ws = new Workspace();
+  const child = ws.spawn(sh("stty -echo size; read line; stty size"), { pty: true, size: { columns: 60, rows: 10 } });
+  assert.match(`${(await once(child.stdout, "data"))[0]}`, /^10 60/);
+  const rest = text(child.stdout);
+  await assert.rejects(child.resize({ columns: 0, rows: 30 }), failure("usage", /size/));
+  await child.resize({ columns: 100, rows: 30 });
+  child.stdin.write("\n");
+  assert.match(await rest, /30 100/);
+  await assert.rejects(child.resize({ columns: 80, rows: 24 }), failure("not_running"));
+  await assert.rejects(ws.spawn("true").resize({ columns: 80, rows: 24 }), failure("unsupported", /pty: true/));
+});
