@@ -223,6 +223,15 @@ def test_a_signal_that_the_command_dies_of_ends_its_shell_too(box: Box, name: st
     assert not Path("went-on").exists()
 
 
+def test_a_shell_that_is_at_work_gets_a_signal_alone(box: Box) -> None:
+    job = box.start("--leftovers wait --timeout 60s -c", "sleep 80 & while :; do :; done")
+    (daemon,) = until(lambda: processes.named("sleep"), "sleep to start")
+    box.tenure("signal", job, "USR1")
+    until(lambda: not processes.named("sh"), "the shell to die")
+    settle()
+    assert processes.named("sleep") == [daemon]
+
+
 def test_stop_and_cont_reach_the_server(box: Box) -> None:
     job = box.start("-c", "actor server; exit")
     server = Actor("server")

@@ -105,7 +105,9 @@ impl Search<'_> {
         };
         let heeding: Vec<&Stat> = stats.iter().filter(|child| self.is_heeded(child)).collect();
         let chosen = [foreground, heeding].into_iter().find(|some| !some.is_empty());
-        let is_chosen = |pid| chosen.as_ref().is_none_or(|chosen| chosen.iter().any(|stat| stat.pid == pid));
+        // With nothing else to go by, it may be waiting for any child. One that is at work waits for none.
+        let may_wait = !matches!(member.stat.state, b'R' | b'D');
+        let is_chosen = |pid| chosen.as_ref().map_or(may_wait, |chosen| chosen.iter().any(|stat| stat.pid == pid));
         children.retain(|child| !is_trapped && is_chosen(child.stat.pid));
         children
     }
