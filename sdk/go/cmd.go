@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -200,6 +201,9 @@ func (c *Cmd) spec() (params, error) {
 		return nil, err
 	}
 	spec.with("argv", argv).with("cwd", c.Dir).with("workspace", c.Workspace)
+	if len(c.Args) > 0 && c.Args[0] != argv[0] && runtime.GOOS != "windows" {
+		spec["argv0"] = Text(c.Args[0])
+	}
 	if c.Env != nil || c.Dir != "" {
 		spec["env_clear"], spec["env"] = true, variables(c.Environ())
 	}
@@ -223,10 +227,12 @@ func (c *Cmd) watch() (err error) {
 		return nil
 	case <-c.ctx.Done():
 	}
+	// A command that exited in time has not failed because its leftovers are slow to end.
+	wasInTime := isClosed(c.front.exited) && c.Leftovers != "wait"
 	if c.Cancel != nil {
-		if failed := c.Cancel(); failed == nil {
+		if failed := c.Cancel(); failed == nil && !wasInTime {
 			err = c.ctx.Err()
-		} else if !errors.Is(failed, os.ErrProcessDone) {
+		} else if failed != nil && !errors.Is(failed, os.ErrProcessDone) {
 			err = fmt.Errorf("exec: canceling Cmd: %w", failed)
 		}
 	}
@@ -246,6 +252,20 @@ func (c *Cmd) waitDelay() (passed <-chan time.Time, stop func() bool) {
 	}
 	timer := time.NewTimer(c.WaitDelay)
 	return timer.C, timer.Stop
+}
+
+// WaitForExit waits until the command itself has exited, while its leftovers may still be ending. Its status is nil if
+// that is unknown. ctx ends only this wait, and Wait must still be called.
+func (c *Cmd) WaitForExit(ctx context.Context) (*Leader, error) {
+	if c.Process == nil {
+		return nil, errors.New("exec: not started")
+	}
+	select {
+	case <-c.front.exited:
+		return c.front.leader, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 // Wait waits until the whole job has ended, and sets Report. A command that failed gives an *exec.ExitError. One that

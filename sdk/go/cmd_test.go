@@ -70,10 +70,13 @@ func TestCmdDoesAsExecDoes(t *testing.T) {
 
 	cases := map[string]func(maker) string{
 		"arguments": func(m maker) string { return output(m(ctx, "printf", "%s|", "a b", "", "\xff$x", "--help")) },
-		"failure":   func(m maker) string { return output(m(ctx, sh("echo out; echo err >&2; exit 3")...)) },
-		"exit 125":  func(m maker) string { return output(m(ctx, sh("exit 125")...)) },
-		"exit 127":  func(m maker) string { return output(m(ctx, sh("exit 127")...)) },
-		"signal":    func(m maker) string { return output(m(ctx, sh("kill -USR1 $$")...)) },
+		"Args[0]": func(m maker) string {
+			return output(m(ctx, sh("echo $0")...)) + output(with(m(ctx, "sh"), "Args", []string{"other", "-c", "echo $0"}))
+		},
+		"failure":  func(m maker) string { return output(m(ctx, sh("echo out; echo err >&2; exit 3")...)) },
+		"exit 125": func(m maker) string { return output(m(ctx, sh("exit 125")...)) },
+		"exit 127": func(m maker) string { return output(m(ctx, sh("exit 127")...)) },
+		"signal":   func(m maker) string { return output(m(ctx, sh("kill -USR1 $$")...)) },
 		"long stderr": func(m maker) string {
 			return output(m(ctx, sh("seq 30000 >&2; exit 1")...))
 		},
@@ -176,6 +179,18 @@ func TestCmdWaitsForTheLadder(t *testing.T) {
 			equal(t, cmd.Report.Outcome, tenure.OutcomeEmpty)
 		})
 	}
+}
+
+func TestCmdThatExitedInTimeDoesNotFailForItsLeftovers(t *testing.T) {
+	scratch(t)
+	ctx, cancel := context.WithCancel(ctx)
+	cmd := tenure.CommandContext(ctx, "sh", "-c", slowDaemon)
+	cmd.Grace = forever
+	check(cmd.Start())
+	equal(t, *must(cmd.WaitForExit(ctx)).Code, 0)
+	cancel()
+	fails(t, outlasts(t, later(cmd.Wait)), nil)
+	equal(t, cmd.Report.Cause, tenure.CauseExit)
 }
 
 func TestCmdWaitDelayKillsTheWholeJob(t *testing.T) {

@@ -274,3 +274,12 @@ func closesWithin(event <-chan struct{}, limit time.Duration) bool {
 		return false
 	}
 }
+
+func isClosed(event <-chan struct{}) bool {
+	select {
+	case <-event:
+		return true
+	default:
+		return false
+	}
+}

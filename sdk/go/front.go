@@ -18,6 +18,10 @@ type front struct {
 	job     string
 	refusal *Error
 
+	// Closed when the command itself has exited, or its status will never be known.
+	exited chan struct{}
+	leader *Leader
+
 	// Closed at the first report, or when none can come.
 	reported chan struct{}
 	report   *Report
@@ -66,7 +70,8 @@ func launch(child *exec.Cmd, spec params) (_ *front, err error) {
 		return nil, failure(CodeSystem, "cannot start the tenure binary: %v", err)
 	}
 
-	f := &front{child: child, lease: lease, begun: make(chan struct{}), reported: make(chan struct{})}
+	f := &front{child: child, lease: lease}
+	f.begun, f.exited, f.reported = make(chan struct{}), make(chan struct{}), make(chan struct{})
 	go func() {
 		// A front that does not take its spec leaves with no event, and that is the error.
 		specPipe.Write(encoded)
@@ -82,6 +87,7 @@ func (f *front) listen(events *os.File) {
 	var event struct {
 		Event, Job string
 		Error      *Error
+		Leader     *Leader
 		Report     *Report
 	}
 	decoder := json.NewDecoder(events)
@@ -92,6 +98,14 @@ func (f *front) listen(events *os.File) {
 		f.job = event.Job
 	}
 	close(f.begun)
+
+	for err == nil && event.Event != "exited" && event.Event != "ended" {
+		err = decoder.Decode(&event)
+	}
+	if f.leader, event.Leader = event.Leader, nil; event.Report != nil {
+		f.leader = event.Report.Leader
+	}
+	close(f.exited)
 
 	for err == nil && event.Event != "ended" {
 		err = decoder.Decode(&event)

@@ -128,10 +128,8 @@ func (w *Workspace) cancelWith(ctx context.Context, r *request) <-chan struct{} 
 	late := make(chan struct{})
 	go func() {
 		<-ctx.Done()
-		select {
-		case <-r.done:
+		if isClosed(r.done) {
 			return
-		default:
 		}
 		stopping, cancel := w.stopContext()
 		defer cancel()
