@@ -125,6 +125,27 @@ const (
 	EnforceUnknown Enforce = "unknown"
 )
 
+// What `up` did about an entry of a stack.
+type EntryAction string
+
+const (
+	// The service was missing.
+	EntryActionStarted EntryAction = "started"
+	// The service had changed, or did not work.
+	EntryActionRestarted EntryAction = "restarted"
+	// The service was running as the file describes it.
+	EntryActionUnchanged EntryAction = "unchanged"
+	// The task ran, and succeeded.
+	EntryActionRan EntryAction = "ran"
+)
+
+type EntryKind string
+
+const (
+	EntryKindService EntryKind = "service"
+	EntryKindTask    EntryKind = "task"
+)
+
 // `find`
 type Found struct {
 	// The reason as a line for people.
@@ -442,6 +463,41 @@ const (
 	ShellStatusNeedsInput ShellStatus = "needs_input"
 	ShellStatusUnknown    ShellStatus = "unknown"
 )
+
+// A service that is ready, or a task that has run.
+type StackEntry struct {
+	Action EntryAction `json:"action"`
+	// `http://localhost:N` for a service with such a check, else `localhost:N` or `unix:PATH`.
+	Address string    `json:"address"`
+	Job     string    `json:"job"`
+	Kind    EntryKind `json:"kind"`
+	Name    string    `json:"name"`
+	// The job's `$PORT`.
+	Port *int `json:"port"`
+}
+
+// `env`
+type StackEnv struct {
+	// The variables of `.env`, of the ports and of `[env]`, with the values that the stack's jobs get.
+	Env  map[string]Text `json:"env"`
+	File Text            `json:"file"`
+	// Every port of the stack, by the name that it has in the file.
+	Ports     map[string]int `json:"ports"`
+	Workspace Text           `json:"workspace"`
+}
+
+// `up`
+type StackUp struct {
+	// Each comes after those that it needs.
+	Entries []StackEntry `json:"entries"`
+	File    Text         `json:"file"`
+	// Every port of the stack, by the name that it has in the file.
+	Ports map[string]int `json:"ports"`
+	// The entries that were stopped because the file no longer has them.
+	Stopped   []string `json:"stopped"`
+	Warnings  []string `json:"warnings"`
+	Workspace Text     `json:"workspace"`
+}
 
 // The steps of `replace`, in order. Nothing is signalled before `Stop`.
 type Stage string

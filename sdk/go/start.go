@@ -57,8 +57,8 @@ func (w *Workspace) spec(c command) (params, error) {
 // unless it was reused, and Start returns when it has ended.
 func (w *Workspace) Start(ctx context.Context, argv []string, options *StartOptions) (*Job, error) {
 	o := orZero(options)
-	if o.Owner != "" && o.Owner != "none" {
-		return nil, failure(CodeUsage, `Owner: expected "none", or no value for this program`)
+	if err := checkOwner(o.Owner); err != nil {
+		return nil, err
 	}
 	spec, err := w.spec(command{argv, o.Shell, o.Dir, o.Env, o.ExtraEnv, o.Options})
 	if err != nil {
@@ -87,6 +87,13 @@ func (w *Workspace) Start(ctx context.Context, argv []string, options *StartOpti
 	job := w.pinned(started.Job, o.Name, started.Port)
 	job.Reused = started.Reused
 	return job, nil
+}
+
+func checkOwner(owner string) error {
+	if owner != "" && owner != "none" {
+		return failure(CodeUsage, `Owner: expected "none", or no value for this program`)
+	}
+	return nil
 }
 
 type jobStarted struct {

@@ -17,7 +17,7 @@ import (
 // The types that the package gives to its callers. Those that they refer to are written too.
 var roots = []string{
 	"Code", "Found", "JobInfo", "JobStopped", "Probed", "ProcessStopped", "Removed", "Replaced", "Screen",
-	"ShellResult", "Stream", "Swept",
+	"ShellResult", "StackEnv", "StackUp", "Stream", "Swept",
 }
 
 // Text is written by hand, and the package has a Workspace of its own.
