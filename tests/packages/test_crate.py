@@ -37,7 +37,9 @@ def check(directory: Path, dependency: str, *options: str) -> dict[str, Path]:
     (directory / "Cargo.toml").write_text(manifest)
     # With these versions, cargo has no need of the registry.
     shutil.copy(ROOT / "Cargo.lock", directory)
-    lines = run(directory, "cargo", "check", "--message-format=json-render-diagnostics", "--target-dir", TARGET, *options)
+    lines = run(
+        directory, "cargo", "check", "--message-format=json-render-diagnostics", "--target-dir", TARGET, *options
+    )
     built = [Path(message["manifest_path"]) for message in map(json.loads, lines.splitlines()) if "target" in message]
     return {name: path.parent for path in built if (name := path.parent.name.rsplit("-0.", 1)[0]) in CRATES}
 

@@ -154,6 +154,14 @@ def test_a_run_with_no_record_can_be_cancelled(box: Box) -> None:
     assert (server.result(run)["report"]["outcome"], leader.signals) == ("empty", ["TERM"])
 
 
+@pytest.mark.root
+def test_a_command_of_another_user_can_open_its_output_by_name(box: Box) -> None:
+    server = Served(box, as_root=True, env={"TENURE_HOME": "/tmp/roots-state"})
+    run = begin(server, "id -u > /dev/stdout; echo err > /dev/stderr", user="4001:4002", cwd="/")
+    assert server.result(run)["report"]["leader"]["code"] == 0
+    assert (output(server, run), output(server, run, "stderr")) == (b"4001\n", b"err\n")
+
+
 def test_bad_runs_are_refused_and_start_nothing(box: Box) -> None:
     server, spec = Served(box), {"shell": "echo > ran"}
     refusals: list[tuple[dict[str, Any], str, str]] = [

@@ -17,6 +17,8 @@ crate::tests!(
     a_limit_is_data_and_a_cgroup_that_cannot_be_had_is_an_error,
     durations_at_both_extremes_mean_what_they_say,
     output_is_cut_at_its_limit_and_flagged,
+    a_callback_that_panics_ends_the_job,
+    a_shell_takes_no_arguments_and_a_start_no_input,
     stdio_can_be_piped_and_chained,
     wait_is_for_the_leader_and_finish_for_all,
     a_failed_start_is_an_error_like_stds,
@@ -107,6 +109,20 @@ fn output_is_cut_at_its_limit_and_flagged() {
     let output = sh("head -c 16777217 /dev/zero").output().unwrap();
     assert_eq!((output.stdout.len(), output.stdout_truncated), (16 << 20, true));
     assert!(sh("head -c 3000000 /dev/zero").stdout(Stdio::piped()).status().unwrap().success());
+}
+
+fn a_callback_that_panics_ends_the_job() {
+    let mut command = sh(&format!("{DAEMON} exec sleep 120"));
+    command.on_output(|_, bytes| std::panic::resume_unwind(Box::new(String::from_utf8_lossy(bytes).into_owned())));
+    let daemon = std::panic::catch_unwind(|| command.output()).unwrap_err().downcast::<String>().unwrap();
+    await_gone(daemon.trim().parse().unwrap());
+}
+
+fn a_shell_takes_no_arguments_and_a_start_no_input() {
+    let error = Command::new("echo").arg("a; b").shell().output().unwrap_err();
+    assert!(error.code() == Code::Usage && error.to_string().contains("takes no arguments"), "{error}");
+    let error = Command::new("cat").input("lost").start().unwrap_err();
+    assert!(error.code() == Code::Usage && error.to_string().contains("piped stdin"), "{error}");
 }
 
 fn stdio_can_be_piped_and_chained() {

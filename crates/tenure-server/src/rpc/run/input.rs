@@ -42,7 +42,7 @@ impl Input {
 impl Inlet {
     pub fn connect(&mut self, pipe: File) {
         if let Some(mut place) = self.pipe.take() {
-            *place = Some(Sink::own(pipe));
+            *place = Some(Sink::new(pipe));
         }
     }
 }

@@ -18,7 +18,7 @@ use tenure_ops::helper::{self, Front, WaitSet, Watched};
 use tenure_ops::{self as ops, Cut, Record};
 use tenure_os::asynchronous::any_readable;
 use tenure_os::portable::{AsFd, BorrowedFd};
-use tenure_os::{fd, me};
+use tenure_os::{fd, me, user};
 use tenure_proto::record::Request;
 use tenure_proto::{Code, Context, Error, JobId, Outcome, Pid, Report, Result, Size, Spec};
 use tenure_store::LogWriter;
@@ -131,8 +131,11 @@ fn launch(spec: Spec, lease: BorrowedFd<'_>, has_input: bool) -> Result<Started>
         Ok((input.unzip(), fd::output_pipe()?, fd::output_pipe()?))
     };
     let ((its_stdin, stdin), (stdout, its_stdout), (stderr, its_stderr)) = pipes().system("cannot make a pipe")?;
+    let its = tenure_os::Stdio { files: [its_stdin, Some(its_stdout), Some(its_stderr)], is_terminal: false };
+    user::share_pipes(&its);
     let (mut front, name, _) = helper::begin_run(spec, Some(lease), |command| {
-        command.stdin(its_stdin.map_or_else(Stdio::null, Stdio::from)).stdout(its_stdout).stderr(its_stderr);
+        let [stdin, stdout, stderr] = its.files.map(|file| file.map_or_else(Stdio::null, Stdio::from));
+        command.stdin(stdin).stdout(stdout).stderr(stderr);
         Ok(())
     })?;
     let deadline = tenure_os::now() + START_PATIENCE;
