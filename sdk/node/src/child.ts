@@ -10,12 +10,12 @@ import { hasCode, spawnError, startError, TenureError } from "./errors";
 import { directoryError, isSureToFail } from "./foresee";
 import { explainRefusal } from "./front";
 import type { Front, Stdio } from "./front";
-import type { StopOptions } from "./job";
+import type { StopOptions, WaitOptions } from "./job";
 import type { JobOptions } from "./options";
-import { Deferred, ignore } from "./promises";
+import { abortable, after, Deferred, ignore } from "./promises";
 import { insist, isClean } from "./reports";
 import type { Leader, Report, Spec } from "./schema";
-import { fromSignal, refuseOthers, toBuffer, toSignal, toSpan } from "./values";
+import { fromSignal, refuseOthers, toBuffer, toSignal, toSpan, toTimeout } from "./values";
 import type { TerminalSize } from "./values";
 
 /** A job's options, and those of `child_process.spawn`. */
@@ -42,9 +42,9 @@ export interface JobControls extends AsyncDisposable {
   /** Ends the command and all that it started. It can be repeated. */
   stop(options?: StopOptions): Promise<Report>;
   /** Waits until the command itself has exited, and gives its status if that is known. */
-  waitForExit(): Promise<Leader | null>;
+  waitForExit(options?: WaitOptions): Promise<Leader | null>;
   /** Waits until the whole job has ended, also one that keeps its leftovers. */
-  waitForEnd(): Promise<Report>;
+  waitForEnd(options?: WaitOptions): Promise<Report>;
   /** For a command with `pty`. */
   resize(size: TerminalSize): Promise<void>;
 }
@@ -118,8 +118,8 @@ export class Adapter {
       kill: (signal?: NodeJS.Signals | number) => this.#signal(signal),
       report: this.#report.promise,
       stop: (options?: StopOptions) => this.#stop(options),
-      waitForExit: () => this.#waitForExit(),
-      waitForEnd: () => this.#waitForEnd(),
+      waitForExit: (options?: WaitOptions) => this.#within(options, "exit", () => this.#waitForExit()),
+      waitForEnd: (options?: WaitOptions) => this.#within(options, "end", (signal) => this.#waitForEnd(signal)),
       resize: (size: TerminalSize) => this.#resize(size),
       [Symbol.asyncDispose]: () => this.begun.promise.then(() => this.#stop().then(ignore), ignore),
     });
@@ -191,14 +191,28 @@ export class Adapter {
     return this.#report.promise;
   }
 
+  async #within<T>(given: WaitOptions | undefined, what: string, wait: (over: AbortSignal) => Promise<T>): Promise<T> {
+    const { timeout, signal, ...others } = given ?? {};
+    refuseOthers(others);
+    const [late, over] = [new Deferred<never>(), new AbortController()];
+    const giveUp = (): void => late.reject(new TenureError("timeout", `${this.#argv[0]} did not ${what} in time`));
+    const timer = timeout === undefined ? undefined : after(toTimeout(timeout), giveUp);
+    try {
+      return await abortable(Promise.race([wait(over.signal), late.promise]), signal);
+    } finally {
+      clearTimeout(timer);
+      over.abort();
+    }
+  }
+
   async #waitForExit(): Promise<Leader | null> {
     await this.begun.promise;
     return (await this.front.expect(this.front.exited)) ?? (await this.#ended()).leader;
   }
 
-  async #waitForEnd(): Promise<Report> {
+  async #waitForEnd(signal: AbortSignal): Promise<Report> {
     const first = await this.#ended();
-    return first.outcome === "kept" ? ((await this.call("job/wait", { job: first.job })).report as Report) : first;
+    return first.outcome === "kept" ? ((await this.call("job/wait", { job: first.job }, signal)).report as Report) : first;
   }
 
   async #resize(size: TerminalSize): Promise<void> {

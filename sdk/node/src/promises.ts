@@ -1,5 +1,8 @@
 import { abortError } from "./errors";
 
+/** A timer for any longer would fire at once. */
+const LONGEST_TIMER = 2 ** 31 - 1;
+
 export function ignore(): void {}
 
 /** A promise that is settled from outside, and that nobody has to await. */
@@ -69,6 +72,10 @@ export function abortable<T>(promise: Promise<T>, signal: AbortSignal | undefine
     onAbort(signal, promise, reject);
     promise.then(resolve, reject);
   });
+}
+
+export function after(seconds: number, action: () => void): NodeJS.Timeout {
+  return setTimeout(action, Math.min(seconds * 1000, LONGEST_TIMER));
 }
 
 /** Waits for `promise`, but no longer than this. What was readable by then has been read, however late we are. */

@@ -49,6 +49,13 @@ export function toSeconds(span: number | string): number | undefined {
   return parts.reduce((sum, [, number, unit]) => sum + Number(number) * UNITS[unit as keyof typeof UNITS], 0);
 }
 
+/** For a timeout that this library keeps, and not tenure. */
+export function toTimeout(timeout: Duration): number {
+  const seconds = toSeconds(toSpan(timeout, "timeout") ?? "") ?? NaN;
+  if (!Number.isNaN(seconds)) return seconds;
+  throw new TenureError("usage", 'timeout: expected milliseconds, or a string such as "5s"');
+}
+
 /** The variables that `child_process` takes from an object: also those that it inherits. */
 export function toVariables(env: NodeJS.ProcessEnv | undefined): NodeJS.ProcessEnv {
   const variables = Object.create(null) as NodeJS.ProcessEnv;

@@ -16,7 +16,7 @@ import { jobSpec, longestStop, serviceSpec, toArgv } from "./options";
 import type { Command, ServiceOptions, ShellOption } from "./options";
 import { checkParams, findParams, replaceParams } from "./processes";
 import type { FindOptions, ProbeOptions, ReplaceOptions } from "./processes";
-import { checkAborted, Deferred, ignore, onAbort, Pending } from "./promises";
+import { after, checkAborted, Deferred, ignore, onAbort, Pending } from "./promises";
 import { Remote } from "./remote";
 import { insist } from "./reports";
 import type { Found, JobInfo, Methods, Probed, ProcessStopped, Replaced, Spec } from "./schema";
@@ -25,13 +25,11 @@ import { Shell } from "./shell";
 import type { OpenShellOptions } from "./shell";
 import { toSpawn } from "./spawn";
 import type { Arguments, Piped } from "./spawn";
-import { refuseOthers, toBuffer, toSeconds, toSpan, toVariables } from "./values";
+import { refuseOthers, toBuffer, toSpan, toTimeout, toVariables } from "./values";
 import type { Duration } from "./values";
 
 /** What a close is given on top of the time that its jobs may take. */
 const CLOSE_MILLISECONDS = 20_000;
-/** A timer for any longer would fire at once. */
-const LONGEST_TIMER = 2 ** 31 - 1;
 
 /** A job is not pruned until its handles have been collected, or its workspace is closed. */
 const pins = new FinalizationRegistry<() => void>((unpin) => unpin());
@@ -278,9 +276,7 @@ export class Workspace implements AsyncDisposable {
     refuseOthers(others);
     // Shells are closed first, and their commands have the default grace.
     const usual = this.#longestStop + (this.#shells.size > 0 ? longestStop({}) : 0) + CLOSE_MILLISECONDS;
-    const seconds = toSeconds(toSpan(timeout ?? usual, "timeout") ?? "") ?? NaN;
-    if (Number.isNaN(seconds))
-      throw new TenureError("usage", 'timeout: expected milliseconds, or a string such as "5s"');
+    const seconds = toTimeout(timeout ?? usual);
     const why = `${this.name} did not close in ${seconds} s, so a job that was started in it may be left`;
     const giveUp = (): void => {
       this.#overdue.reject(new TenureError("not_stopped", why));
@@ -288,7 +284,7 @@ export class Workspace implements AsyncDisposable {
     };
     // A close that is under way keeps its deadline, unless this call brings an earlier one.
     const hasDeadline = timeout !== undefined || !this.#closed;
-    const timer = hasDeadline ? setTimeout(giveUp, Math.min(seconds * 1000, LONGEST_TIMER)) : undefined;
+    const timer = hasDeadline ? after(seconds, giveUp) : undefined;
     await (this.#closed ??= Promise.race([this.#overdue.promise, this.#close()])).finally(() => clearTimeout(timer));
   }
 

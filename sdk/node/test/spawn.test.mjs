@@ -180,6 +180,8 @@ test("it has the id of its job, and tells the exit of the command from the end o
     assert.equal((await ws.job(child.jobId)).id, child.jobId);
     const [daemon, ending] = [await actor(leftovers), child.waitForEnd()];
     assert.deepEqual([(await child.waitForExit()).code, daemon.alive()], [3, true]);
+    await assert.rejects(child.waitForEnd({ timeout: 50 }), failure("timeout", /sh did not end/));
+    await assert.rejects(child.waitForEnd({ signal: AbortSignal.abort() }), { name: "AbortError" });
     if (leftovers === "keep") await child.report;
     process.kill(daemon.pid);
     const { job, outcome } = await ending;
