@@ -44,7 +44,7 @@ def test_a_failed_entry_is_listed_until_it_is_down_or_removed(box: Box) -> None:
     assert "first" in box.tenure("ls").out
     box.tenure("down first")
     assert "first" not in box.tenure("ls").out and "second" in box.tenure("ls").out
-    write(box, "")
+    write(box, "[services]")
     box.tenure("up")
     assert "second" not in box.tenure("ls").out
 

@@ -22,9 +22,13 @@ def test_each_layer_is_stronger_than_the_one_before(box: Box) -> None:
     box.write(".env", "".join(f"{name}=file\n" for name in names))
     write(box, 'ports = ["mail"]', table("env", STACK="stack", OWN="stack"), task("show", SHOW, env={"OWN": "own"}))
     caller = dict.fromkeys(names[1:], "caller")
-    port = str(box.json("up show", env=caller)["ports"]["mail"])
+    answer = box.json("up show", env=caller)
+    port = str(answer["ports"]["mail"])
+    assert answer["warnings"] == ["the caller's environment overrides the env file for CALLER"]
     assert [seen()[name] for name in names] == ["file", "caller", port, "stack", "own"]
-    assert box.json("env", env=caller)["env"] == dict(zip(names, ["file", "caller", port, "stack", "stack"]))
+    assert box.json("env", env=caller)["env"] == dict(
+        zip(names, ["file", "caller", port, "stack", "stack"], strict=True)
+    )
 
 
 def test_values_expand_in_any_order_and_only_once(box: Box) -> None:

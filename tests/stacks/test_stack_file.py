@@ -3,11 +3,11 @@
 import json
 import os
 import re
-import tomllib
 from pathlib import Path
 
 import jsonschema
 import pytest
+import tomllib
 
 from support import Actor, Box
 from support.python_sdk import ROOT
@@ -41,6 +41,7 @@ MISTAKES = [
     (A + '[tasks.a]\nrun = "x"', 3, "already used on line 1"),
     (A + 'port = 80\n[services.b]\nrun = "x"\nport = 80', 4, "b and a (line 1) both have the port 80"),
     ('ports = ["my_db"]\n[services.my-db]\nrun = "x"\nport = "auto"', 2, "both make the variable MY_DB_PORT"),
+    ("", 1, "the file is empty"),
     ("\n[service.a]", 2, "unknown field `service`"),
     ("[services.a]\nport = 1", 1, "a has no `run`"),
     ("[services.a]\nrun = []", 2, "is empty"),
@@ -123,6 +124,9 @@ def test_a_procfile_is_read_as_foreman_reads_it(box: Box) -> None:
     box.write(".env", "A=1\nPORT=5000\n")
     answer = box.json("up -f Procfile.dev")
     assert [entry["name"] for entry in answer["entries"]] == ["web", "my-job"]
+    assert [warning.split(": ")[0] for warning in answer["warnings"]] == [
+        f"/tmp/work/Procfile.dev:{n}" for n in (3, 4, 5)
+    ]
     Actor("web"), Actor("job")
     (web,) = (job for job in box.jobs().values() if job["name"] == "web")
     assert web["processes"][0]["ports"] == [answer["ports"]["web"]] and lines("seen") == ["my-job.1 a:b 1"]

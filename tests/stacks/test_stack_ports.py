@@ -1,6 +1,7 @@
 """Each worktree has its own ports, and keeps them."""
 
 import json
+import resource
 import shutil
 from pathlib import Path
 
@@ -31,7 +32,7 @@ def test_no_two_stacks_share_one_even_when_down_and_asked_at_once(box: Box) -> N
     # By chance alone, some 30 of these 800 would be the same.
     for tree in "abcd":
         write(box, f"ports = {json.dumps([f'p{n}' for n in range(200)])}", to=box.mkdir(tree) / "tenure.toml")
-    asked = [box.launch("env --json", cwd=tree) for tree in "abcdab"]
+    asked = [box.launch("env --json", cwd=tree, limits={resource.RLIMIT_NOFILE: 64}) for tree in "abcdab"]
     ports = [list(one.wait().json["ports"].values()) for one in asked]
     assert len({port for each in ports for port in each}) == 800 and ports[4:] == ports[:2]
 

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from support import Actor, Box, Channel, Process, settle, until
+from support import Actor, Box, Channel, Process, processes, settle, until
 from support.services import activity, await_start
 from support.stacks import ended_before, running, service, task, three_levels, up, write
 
@@ -49,7 +49,9 @@ def test_it_goes_on_when_another_up_replaces_a_service(box: Box) -> None:
     write(box, service("db"), service("api"))
     front = attach(box)
     write(box, service("db"), service("api", run="echo second; exec actor new --port $PORT"))
-    assert up(box) == {"db": "unchanged", "api": "restarted"}
+    answer = box.json("up")
+    assert [entry["action"] for entry in answer["entries"]] == ["unchanged", "restarted"]
+    assert answer["warnings"] == [f"db will end with process {front.pid}, which started it"]
     until(lambda: "second" in front.out, "a line of the new job")
 
     def is_still() -> bool:
@@ -80,9 +82,15 @@ def test_a_stalled_reader_does_not_keep_the_stack_up(box: Box) -> None:
 
 
 def test_an_up_does_not_count_on_jobs_whose_attach_was_killed(box: Box) -> None:
-    write(box, service("db", "--slow 300"))
+    write(box, service("db"))
     front = attach(box)
+    db = Actor("db")
+    keeper = db.keeper
+    # So the record still says that it runs.
+    processes.freeze(keeper)
     front.signal(signal.SIGKILL)
     front.wait()
-    assert up(box)["db"] != "unchanged"
-    assert not Actor("db").alive and running(box) == ["db"]
+    second = box.launch("up")
+    until(lambda: "db: stopping, since its owner has gone" in second.err, "the second to notice")
+    processes.thaw(keeper)
+    assert second.wait().code == 0 and not db.alive and running(box) == ["db"]

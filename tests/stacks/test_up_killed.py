@@ -16,7 +16,7 @@ def live_actors(*names: str) -> list[int]:
 
 
 def killed_at(box: Box, call: str, target: str) -> Iterator[int]:
-    """Runs `up` again and again, and kills it before the first such call, the second, and so on until it gets through."""
+    """Kills one `up` after another: before the first such call, the second, and so on until it gets through."""
     for nth in range(1, 40):
         code = box.run(
             f"sabotage --process 0 --error 0 --call {call} --nth {nth} {target} -- tenure up", code=None

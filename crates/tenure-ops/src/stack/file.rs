@@ -55,6 +55,7 @@ pub struct StackFile {
     pub env: Assignments,
     /// `None` is `.env`, if there is one.
     pub env_files: Option<Vec<Written>>,
+    pub warnings: Vec<String>,
 }
 
 /// `my-db` gives `MY_DB_PORT`.
@@ -65,8 +66,8 @@ pub fn port_variable(name: &str) -> String {
 impl StackFile {
     pub fn read(location: Location) -> Result<Self> {
         let text = location.read()?;
-        let mut file =
-            Self { location, entries: vec![], extra_ports: vec![], env: Assignments::new(), env_files: None };
+        let (entries, extra_ports, env, warnings) = Default::default();
+        let mut file = Self { location, entries, extra_ports, env, env_files: None, warnings };
         if file.location.is_procfile() {
             procfile::parse(&text, &mut file)?;
         } else {

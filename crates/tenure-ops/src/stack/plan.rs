@@ -1,6 +1,6 @@
 //! What `up` has to do: the difference between the file and the jobs. It changes nothing.
 
-use tenure_os::procfs;
+use tenure_os::{me, procfs};
 use tenure_proto::record::{Machine, State};
 use tenure_proto::stack::{EntryKind, Membership};
 use tenure_proto::{Code, Error, Result};
@@ -26,11 +26,12 @@ pub struct Plan {
     pub stops: Vec<(Record, &'static str)>,
     /// The names among those that the file no longer has.
     pub removed: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 /// `named` are the entries that the caller named, and `selected` tells those that they or the whole stack need.
 pub fn plan(file: &StackFile, wanted: &[Wanted], jobs: &Jobs, named: &[usize], selected: &[bool]) -> Result<Plan> {
-    let mut plan = Plan { intents: Vec::new(), stops: Vec::new(), removed: Vec::new() };
+    let mut plan = Plan { intents: Vec::new(), stops: Vec::new(), removed: Vec::new(), warnings: Vec::new() };
     let mut is_due: Vec<bool> = (0..wanted.len()).map(|index| named.contains(&index)).collect();
     let is_listener = |record: &&Record| record.status.listener.is_some() && record.is_live();
     let listeners = crate::describe(&jobs.own().filter(is_listener).cloned().collect::<Vec<_>>())?;
@@ -66,6 +67,12 @@ pub fn plan(file: &StackFile, wanted: &[Wanted], jobs: &Jobs, named: &[usize], s
         if !matches!(intent, Intent::Keep(_)) {
             file.needs(index).for_each(|needed| is_due[needed] = true);
         }
+        if let (Intent::Keep(record), false) = (&intent, is_task)
+            && let Some(owner) = record.header.stack.as_ref().and_then(|stack| stack.owner)
+            && !(record.is_from(&jobs.registry.here) && owner.pid == me::pid())
+        {
+            plan.warnings.push(format!("{} will end with process {}, which started it", entry.name(), owner.pid));
+        }
         plan.intents.push(intent);
     }
     plan.intents.reverse();
@@ -83,7 +90,9 @@ fn fault(record: &Record, wanted: &Membership, here: &Machine) -> Option<&'stati
     let has_moved = |(name, port): (&String, &u16)| wanted.ports.get(name).is_some_and(|now| now != port);
     // Its keeper may not have noticed yet.
     let is_orphan = has.owner.filter(|_| record.is_from(here)).is_some_and(|owner| {
-        let is_another = |stat: procfs::Stat| stat.identity() != owner || !stat.is_alive();
+        let is_another = |stat: procfs::Stat| {
+            !stat.is_alive() || !record.header.machine.is_same_process(owner, here, stat.identity())
+        };
         procfs::stat(owner.pid).map_or_else(|error| procfs::is_gone(&error), is_another)
     });
     match record.state() {

@@ -12,6 +12,8 @@ use super::file::StackFile;
 use super::jobs::Jobs;
 
 const PATIENCE: Duration = Duration::from_secs(30);
+/// Each holds two descriptors.
+const MAX_CLAIMS: usize = 16;
 
 pub struct Ports {
     pub numbers: BTreeMap<String, u16>,
@@ -56,21 +58,21 @@ pub fn settle(store: &Store, file: &StackFile, running: &Jobs, starting: &[&str]
             let before = std::mem::take(&mut reservation.ports);
             let mut taken: BTreeSet<u16> = port::listening()?.into_iter().chain(fixed.iter().copied()).collect();
             taken.extend(before.values());
+            let stays = |name: &str| before.get(name).copied().filter(|port| is_good(name, port));
+            reservation.ports.extend(automatic.iter().filter_map(|&name| Some((name.to_owned(), stays(name)?))));
             let mut claims = Vec::new();
-            for &name in &automatic {
-                let port = match before.get(name) {
-                    Some(port) if is_good(name, port) => *port,
-                    old => {
-                        // So the port is the same after a reboot, which may empty the state directory.
-                        let seed = stable_hash(&[path.as_bytes(), b"\0", name.as_bytes()].concat());
-                        let (port, claim) = port::reserve(store, seed >> 32, &mut taken)?;
-                        claims.push(claim);
-                        let moved = |old| format!("another process listens on port {old}, so {name} now has {port}");
-                        warnings.extend(old.filter(|old| is_squatted(name, old)).map(moved));
-                        port.get()
-                    }
-                };
-                reservation.ports.insert(name.to_owned(), port);
+            for &name in automatic.iter().filter(|name| stays(name).is_none()) {
+                // So the port is the same after a reboot, which may empty the state directory.
+                let seed = stable_hash(&[path.as_bytes(), b"\0", name.as_bytes()].concat());
+                let (port, claim) = port::reserve(store, seed >> 32, &mut taken)?;
+                let moved = |old| format!("another process listens on port {old}, so {name} now has {port}");
+                warnings.extend(before.get(name).filter(|old| is_squatted(name, old)).map(moved));
+                reservation.ports.insert(name.to_owned(), port.get());
+                claims.push(claim);
+                if claims.len() == MAX_CLAIMS {
+                    store.reserve(&reservation)?;
+                    claims.clear();
+                }
             }
             store.reserve(&reservation)?;
             reservation

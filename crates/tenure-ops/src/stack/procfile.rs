@@ -7,15 +7,20 @@ use tenure_proto::{Port, Result};
 
 use super::file::{Entry, StackFile, Written};
 
+const MAX_WARNINGS: usize = 5;
+
 pub fn parse(text: &str, file: &mut StackFile) -> Result<()> {
     let is_name =
         |name: &str| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
     let mut entries = BTreeMap::new();
     for (text, line) in text.lines().zip(1..) {
-        let Some((name, command)) = text.split_once(':').filter(|(name, _)| is_name(name)) else { continue };
-        if command.trim().is_empty() {
+        let found = text.split_once(':').filter(|(name, command)| is_name(name) && !command.trim().is_empty());
+        let Some((name, command)) = found else {
+            if file.warnings.len() < MAX_WARNINGS && !text.trim().is_empty() && !text.trim_start().starts_with('#') {
+                file.warnings.push(file.location.mistake(line, "ignored, since it is not `NAME: COMMAND`").message);
+            }
             continue;
-        }
+        };
         let mut entry = Entry::new(Written { text: name.to_owned(), line }, EntryKind::Service);
         entry.spec.shell = Some(command.trim_start().into());
         entry.spec.service.port = Some(Port::Auto);

@@ -18,6 +18,7 @@ pub struct Resolved {
     pub shared: Variables,
     /// One for each entry of the file.
     pub jobs: Vec<Wanted>,
+    pub warnings: Vec<String>,
 }
 
 /// The job that an entry stands for.
@@ -59,8 +60,15 @@ pub fn resolve(file: &StackFile, caller: &Caller, ports: &Ports) -> Result<Resol
         wanted.spec.env_clear |= caller.env_clear;
         jobs.push(wanted);
     }
-    let shared = shared.set.into_iter().map(|(name, value)| (name, Text::from_bytes(value.bytes))).collect();
-    Ok(Resolved { shared, jobs })
+    let shared: Variables = shared.set.into_iter().map(|(name, value)| (name, Text::from_bytes(value.bytes))).collect();
+    Ok(Resolved { warnings: overridden(&usual_files, &inherited, &shared).into_iter().collect(), shared, jobs })
+}
+
+/// After `eval` of `tenure env`, an edit of `.env` would otherwise do nothing without a word.
+fn overridden(files: &Variables, caller: &Variables, result: &Variables) -> Option<String> {
+    let has_lost = |(name, value): &(&Text, &Text)| result[*name] != **value && caller.get(*name) == result.get(*name);
+    let names: Vec<String> = files.iter().filter(has_lost).map(|(name, _)| name.to_string()).take(10).collect();
+    (!names.is_empty()).then(|| format!("the caller's environment overrides the env file for {}", names.join(", ")))
 }
 
 impl<'a> Resolver<'a> {

@@ -22,6 +22,10 @@ pub fn parse(text: &str, file: &mut StackFile) -> Result<()> {
     let top = DeTable::parse(text).map_err(|error| {
         reader.location.mistake(reader.line_at(error.span().unwrap_or_default().start), error.message())
     })?;
+    // An editor or a checkout may have just emptied it, and to `up` that would mean "stop everything".
+    if top.get_ref().is_empty() {
+        return Err(reader.location.mistake(1, "the file is empty; `tenure down` stops a whole stack"));
+    }
     for (key, item) in top.get_ref() {
         match &**key.get_ref() {
             "ports" => file.extra_ports = reader.strings("ports", item)?,

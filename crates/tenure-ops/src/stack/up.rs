@@ -122,14 +122,15 @@ impl Stack {
         if let Some(report) = stopped.jobs.iter().find(|report| !report.is_stopped()) {
             let (job, outcome) = (&report.job, report.outcome);
             let why = format!("nothing was started: job {job}, which had to end first, is {outcome}");
-            return Err(Error::new(Code::NotStopped, why));
+            return Err(Error::new(Code::NotStopped, [vec![why], stopped.warnings].concat().join("; ")));
         }
         if self.named.is_empty() {
             location.dismiss_failed(|record| file.position(&name_of(record)).is_none());
         }
         let entries = Rollout::new(file, &resolved.jobs, plan.intents, &turn, lease, observer).run()?;
 
-        let mut warnings = [ports.warnings, stopped.warnings].concat();
+        let mut warnings =
+            [file.warnings.clone(), ports.warnings, resolved.warnings, plan.warnings, stopped.warnings].concat();
         let advice = lease.is_none().then(|| crate::short_life(&Default::default())).flatten();
         warnings.extend(advice.map(|advice| format!("the stack will not last: {advice}")));
         let Location { file, workspace } = location.clone();
