@@ -3,6 +3,7 @@
 import re
 import shutil
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -17,7 +18,7 @@ def build_and_run(box: Box, replacement: str, env: dict[str, str]) -> None:
     """The manual's first program, which differs from one for os/exec only in its import."""
     box.mkdir("app")
     box.write("app/main.go", re.findall(r"```go\n(package main.*?)```", MANUAL, re.DOTALL)[0])
-    options = {"cwd": "app", "env": go.OFFLINE | {"CGO_ENABLED": "0"} | env}
+    options: dict[str, Any] = {"cwd": "app", "env": go.OFFLINE | {"CGO_ENABLED": "0"} | env}
     box.run("go mod init app", **options)
     box.run(f"go mod edit -replace tenure.invalid/tenure={replacement}", **options)
     box.run("go mod tidy", **options)
