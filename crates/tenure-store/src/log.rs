@@ -190,9 +190,10 @@ impl LogWriter {
         let header = Frame { offset, length: bytes.len(), stream }.encode();
         // Each segment has a stamp of its own, since those before it will go.
         let is_due = *length == 0 || time_ms != self.stamped_at;
-        let stamp = if is_due { times::stamp(offset + bytes.len() as u64, time_ms) } else { Vec::new() };
+        let mut buffer: times::StampBuffer = [0; _];
+        let stamp = if is_due { times::stamp(offset + bytes.len() as u64, time_ms, &mut buffer) } else { &[] };
         let total = HEADER_BYTES + bytes.len() + stamp.len();
-        if portable::write_together(file, [&header, bytes, &stamp]).ok() != Some(total) {
+        if portable::write_together(file, [&header, bytes, stamp]).ok() != Some(total) {
             portable::cut(file, *length as u64)?;
             return Err(io::ErrorKind::StorageFull.into());
         }

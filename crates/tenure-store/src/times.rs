@@ -25,13 +25,18 @@ pub(crate) fn stamp_bytes(end: u64) -> usize {
     TIME_BYTES + TIME_BYTES.div_ceil(width(end)) * HEADER_BYTES
 }
 
-pub(crate) fn stamp(end: u64, time_ms: u64) -> Vec<u8> {
-    let mut stamp = Vec::with_capacity(stamp_bytes(end));
+/// Room for the largest stamp.
+pub(crate) type StampBuffer = [u8; TIME_BYTES * (1 + HEADER_BYTES)];
+
+pub(crate) fn stamp(end: u64, time_ms: u64, buffer: &mut StampBuffer) -> &[u8] {
+    let mut length = 0;
     for part in time_ms.to_le_bytes()[..TIME_BYTES].chunks(width(end)) {
-        stamp.extend(Frame { offset: end - part.len() as u64, length: part.len(), stream: Stream::Stdout }.encode());
-        stamp.extend(part);
+        let frame = Frame { offset: end - part.len() as u64, length: part.len(), stream: Stream::Stdout };
+        buffer[length..][..HEADER_BYTES].copy_from_slice(&frame.encode());
+        buffer[length + HEADER_BYTES..][..part.len()].copy_from_slice(part);
+        length += HEADER_BYTES + part.len();
     }
-    stamp
+    &buffer[..length]
 }
 
 /// What a job wrote at one time.
