@@ -3,7 +3,23 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from . import ending, footprint, launch, node, output, ports, python, serve, services, shell, soak, ssh, top, workspaces
+from . import (
+    ending,
+    footprint,
+    launch,
+    node,
+    output,
+    ports,
+    python,
+    serve,
+    services,
+    shell,
+    soak,
+    ssh,
+    stack,
+    top,
+    workspaces,
+)
 from .lab import Lab
 from .programs import WRAPPERS
 from .table import Row
@@ -37,6 +53,7 @@ MEASUREMENTS = {
     "log": Measurement(output.log, "a background job that floods its log"),
     "ready": Measurement(services.ready, "from a server's listen until start --ready port returns"),
     "ports": Measurement(ports.at_once, "256 of start --port auto at once, beside 8 busy loops a core"),
+    "stack": Measurement(stack.up, "a stack of ten services in three levels, each of which takes 0.5 s"),
     "find": Measurement(services.find, "finding one process by its arguments", ("pgrep",)),
     "pty": Measurement(services.pty, "output through a terminal job", ("tmux",)),
     "terminal": Measurement(services.terminal, "what an idle terminal job costs", ("tmux",)),
