@@ -9,7 +9,7 @@ from support import Box, node
 
 pytestmark = pytest.mark.needs("node", "git")
 
-FOR_BOTH_MACHINES = {"run", "job", "process", "shell", "workspace"}
+FOR_BOTH_MACHINES = {"run", "job", "process", "shell", "stack", "workspace"}
 CASES = [
     pytest.param(path.name, name, machine, id=f"{topic}-{machine}-{name.replace(' ', '_')}")
     for path in sorted((node.SDK / "test").glob("*.test.mjs"))

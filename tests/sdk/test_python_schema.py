@@ -37,7 +37,7 @@ def test_the_options_are_the_specs_fields() -> None:
 
 def test_the_methods_and_error_codes_exist() -> None:
     sources = "".join(path.read_text() for path in (ROOT / "sdk/python/tenure").glob("*.py"))
-    methods = set(re.findall(r'"((?:job|run|request|process|shell|workspace|worktree|barrier)/\w+)"', sources))
+    methods = set(re.findall(r'"((?:job|run|request|process|shell|stack|workspace|worktree|barrier)/\w+)"', sources))
     methods |= {f"job/{name}" for name in re.findall(r'self\._call\("(\w+)"', sources)}
     assert {"job/start", "job/read"} <= methods <= {*SCHEMA["methods"], *SCHEMA["notifications"]}
     codes = {choice.get("const") for choice in DEFINED["Code"]["oneOf"]}

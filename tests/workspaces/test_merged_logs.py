@@ -50,8 +50,8 @@ def test_lines_come_in_the_order_of_their_times(box: Box) -> None:
     assert box.tenure("logs -n 2").out.splitlines() == box.tenure("logs").out.splitlines()[-2:]
     found = entries(box)
     assert all(entry["version"] == 1 and entry["job"] == ids[entry["name"]] for entry in found)
-    times = [began - 0.001, *(datetime.fromisoformat(entry["time"]).timestamp() for entry in found), time.time()]
-    assert times == sorted(times)
+    moments = [began - 0.001, *(datetime.fromisoformat(entry["time"]).timestamp() for entry in found), time.time()]
+    assert moments == sorted(moments)
     assert [line.split()[0] for line in box.tenure("logs --timestamps").out.splitlines()] == [e["time"] for e in found]
     assert entries(box, f"--since {found[3]['time']}") == found[3:]
     assert entries(box, "--since 1h") == found

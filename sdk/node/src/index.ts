@@ -17,6 +17,8 @@ export type { CheckOptions, FindOptions, ProbeOptions, ReplaceOptions } from "./
 export type { Found, Probed, ProcessInfo, ProcessStopped, Replaced } from "./schema";
 export type { Cause, Generation, JobInfo, Leader, Member, Outcome, Report, Stray, Text } from "./schema";
 export type { OpenShellOptions, ShellResult, ShellRunOptions, ShellWaitOptions } from "./shell";
+export type { StackEntry, StackEnv, StackUp } from "./schema";
+export type { DownOptions, StackEnvOptions, UpOptions } from "./stack";
 export type { Bytes, Duration, SignalName, TerminalSize } from "./values";
 export type { CloseOptions, ConnectOptions, WorkspaceOptions } from "./workspace";
 export type { Removal, RemoveOptions, StartOptions, StopResult, Strays } from "./workspace";

@@ -1,6 +1,6 @@
 // This machine. Jobs are started by the binary itself, and tied to this process. Everything else goes to a server that
 // holds no job, so it is started when there is a question and dismissed when there have been none for a while.
-// It also stays while a handle has a job pinned.
+// It also stays while a handle has a job pinned. A stack's jobs belong to a second server, which stays until the close.
 
 import { isAbsolute } from "node:path";
 
@@ -15,7 +15,9 @@ import { Front, startAnswer } from "./front";
 import type { Launch, Machine } from "./machine";
 import { atMost, checkAborted, ignore, onAbort, Pending } from "./promises";
 import { isClean } from "./reports";
-import type { Report, Spec } from "./schema";
+import type { Report, Spec, StackUp } from "./schema";
+import { up } from "./stack";
+import type { UpParams } from "./stack";
 
 const IDLE_MILLISECONDS = 1000;
 /** All output was written before the job ended. This is for a pipe that a process outside the job has been given. */
@@ -26,6 +28,7 @@ export class Local implements Machine {
   readonly #spawning = new Pending();
   readonly #sessions = new Pending();
   #server: Connection | undefined;
+  #stackOwner: Connection | undefined;
   #pins = 0;
   #isClosed = false;
   #idle: NodeJS.Timeout | undefined;
@@ -36,7 +39,7 @@ export class Local implements Machine {
 
   async session<T>(body: (call: Call) => Promise<T>): Promise<T> {
     clearTimeout(this.#idle);
-    const server = this.#connect();
+    const server = (this.#server = this.#connect(this.#server));
     const call: Call = (method, params, signal) =>
       server.call(method, params, signal).catch(async (error: unknown) => {
         throw await this.#explain(error);
@@ -51,7 +54,7 @@ export class Local implements Machine {
   pin(job: string): () => void {
     if (this.#isClosed) return ignore;
     try {
-      const unpin = this.#connect().pin(job);
+      const unpin = (this.#server = this.#connect(this.#server)).pin(job);
       this.#pins++;
       return () => {
         unpin();
@@ -129,6 +132,13 @@ export class Local implements Machine {
     }
   }
 
+  up(params: UpParams, signal: AbortSignal | undefined): Promise<StackUp> {
+    const owner = (this.#stackOwner = this.#connect(this.#stackOwner));
+    return up(owner, params, signal).catch(async (error: unknown) => {
+      throw await this.#explain(error);
+    });
+  }
+
   admitted(): Promise<void> {
     return this.#spawning.settled();
   }
@@ -136,7 +146,8 @@ export class Local implements Machine {
   async close(): Promise<boolean> {
     this.#isClosed = true;
     await this.admitted();
-    const ended = await Promise.all([...this.#leases].map((front) => this.#disown(front)));
+    const disowned = [...this.#leases].map((front) => this.#disown(front));
+    const ended = await Promise.all([...disowned, this.#stackOwner?.close() ?? Promise.resolve(true)]);
     // Calls that are still open keep the server, until it is idle.
     if (this.#sessions.size === 0) await this.#server?.close();
     return ended.every(Boolean);
@@ -146,6 +157,7 @@ export class Local implements Machine {
     this.#isClosed = true;
     this.#leases.forEach((front) => front.release());
     this.#server?.abandon();
+    this.#stackOwner?.abandon();
   }
 
   #adapt(spec: Spec, { stdio: given, named, isStandIn, strict, ...options }: NativeOptions): Adapter {
@@ -180,10 +192,10 @@ export class Local implements Machine {
     return stopped ? stopped.success : !job || (report !== undefined && isClean(report));
   }
 
-  #connect(): Connection {
-    if (this.#server && !this.#server.failure) return this.#server;
+  #connect(known: Connection | undefined): Connection {
+    if (known && !known.failure) return known;
     try {
-      return (this.#server = new Connection([this.binary, "serve", "--stdio"], true));
+      return new Connection([this.binary, "serve", "--stdio"], true);
     } catch (error) {
       throw launchError(this.binary, error as Error);
     }

@@ -1,7 +1,8 @@
 import type { Capture } from "./capture";
 import type { JobProcess, NativeOptions } from "./child";
 import type { Call } from "./connection";
-import type { Report, Spec } from "./schema";
+import type { Report, Spec, StackUp } from "./schema";
+import type { UpParams } from "./stack";
 
 export interface Launch {
   job: string;
@@ -25,6 +26,7 @@ export interface Machine {
   /** If the capture is given up, this ends the job, and still gives its report. */
   run(spec: Spec, input: Buffer | undefined, capture: Capture): Promise<Report>;
   start(spec: Spec, key: string | undefined, signal: AbortSignal | undefined): Promise<Launch>;
+  up(params: UpParams, signal: AbortSignal | undefined): Promise<StackUp>;
   /** Waits until the commands that `spawn` and `run` have been given so far can be found by a stop. */
   admitted(): Promise<void>;
   /** Ends the jobs that this process owns. False if one may be left. */

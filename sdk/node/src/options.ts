@@ -197,13 +197,7 @@ function toSpec(converters: object, argv: readonly Bytes[], given: JobOptions): 
   const { env, extraEnv, timeLimit, ...options } = given;
   const spec: Record<string, unknown> = { argv: toTexts(argv, "argv") };
   if (argv.length === 0) throw new TenureError("usage", "argv: expected a program, and the array is empty");
-  if (env) spec.env_clear = true;
-  if (env ?? extraEnv) {
-    // A copy of process.env would carry this program's workspace into a job of another.
-    const whole = { ...toVariables(env), TENURE_WORKSPACE: undefined, ...extraEnv };
-    const variables = Object.entries(whole).filter(([, value]) => value !== undefined);
-    spec.env = Object.fromEntries(variables.map(([name, value]) => [name, String(value)]));
-  }
+  Object.assign(spec, toEnvironment(env, extraEnv));
   for (const [name, value] of Object.entries(options) as [string, unknown][]) {
     if (value === undefined || value === null) continue;
     if (!Object.hasOwn(converters, name)) refuseOthers({ [name]: value });
@@ -216,6 +210,18 @@ function toSpec(converters: object, argv: readonly Bytes[], given: JobOptions): 
     spec.timeout = toSeconds(limit) === 0 ? 0.001 : limit;
   }
   return spec;
+}
+
+export function toEnvironment(
+  env: NodeJS.ProcessEnv | undefined,
+  extraEnv: NodeJS.ProcessEnv | undefined,
+): { env_clear?: true; env?: Record<string, string> } {
+  if (!(env ?? extraEnv)) return {};
+  // A copy of process.env would carry this program's workspace into a job of another.
+  const whole = { ...toVariables(env), TENURE_WORKSPACE: undefined, ...extraEnv };
+  const variables = Object.entries(whole).filter(([, value]) => value !== undefined);
+  const texts = Object.fromEntries(variables.map(([name, value]) => [name, String(value)]));
+  return env ? { env_clear: true, env: texts } : { env: texts };
 }
 
 /** The milliseconds that a job's stop may take if tenure itself is well. */

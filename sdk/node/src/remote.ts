@@ -8,7 +8,9 @@ import { hasCode, TenureError } from "./errors";
 import { LoggedRuns } from "./logged";
 import type { Launch, Machine } from "./machine";
 import { checkAborted, Deferred, ignore, onAbort, Pending } from "./promises";
-import type { Report, Spec } from "./schema";
+import type { Report, Spec, StackUp } from "./schema";
+import { up } from "./stack";
+import type { UpParams } from "./stack";
 import { toBuffer, toPieces } from "./values";
 
 const CONNECT_MILLISECONDS = 60_000;
@@ -124,6 +126,10 @@ export class Remote implements Machine {
     } finally {
       if (stopped) await stopped.then(() => checkAborted(signal));
     }
+  }
+
+  up(params: UpParams, signal: AbortSignal | undefined): Promise<StackUp> {
+    return up(this.connection, params, signal).catch(explain);
   }
 
   admitted(): Promise<void> {

@@ -9,7 +9,8 @@ import { TenureError } from "./errors";
 import type { Launch, Machine } from "./machine";
 import { ignore } from "./promises";
 import { Remote } from "./remote";
-import type { Report, Spec } from "./schema";
+import type { Report, Spec, StackUp } from "./schema";
+import type { UpParams } from "./stack";
 
 export class Served implements Machine {
   #server: Promise<Remote> | undefined;
@@ -47,6 +48,10 @@ export class Served implements Machine {
   async start(spec: Spec, key: string | undefined, signal: AbortSignal | undefined): Promise<Launch> {
     const placed = this.#place(spec);
     return (await this.#connect()).start(placed, key, signal);
+  }
+
+  async up(params: UpParams, signal: AbortSignal | undefined): Promise<StackUp> {
+    return (await this.#connect()).up(params, signal);
   }
 
   async admitted(): Promise<void> {

@@ -19,12 +19,14 @@ import type { FindOptions, ProbeOptions, ReplaceOptions } from "./processes";
 import { after, checkAborted, Deferred, ignore, onAbort, Pending } from "./promises";
 import { Remote } from "./remote";
 import { insist } from "./reports";
-import type { Found, JobInfo, Methods, Probed, ProcessStopped, Replaced, Spec } from "./schema";
+import type { Found, JobInfo, Methods, Probed, ProcessStopped, Replaced, Spec, StackEnv, StackUp } from "./schema";
 import { Served } from "./served";
 import { Shell } from "./shell";
 import type { OpenShellOptions } from "./shell";
 import { toSpawn } from "./spawn";
 import type { Arguments, Piped } from "./spawn";
+import { callerParams, toNames } from "./stack";
+import type { DownOptions, StackEnvOptions, UpOptions } from "./stack";
 import { refuseOthers, toBuffer, toSpan, toTimeout, toVariables } from "./values";
 import type { Duration } from "./values";
 
@@ -172,7 +174,7 @@ export class Workspace implements AsyncDisposable {
   shell({ cwd, env, ...others }: OpenShellOptions = {}): Shell {
     refuseOthers(others);
     if (this.#closed) throw new TenureError("usage", `the workspace ${this.name} was closed`);
-    if (!(this.#machine instanceof Remote)) [cwd, env] = [this.#machine.path(cwd ?? "."), env ?? process.env];
+    if (this.#isLocal) [cwd, env] = [this.#machine.path(cwd ?? "."), env ?? process.env];
     const given = Object.entries(toVariables(env)).filter(([, value]) => value !== undefined);
     const params = { workspace: this.name, cwd, env: env && given.map(([name, value]) => `${name}=${value}`) };
     const shell = new Shell(this.#machine, params, this.#isStrict, () => this.#shells.delete(shell));
@@ -241,6 +243,30 @@ export class Workspace implements AsyncDisposable {
     const params = { path: this.#directory(path), force: Number(force), occupants, grace: toSpan(grace, "grace") };
     await this.#machine.admitted();
     return this.#machine.call("worktree/remove", params);
+  }
+
+  /** Starts what is missing of the directory's stack, restarts what has changed, and resolves when all is ready. */
+  async up({ names, file, env, extraEnv, owner, signal, ...others }: UpOptions = {}): Promise<StackUp> {
+    refuseOthers(others);
+    if (this.#closed) throw new TenureError("usage", `the workspace ${this.name} was closed`);
+    if (![undefined, "none"].includes(owner)) throw new TenureError("usage", 'owner: a stack takes only "none"');
+    const params = { ...this.#stack(file), ...callerParams({ env, extraEnv }, this.#isLocal) };
+    return this.#machine.up({ ...params, names: toNames(names), detach: owner === "none" }, signal);
+  }
+
+  /** Stops the stack's jobs, dependents first, whoever started them. `success` says whether that was achieved. */
+  async down({ names, file, grace, strict = this.#isStrict, ...others }: DownOptions = {}): Promise<StopResult> {
+    refuseOthers(others);
+    const params = { ...this.#stack(file), names: toNames(names), grace: toSpan(grace, "grace") };
+    const result = await this.#machine.call("stack/down", params);
+    if (strict) this.#insist(result);
+    return result;
+  }
+
+  /** The stack's variables and ports. It starts nothing. */
+  async env({ file, env, extraEnv, ...others }: StackEnvOptions = {}): Promise<StackEnv> {
+    refuseOthers(others);
+    return this.#machine.call("stack/env", { ...this.#stack(file), ...callerParams({ env, extraEnv }, this.#isLocal) });
   }
 
   /** Looks for one process on the workspace's machine, in a job or not. `absent` or `unknown` is a result. */
@@ -333,6 +359,15 @@ export class Workspace implements AsyncDisposable {
   #pinned(job: Job): Job {
     pins.register(job, this.#machine.pin(job.id));
     return job;
+  }
+
+  get #isLocal(): boolean {
+    return !(this.#machine instanceof Remote);
+  }
+
+  #stack(file: string | undefined): { directory: string; file: string | undefined } {
+    if (isDirectory(this.name)) return { directory: this.name, file };
+    throw new TenureError("usage", `the workspace ${this.name} is a name; a stack needs its project's directory`);
   }
 
   #directory(given: string | undefined): string {

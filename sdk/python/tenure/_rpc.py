@@ -97,7 +97,7 @@ class Connection(asyncio.SubprocessProtocol):
             self._open[number] = _Request(answer, method, params.get("job"))
             self._stdin.write(line)
             self._regulate()
-            if method in ("job/start", "job/run"):
+            if method in ("job/start", "job/run", "stack/up"):
                 self._starts.add(answer)
                 answer.add_done_callback(self._starts.remove)
         return answer
@@ -294,6 +294,11 @@ class Link:
             for handle, job in list(self._handles.items()):
                 connection.pin(job, handle)
             return connection
+
+    def keep(self) -> None:
+        """The local connection owns jobs too from now on."""
+        if self.connection:
+            self.connection.closer = self._closer
 
     def pin(self, job: str, handle: object) -> None:
         """On this connection, if there is one, and on every later one."""

@@ -307,6 +307,47 @@ class ShellResult(_values._ShellResult):
 
 
 @dataclass(frozen=True, kw_only=True)
+class StackEntry:
+    """A service that is ready, or a task that has run."""
+
+    name: str
+    kind: str
+    action: str
+    job: str
+    port: int | None = None
+    """The job's `$PORT`."""
+    address: str | None = None
+    """`http://localhost:N` for a service with such a check, else `localhost:N` or `unix:PATH`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class StackEnv:
+    """`env`"""
+
+    file: str
+    workspace: str
+    env: dict[str, str]
+    """The variables of `.env`, of the ports and of `[env]`, with the values that the stack's jobs get."""
+    ports: dict[str, int]
+    """Every port of the stack, by the name that it has in the file."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class StackUp:
+    """`up`"""
+
+    file: str
+    workspace: str
+    entries: list[StackEntry]
+    """Each comes after those that it needs."""
+    ports: dict[str, int]
+    """Every port of the stack, by the name that it has in the file."""
+    stopped: list[str]
+    """The entries that were stopped because the file no longer has them."""
+    warnings: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Stray:
     """A process in a directory that stopping the directory's jobs would not end."""
 

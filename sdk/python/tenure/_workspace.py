@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Generator, Mapp
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from . import _platform, _spec
+from . import _platform, _spec, _stack
 from ._bridge import block, methods_in_any_loop
 from ._errors import TenureError, UsageError
 from ._job import Job, proved
@@ -20,7 +20,19 @@ from ._prepared import Prepared
 from ._process import Process
 from ._remote import Remote
 from ._rpc import CLOSE_PATIENCE, Link
-from ._schema import Found, JobInfo, Paused, Probed, ProcessStopped, Removed, Replaced, Stopped, Swept
+from ._schema import (
+    Found,
+    JobInfo,
+    Paused,
+    Probed,
+    ProcessStopped,
+    Removed,
+    Replaced,
+    StackEnv,
+    StackUp,
+    Stopped,
+    Swept,
+)
 from ._shell import Shell, close_all
 from ._spec import RUN_OPTIONS, START_OPTIONS, Command, Options, RunOptions, Selectors, StartOptions
 from ._tasks import outlast
@@ -262,6 +274,45 @@ class Workspace:
         """Ends the jobs in a git worktree (by default this workspace), then has git remove it."""
         params = {"force": int(force), "occupants": occupants, "grace": duration(grace)}
         return decode(Removed, await self._link.finish("worktree/remove", path=self._directory(path), **params))
+
+    def _stack(self, file: Word | None) -> Json:
+        if not _spec.is_directory(self.name):
+            raise UsageError("usage", f"the workspace {self.name} is a name; a stack needs its project's directory")
+        return {"directory": text(self.name), "file": None if file is None else text(file)}
+
+    async def up(
+        self,
+        *names: str,
+        file: Word | None = None,
+        env: Mapping[str, Word] | None = None,
+        extra_env: Mapping[str, Word] | None = None,
+        owner: Literal["none"] | None = None,
+    ) -> StackUp:
+        """Starts what is missing of the directory's stack, restarts what has changed, and returns when all is ready.
+
+        What it starts ends with this workspace, unless `owner` is "none". A cancellation stops it too.
+        """
+        if self._is_closed:
+            raise UsageError("usage", f"the workspace {self.name} is closed")
+        if owner not in (None, "none"):
+            raise UsageError("usage", 'the only owner that a stack can be given is "none"')
+        params = self._stack(file) | _stack.caller(env, extra_env, is_local=self._is_local)
+        return await _stack.up(self._link, params | {"names": names, "detach": bool(owner)}, self._starter.owned)
+
+    async def down(self, *names: str, file: Word | None = None, grace: Duration | None = None) -> Stopped:
+        """Stops the stack's jobs, dependents first. Raises NotStoppedError unless all are proved to have ended."""
+        return proved(await self._link.finish("stack/down", **self._stack(file), names=names, grace=duration(grace)))
+
+    async def env(
+        self,
+        *,
+        file: Word | None = None,
+        env: Mapping[str, Word] | None = None,
+        extra_env: Mapping[str, Word] | None = None,
+    ) -> StackEnv:
+        """The stack's variables and ports. It starts nothing."""
+        params = self._stack(file) | _stack.caller(env, extra_env, is_local=self._is_local)
+        return decode(StackEnv, await self._link.call("stack/env", **params))
 
     def _selectors(self, selectors: Selectors) -> Json:
         if unknown := selectors.keys() - Selectors.__annotations__.keys():

@@ -37,6 +37,9 @@ from . import Result as Result
 from . import Screen as Screen
 from . import ShellResult as ShellResult
 from . import Spared as Spared
+from . import StackEntry as StackEntry
+from . import StackEnv as StackEnv
+from . import StackUp as StackUp
 from . import StartOptions as StartOptions
 from . import Stopped as Stopped
 from . import StoppingError as StoppingError
@@ -150,6 +153,27 @@ class Workspace:
         grace: Duration | None = None,
     ) -> Removed:
         """Ends the jobs in a git worktree (by default this workspace), then has git remove it."""
+    def up(
+        self,
+        *names: str,
+        file: Word | None = None,
+        env: Mapping[str, Word] | None = None,
+        extra_env: Mapping[str, Word] | None = None,
+        owner: Literal["none"] | None = None,
+    ) -> StackUp:
+        """Starts what is missing of the directory's stack, restarts what has changed, and returns when all is ready.
+
+        What it starts ends with this workspace, unless `owner` is "none". A cancellation stops it too."""
+    def down(self, *names: str, file: Word | None = None, grace: Duration | None = None) -> Stopped:
+        """Stops the stack's jobs, dependents first. Raises NotStoppedError unless all are proved to have ended."""
+    def env(
+        self,
+        *,
+        file: Word | None = None,
+        env: Mapping[str, Word] | None = None,
+        extra_env: Mapping[str, Word] | None = None,
+    ) -> StackEnv:
+        """The stack's variables and ports. It starts nothing."""
     def find(self, **selectors: Unpack[Selectors]) -> Found:
         """Looks for one process on the workspace's machine, whoever started it, and gives its token."""
     def probe(
