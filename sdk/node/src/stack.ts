@@ -33,7 +33,10 @@ export interface DownOptions extends StopOptions, Pick<StackEnvOptions, "file"> 
 export type UpParams = Methods["stack/up"]["params"];
 
 /** A local server's environment is the one that this program had when it was started. */
-export function callerParams({ env, extraEnv }: StackEnvOptions, isLocal: boolean): Pick<UpParams, "env" | "env_clear"> {
+export function callerParams(
+  { env, extraEnv }: StackEnvOptions,
+  isLocal: boolean,
+): Pick<UpParams, "env" | "env_clear"> {
   return toEnvironment(env ?? (isLocal ? process.env : undefined), extraEnv);
 }
 
