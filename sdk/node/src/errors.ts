@@ -5,8 +5,6 @@ import type { Code } from "./schema";
 /** The codes of the command line and the server, and `disconnected` for a server that was lost. */
 export type ErrorCode = Code | "disconnected";
 
-const adopted = new WeakSet<object>();
-
 /** A failure with a stable `code`. A command that fails or times out is not one: that is in its result. */
 export class TenureError extends Error {
   override readonly name = "TenureError";
@@ -22,17 +20,6 @@ export class TenureError extends Error {
     // Node prints an error's own properties, so an uncaught one shows this.
     if (options?.output) this.output = options.output;
   }
-
-  /** @internal */
-  static override [Symbol.hasInstance](value: unknown): boolean {
-    return super[Symbol.hasInstance](value) || (this === TenureError && adopted.has(value as object));
-  }
-}
-
-/** Makes a refusal of Node's own count as a `TenureError` too, so that a handler for either catches it. */
-export function adopt(error: Error): Error {
-  adopted.add(error);
-  return error;
 }
 
 export function hasCode(error: unknown, ...codes: ErrorCode[]): error is TenureError {

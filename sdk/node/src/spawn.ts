@@ -6,12 +6,12 @@ import { constants } from "node:os";
 
 import { binaryPath } from "./binary";
 import type { JobProcess, NativeOptions, SpawnOptions } from "./child";
-import { adopt, TenureError } from "./errors";
+import { TenureError } from "./errors";
 import { Local } from "./local";
 import { isJobOption, jobSpec } from "./options";
 import type { JobOptions } from "./options";
 import type { Spec } from "./schema";
-import { shellArgv, toSeconds } from "./values";
+import { shellArgv, toSeconds, toText } from "./values";
 import type { Bytes } from "./values";
 
 export type Arguments = readonly (Bytes | number)[];
@@ -29,33 +29,56 @@ export function spawn(command: string, options: SpawnOptions): JobProcess;
 export function spawn(command: string, args?: Arguments, options?: Piped): JobProcess<ChildProcessWithoutNullStreams>;
 export function spawn(command: string, args: Arguments, options: SpawnOptions): JobProcess;
 export function spawn(command: string, second?: unknown, third?: unknown): JobProcess {
-  const [spec, native] = toSpawn(command, second, third, true);
+  const [spec, native] = readAsNode(command, second, third);
   if (process.platform === "win32")
     throw new TenureError("unsupported", "on Windows tenure has no ChildProcess to give");
-  return (here ??= new Local(binaryPath())).spawn(spec, native);
+  return (here ??= new Local(binaryPath())).spawn(spec, { ...native, isStandIn: true });
 }
 
-/** A stand-in follows Node also where a workspace's `spawn` is more helpful: in unknown options and failed starts. */
-export function toSpawn(command: unknown, second: unknown, third: unknown, isStandIn = false): [Spec, NativeOptions] {
+function readAsNode(command: unknown, second: unknown, third: unknown): [Spec, NativeOptions] {
   const hasArgs = Array.isArray(second) || second === undefined || second === null;
   const [args, given] = hasArgs ? [second ?? [], third] : [[], second];
-  const isArgv = Array.isArray(command) && !isStandIn;
-  const words = [...((isArgv ? command : [command]) as unknown[]), ...(args as unknown[])];
-  if (words.length === 0) throw new TenureError("usage", "argv: expected a program, and the array is empty");
+  const words = [command, ...(args as unknown[])];
   const own = Object.assign(Object.create(null), given) as SpawnOptions;
   checkAsNode(words, hasArgs || isObject(second) ? undefined : second, isObject(given) ? own : given);
 
-  const { shell, stdio, detached, signal, killSignal, serialization, windowsHide, ...rest } = own;
+  if (own.env && process.env.NODE_V8_COVERAGE && !Object.hasOwn(own.env, "NODE_V8_COVERAGE")) {
+    own.extraEnv = { NODE_V8_COVERAGE: process.env.NODE_V8_COVERAGE, ...own.extraEnv };
+  }
+  if (!mayBecome(own)) {
+    throw Object.assign(new Error("spawn EPERM"), { errno: -constants.errno.EPERM, code: "EPERM", syscall: "spawn" });
+  }
+  return toJob(words, own, isJobOption);
+}
+
+/** For `ws.spawn`, whose refusals have tenure's codes, as those of `run` and `start` do. */
+export function readInWorkspace(command: string | Arguments, second: unknown, third: unknown): [Spec, NativeOptions] {
+  const [args, inPlace] = Array.isArray(second) ? [second as Arguments, undefined] : [[], second];
+  const given = (third ?? inPlace ?? {}) as SpawnOptions;
+  const words = [command, args].flat();
+  words.filter((word, at) => at === 0 || typeof word !== "number").forEach((word) => toText(word as Bytes, "argv"));
+  if (typeof (given.argv0 ?? "") !== "string") throw new TenureError("usage", "argv0: expected a string");
+  if (![given.uid, given.gid].every((id) => Number.isInteger(id ?? 0)) || !mayBecome(given)) {
+    throw new TenureError("usage", "uid and gid: expected numbers, and only root can give others than its own");
+  }
+  return toJob(words, given, (name) => !OF_OTHER_CALLS.includes(name));
+}
+
+/** Of the options that are not `child_process.spawn`'s, the job gets those that pass `isKept`. */
+function toJob(words: unknown[], given: SpawnOptions, isKept: (name: string) => boolean): [Spec, NativeOptions] {
+  const { shell, stdio, detached, signal, killSignal, serialization, windowsHide, ...rest } = given;
   const { windowsVerbatimArguments, argv0, uid, gid, ...others } = inheritingNothing(rest);
-  const isKept = (name: string): boolean => (isStandIn ? isJobOption(name) : !OF_OTHER_CALLS.includes(name));
   const entries = Object.entries(others).filter(([name]) => isKept(name));
   const options = inheritingNothing<JobOptions>(Object.fromEntries(entries));
   if (options.cwd === "") delete options.cwd;
-  options.stopSignal ??= toSignalName(killSignal);
-  if (options.env && process.env.NODE_V8_COVERAGE && !Object.hasOwn(options.env, "NODE_V8_COVERAGE")) {
-    options.extraEnv = { NODE_V8_COVERAGE: process.env.NODE_V8_COVERAGE, ...options.extraEnv };
+  options.stopSignal ??= toSignalName(killSignal) ?? killSignal;
+  const user = otherUser({ uid, gid });
+  if (user !== undefined) {
+    if (options.user !== undefined) throw new TenureError("usage", "give either user, or uid and gid");
+    options.user = user;
+    // tenure would give it the user's HOME, and Node does not.
+    options.env ??= process.env;
   }
-  changeUser(options, uid, gid);
 
   const shown = words.map((word) => (word instanceof Uint8Array ? Buffer.from(word).toString() : word));
   const inShell = shell ? shellArgv(shell, shown.join(" ")) : undefined;
@@ -64,15 +87,8 @@ export function toSpawn(command: unknown, second: unknown, third: unknown, isSta
   const spec = jobSpec(argv, options);
   if (typeof argv0 === "string" && argv0 !== spawnfile) spec.argv0 = argv0;
   const native = { stdio, detached, signal, serialization, windowsHide, windowsVerbatimArguments };
-  return [
-    spec,
-    {
-      ...native,
-      named: { spawnfile, spawnargs: [argv0 ?? spawnfile, ...spawnargs] },
-      isStandIn,
-      isResizable: spec.pty,
-    },
-  ];
+  const named = { spawnfile, spawnargs: [argv0 ?? spawnfile, ...spawnargs] };
+  return [spec, { ...native, named, isResizable: spec.pty }];
 }
 
 /**
@@ -101,23 +117,19 @@ function checkAsNode([file, ...args]: unknown[], badArgs: unknown, given: unknow
     const harmless = badArgs ?? args.map((word) => (hasNul(word) ? word : ""));
     spawnInNode((isText(file) && file !== "" ? "/" : file) as string, harmless as [], options as NodeSpawnOptions);
   } catch (error) {
-    if (!(error as Error).message.endsWith(NO_SIGNAL)) throw adopt(error as Error);
+    if (!(error as Error).message.endsWith(NO_SIGNAL)) throw error;
   }
 }
 
-function changeUser(options: JobOptions, uid: number | undefined, gid: number | undefined): void {
+/** As the option `user`, unless that is who this process is. */
+function otherUser({ uid, gid }: SpawnOptions): string | undefined {
   const own = `${process.getuid?.()}:${process.getgid?.()}`;
   const wanted = `${uid ?? process.getuid?.()}:${gid ?? process.getgid?.()}`;
-  if (wanted === own) return;
-  if (options.user !== undefined) throw new TenureError("usage", "give either user, or uid and gid");
-  if (process.geteuid?.() !== 0) {
-    throw adopt(
-      Object.assign(new Error("spawn EPERM"), { errno: -constants.errno.EPERM, code: "EPERM", syscall: "spawn" }),
-    );
-  }
-  options.user = wanted;
-  // tenure would give it the user's HOME, and Node does not.
-  options.env ??= process.env;
+  return wanted === own ? undefined : wanted;
+}
+
+function mayBecome(options: SpawnOptions): boolean {
+  return otherUser(options) === undefined || process.geteuid?.() === 0;
 }
 
 /** Node's name for a signal that is given in Node's way or in tenure's. */

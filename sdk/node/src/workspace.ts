@@ -23,7 +23,7 @@ import type { Found, JobInfo, Methods, Probed, ProcessStopped, Replaced, Spec, S
 import { Served } from "./served";
 import { Shell } from "./shell";
 import type { OpenShellOptions } from "./shell";
-import { toSpawn } from "./spawn";
+import { readInWorkspace } from "./spawn";
 import type { Arguments, Piped } from "./spawn";
 import { callerParams, toNames } from "./stack";
 import type { DownOptions, StackEnvOptions, UpOptions } from "./stack";
@@ -116,7 +116,7 @@ export class Workspace implements AsyncDisposable {
   spawn(command: string, args?: Arguments, options?: Piped): JobProcess<ChildProcessWithoutNullStreams>;
   spawn(command: string, args: Arguments, options: SpawnOptions): JobProcess;
   spawn(command: string | Arguments, second?: unknown, third?: unknown): JobProcess {
-    const [spec, native] = toSpawn(command, second, third);
+    const [spec, native] = readInWorkspace(command, second, third);
     return this.#machine.spawn(this.#admit(spec), { ...native, strict: this.#isStrict });
   }
 
@@ -298,8 +298,8 @@ export class Workspace implements AsyncDisposable {
    * job in there. The error is `not_stopped` if one of those may be left.
    */
   async close(options?: CloseOptions): Promise<void> {
-    const { timeout, ...others } = options ?? {};
-    refuseOthers(others);
+    // Others are not refused: as a listener or in a `then`, it is given things that are not meant for it.
+    const timeout = options?.timeout;
     // Shells are closed first, and their commands have the default grace.
     const usual = this.#longestStop + (this.#shells.size > 0 ? longestStop({}) : 0) + CLOSE_MILLISECONDS;
     const seconds = toTimeout(timeout ?? usual);

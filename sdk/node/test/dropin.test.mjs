@@ -9,7 +9,7 @@ import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { inspect } from "node:util";
 
-import { spawn, TenureError, Workspace } from "tenure";
+import { spawn, Workspace } from "tenure";
 
 import { actor, events, failure, sh } from "./support.mjs";
 
@@ -46,23 +46,30 @@ test("it takes the arguments that child_process takes", async () => {
   const variables = "env | grep -v ^TENURE_ | sort";
   const inherited = Object.assign(Object.create({ A: "inherited" }), { B: 1, C: null, D: undefined, E: "" });
   const results = await compare([
-    ["echo", [1, 2.5, 10n, true, null, undefined, ["a", "b"], { toString: () => "own" }, ""]],
-    ["echo", [1, null, "$0"], { shell: true }],
+    ["echo", [1, 2.5, ""]],
+    ["echo", [1, "$0"], { shell: true }],
     ["echo $0", { shell: "bash" }],
     [variables, { env: inherited, shell: true }],
     [variables, [], { env: {}, shell: true }],
     ["pwd", { cwd: "" }],
     ["pwd", null, { cwd: null, env: null, stdio: null, shell: null, timeout: null, killSignal: null, uid: null }],
     ["pwd", undefined, { cwd: pathToFileURL("below") }],
-    ["pwd", { cwd: "below" }, { cwd: "/" }],
     ["pwd", { encoding: "utf8", maxBuffer: 1, silent: true, windowsHide: true, timeout: 0 }],
-    ["pwd", Object.create({ cwd: "/", shell: "absent" })],
     ["id", { uid: process.getuid(), gid: process.getgid() }],
     ["echo", ["x"], { stdio: ["ignore"] }],
     ["echo", ["x"], { stdio: "overlapped", detached: true }],
   ]);
-  for (const { exitCode } of results) assert.equal(exitCode, 0);
-  assert.equal(results[0].stdout, "1 2.5 10 true null undefined a,b own \n");
+  const odd = await compare(
+    [
+      ["echo", [10n, true, null, undefined, ["a", "b"], { toString: () => "own" }]],
+      ["echo", [1, null, "$0"], { shell: true }],
+      ["pwd", { cwd: "below" }, { cwd: "/" }],
+      ["pwd", Object.create({ cwd: "/", shell: "absent" })],
+    ],
+    [spawn],
+  );
+  for (const { exitCode } of [...results, ...odd]) assert.equal(exitCode, 0);
+  assert.deepEqual([results[0].stdout, odd[0].stdout], ["1 2.5 \n", "10 true null undefined a,b own\n"]);
   assert.match(results[3].stdout, /^A=inherited$/m);
 });
 
@@ -109,10 +116,39 @@ test("it throws what child_process throws, and nothing runs", async () => {
       { windowsHide: 1 },
     ].map(touch),
   ];
-  for (const [index, { thrown }] of (await compare(calls)).entries()) assert.ok(thrown, inspect(calls[index]));
+  for (const [at, { thrown }] of (await compare(calls, [spawn])).entries()) assert.ok(thrown, inspect(calls[at]));
   assert.equal(existsSync("ran"), false);
-  assert.throws(() => inWorkspace(1), TenureError);
-  assert.equal(new TypeError("another") instanceof TenureError, false);
+});
+
+test("in a workspace a refusal has the code that run would give", async () => {
+  const touch = (options) => ["touch", ["ran"], options];
+  const thrown = [{ cwd: 1 }, { timeout: -1 }, { timeout: Infinity }, { shell: 1 }, { uid: "root" }, { argv0: 1 }];
+  for (const call of [[], [1], [{}], [[]], ["touch", "ran"], ["touch", ["ran", undefined]], ...thrown.map(touch)]) {
+    assert.throws(() => inWorkspace(...call), failure("usage"), inspect(call));
+  }
+  for (const [code, ...call] of [
+    ["ENOENT", ""],
+    ["usage", "touch", ["ran", "a\0"]],
+    ["usage", ...touch({ env: { A: "a\0" } })],
+    ["bad_spec", ...touch({ timeout: "soon" })],
+    ["bad_spec", ...touch({ killSignal: "SIGNONE" })],
+  ]) {
+    const [error] = await once(inWorkspace(...call), "error");
+    assert.equal(error.code, code, inspect(call));
+  }
+  assert.equal(existsSync("ran"), false);
+});
+
+test("in a workspace it also takes some things that child_process does not", async () => {
+  for (const [expected, ...call] of [
+    ["a\n", "echo", ["a"], null],
+    ["/\n", "pwd", {}, { cwd: "/" }],
+    ["bash\n", "echo $0", Object.create({ shell: "bash" })],
+    ["a\n", "echo", ["a"], { killSignal: 34 }],
+  ]) {
+    const { stdout, exitCode, thrown } = await seen(inWorkspace, call);
+    assert.deepEqual([stdout, exitCode, thrown], [expected, 0, undefined]);
+  }
 });
 
 test("it fails to start as child_process does", async () => {

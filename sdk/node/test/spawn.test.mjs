@@ -60,6 +60,7 @@ test("a start that fails rejects the report with the stable code", async () => {
     assert.equal(error.code, code);
   }
   assert.throws(() => readFileSync("ran"), { code: "ENOENT" });
+  assert.throws(() => ws.spawn("true", [], { uid: 1 }), failure("usage", /uid/));
 });
 
 test("stop ends the whole job and can be repeated", async () => {

@@ -102,6 +102,14 @@ test("a run that is open at the close gets its result, and ends beside the other
   }
 });
 
+test("close can be a listener", async () => {
+  const ws = await open();
+  await ws.start(["actor", "held"]);
+  const held = await actor("held");
+  await Promise.resolve("SIGINT").then(ws.close.bind(ws));
+  assert.equal(held.alive(), false);
+});
+
 test("leaving a workspace says so if a job may be left", async () => {
   // A survivor takes root to make, so the real server's verdicts are turned round.
   const doubter = `[ $1 = serve ] || exec tenure "$@"; tenure "$@" | sed -u 's/"success":true/"success":false/g'; exit 1`;
