@@ -7,7 +7,7 @@ from asyncio.subprocess import PIPE, STDOUT
 
 import pytest
 
-from support import Actor, Box, await_state, process_table
+from support import Actor, Box, await_state, process_table, until
 from support.python_sdk import actor, in_a_loop, tenure, workspace
 
 
@@ -108,3 +108,21 @@ async def test_a_server_cannot_do_it(box: Box) -> None:
         with pytest.raises(tenure.TenureError, match="use `start`") as raised:
             await ws.create_subprocess_exec("true")
         assert raised.value.code == "unsupported"
+
+
+@in_a_loop
+async def test_kill_finds_the_job_after_the_environment_has_changed(box: Box) -> None:
+    process = await tenure.create_subprocess_exec("actor", "deaf", "--deaf", grace=10)
+    deaf = await actor("deaf")
+    os.environ["TENURE_HOME"] = str(box.dir / "elsewhere")
+    process.kill()
+    assert (await process.wait(), deaf.signals) == (-signal.SIGKILL, [])
+
+
+@in_a_loop
+async def test_a_process_without_a_workspace_keeps_no_server(box: Box) -> None:
+    process = await tenure.create_subprocess_shell("actor kept --detach", leftovers="keep")
+    await process.wait()
+    for report in await asyncio.gather(process.wait_for_end(), process.stop()):
+        assert report.outcome == "empty"
+    await asyncio.to_thread(until, lambda: process_table() == {}, "every process to end")

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from . import _platform, _spec
 from ._bridge import block, in_any_loop
 from ._front import run_blocking
-from ._local import Local
 from ._output import MAX_OUTPUT, Collector
 from ._popen import Keywords, ProcessOptions, Stdio, StreamOptions, cannot_share, shell_words
 from ._prepared import Prepared
-from ._process import Process
+from ._process import Process, ProcessFront
 from ._remote import Remote
 from ._rpc import Link
 from ._spec import RUN_OPTIONS, Command, Options, RunOptions
@@ -76,7 +75,9 @@ async def create_subprocess_exec(
     if _platform.IS_WINDOWS:
         raise cannot_share()
     keywords = Keywords({**options})
-    return await Local(Link(None)).spawn(_make([program, *args], workspace, keywords.options), keywords, limit)
+    front = ProcessFront(_make([program, *args], workspace, keywords.options), limit)
+    await front.spawn(keywords)
+    return Process(front, None)
 
 
 @in_any_loop

@@ -74,8 +74,7 @@ class Local:
     async def spawn(self, spec: Json, keywords: Keywords, limit: int) -> Process:
         front = ProcessFront(spec, limit)
         self._track(front)
-        with keywords.files:
-            await front.spawn(keywords)
+        await front.spawn(keywords)
         return Process(front, self._link)
 
     @property

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import concurrent.futures
+import os
 import signal
 import subprocess
 import threading
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from typing import Any, cast
 
 from ._bridge import methods_in_any_loop
@@ -28,6 +30,8 @@ class ProcessFront(asyncio.subprocess.SubprocessStreamProtocol):
         self.loop = asyncio.get_running_loop()
         super().__init__(limit, self.loop)
         self.launch = Launch(["run"], spec)
+        self.environment = os.environ.copy()
+        """It says where the job's record is, and the caller may change its own later."""
         self.transport: asyncio.SubprocessTransport | None = None
         self.began: asyncio.Future[None] = self.loop.create_future()
         self.exited: asyncio.Future[None] = self.loop.create_future()
@@ -38,6 +42,10 @@ class ProcessFront(asyncio.subprocess.SubprocessStreamProtocol):
         return await self.loop.subprocess_exec(lambda: self, *self.launch.argv, **keywords.for_asyncio(self.launch))
 
     async def spawn(self, keywords: Keywords) -> None:
+        with keywords.files:
+            await self._spawn(keywords)
+
+    async def _spawn(self, keywords: Keywords) -> None:
         launch = self.launch
         self.loop.add_reader(launch.events.fileno(), self._hear)
         # Cancelling asyncio's spawn would KILL the front, and leave nobody to wait for.
@@ -110,12 +118,12 @@ class ProcessFront(asyncio.subprocess.SubprocessStreamProtocol):
 class Process(asyncio.subprocess.Process):
     """As asyncio's. `pid` is the command's own, and `terminate`, `kill` and `wait` cover the whole job."""
 
-    def __init__(self, front: ProcessFront, link: Link) -> None:
+    def __init__(self, front: ProcessFront, link: Link | None) -> None:
         super().__init__(cast(asyncio.SubprocessTransport, front.transport), front, front.loop)
         self.pid = cast(int, front.launch.pid)
         self.job_id = cast(str, front.launch.job)
         self._front = front
-        self._job = Job(link, self.job_id, None, None)
+        self._link = link
         self._killed: concurrent.futures.Future[None] | None = None
 
     @property
@@ -141,13 +149,27 @@ class Process(asyncio.subprocess.Process):
         await asyncio.shield(self._front.done)
         if self.report is None:
             raise self._front.launch.error(self.returncode, b"")
-        return await self._job.wait() if self.report.outcome == "kept" else self.report
+        if self.report.outcome != "kept":
+            return self.report
+        async with self._job() as job:
+            return await job.wait()
 
     async def stop(self, *, grace: Duration | None = None) -> Report:
         """Ends the job, as `Job.stop` does."""
-        report = await self._job.stop(grace=grace)
+        async with self._job() as job:
+            report = await job.stop(grace=grace)
         await asyncio.shield(self._front.done)
         return report
+
+    @asynccontextmanager
+    async def _job(self) -> AsyncIterator[Job]:
+        """Without a workspace to close it later, a server stays for one call only."""
+        link = self._link or Link(None)
+        try:
+            yield Job(link, self.job_id, None, None)
+        finally:
+            if not self._link:
+                await link.close()
 
     def terminate(self) -> None:
         """Starts the stop ladder: TERM, and KILL after the job's grace."""
@@ -173,8 +195,8 @@ class Process(asyncio.subprocess.Process):
 
     def _tenure(self, *words: str) -> subprocess.Popen[bytes]:
         null = subprocess.DEVNULL
-        argv = [self._front.launch.program, *words]
-        return subprocess.Popen(argv, stdin=null, stdout=null, stderr=null, start_new_session=True)
+        argv, env = [self._front.launch.program, *words], self._front.environment
+        return subprocess.Popen(argv, env=env, stdin=null, stdout=null, stderr=null, start_new_session=True)
 
     def _kill(self) -> None:
         """A job that `tenure stop` cannot find, or a machine that cannot start it, leaves only the ladder."""
