@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-import jsonschema
+import jsonschema  # type: ignore[import-untyped]
 import pytest
 import tomllib
 
