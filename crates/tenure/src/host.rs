@@ -7,7 +7,8 @@ use clap::Parser;
 use tenure_ops::front::{Foreground, NewJob, complain};
 use tenure_ops::helper::{self, CHOSEN, OWN, Own, SUMMONS};
 use tenure_os::{Signals, host, me, portable, procfs};
-use tenure_proto::{Context, Error, Result, Service, Versioned, json_line};
+use tenure_proto::stack::Launch;
+use tenure_proto::{Context, Error, Result, Service, Spec, Versioned, json_line};
 
 /// Makes this program its own helper, so that it needs no `tenure` binary.
 ///
@@ -65,6 +66,8 @@ enum Call {
     Start {
         #[arg(long, required = true)]
         json: bool,
+        #[arg(long)]
+        stack: Option<Launch>,
         #[command(flatten)]
         job: NewJob,
     },
@@ -80,8 +83,9 @@ fn serve() -> Result<u8> {
     }));
     match Call::try_parse_from(portable::arguments()).map_err(|error| Error::usage(error.kind().to_string()))? {
         Call::Run { foreground, job } => foreground.run(job.into_spec(Service::default())?),
-        Call::Start { job, .. } => {
-            let started = job.into_spec(Service::default()).and_then(|spec| tenure_ops::start_here(&spec));
+        Call::Start { job, stack, .. } => {
+            let spec = job.into_spec(Service::default()).map(|spec| Spec { stack: stack.map(Box::new), ..spec });
+            let started = spec.and_then(|spec| tenure_ops::start_here(&spec));
             let line = match &started {
                 Ok(started) => json_line(&Versioned::new(started)),
                 Err(error) => json_line(&Versioned::new(serde_json::json!({ "error": error }))),
