@@ -1,12 +1,12 @@
 // A client of `tenure serve --stdio`. It keeps the event loop alive only while someone waits for an answer.
 
-import { spawn } from "node:child_process";
 import type { ChildProcess } from "node:child_process";
 import type { Socket } from "node:net";
 
 import { TenureError } from "./errors";
 import type { ErrorCode } from "./errors";
 import { MAX_LINE_BYTES, readMessages } from "./lines";
+import { spawnInNode } from "./native";
 import { abortable, atMost, checkAborted, Deferred, ignore } from "./promises";
 import { addSuccess } from "./reports";
 import type { Methods, Notifications } from "./schema";
@@ -59,7 +59,7 @@ export class Connection {
   /** A `detached` server is out of reach of the terminal's Ctrl-C, and of its prompts. */
   constructor([program = "", ...args]: readonly string[], detached: boolean) {
     this.#name = [program, ...args].join(" ");
-    const child = (this.#child = spawn(program, args, { detached }));
+    const child = (this.#child = spawnInNode(program, args, { detached }));
     child.on("error", (cause) => {
       this.#fail(new TenureError("disconnected", `cannot run ${program}: ${cause.message}`, { cause }));
       this.#gone.resolve();

@@ -1,7 +1,6 @@
 // `tenure run` or `tenure start` as a child, with two sockets after the caller's own stdio: one carries the spec, and
 // the other is the job's lease and brings its events back. A third may carry a terminal's sizes.
 
-import { spawn } from "node:child_process";
 import type { ChildProcess, SpawnOptions, StdioOptions } from "node:child_process";
 import type { Socket } from "node:net";
 import { text } from "node:stream/consumers";
@@ -10,6 +9,7 @@ import { helperError, isFromOlder, launchError } from "./binary";
 import { TenureError } from "./errors";
 import type { ErrorCode } from "./errors";
 import { parseObject, readMessages } from "./lines";
+import { spawnInNode } from "./native";
 import { atMost, Deferred, ignore } from "./promises";
 import { addSuccess } from "./reports";
 import { Resizer } from "./resizer";
@@ -69,7 +69,7 @@ export class Front {
     }
     try {
       const args = [...command, "--spec", `fd:${specFd}`];
-      this.child = spawn(binary, args, {
+      this.child = spawnInNode(binary, args, {
         ...options,
         stdio: [...stdio, ...Array<"pipe">(resizes ? 3 : 2).fill("pipe")],
       });

@@ -103,8 +103,6 @@ export class Remote implements Machine {
     const { report, stdout_omitted, stderr_omitted } = await answer.catch(explain);
     capture.omit("stdout", stdout_omitted);
     capture.omit("stderr", stderr_omitted);
-    // The answer came with the command's exit, and left the rest running.
-    if (capture.givenUp.isSettled && report.outcome === "kept") await this.call("job/stop", { job: report.job });
     return report;
   }
 

@@ -1,6 +1,5 @@
 // The arguments of `child_process.spawn`, and the job that they make.
 
-import { spawn as spawnInNode } from "node:child_process";
 import type { ChildProcessWithoutNullStreams, SpawnOptions as NodeSpawnOptions } from "node:child_process";
 import { constants } from "node:os";
 
@@ -8,6 +7,7 @@ import { binaryPath } from "./binary";
 import type { JobProcess, NativeOptions, SpawnOptions } from "./child";
 import { TenureError } from "./errors";
 import { Local } from "./local";
+import { spawnInNode } from "./native";
 import { isJobOption, jobSpec } from "./options";
 import type { JobOptions } from "./options";
 import type { Spec } from "./schema";

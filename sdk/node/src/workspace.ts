@@ -145,7 +145,12 @@ export class Workspace implements AsyncDisposable {
     checkAborted(signal);
     const ran = this.#machine.run(spec, input === undefined ? undefined : Buffer.from(input), capture);
     const result = ran.then(
-      (report) => capture.result(insist(report, this.#isStrict)),
+      (report) =>
+        capture.result(insist(report, this.#isStrict)).catch(async (error: unknown) => {
+          // The report came with the command's exit, and left the rest running.
+          if (report.outcome === "kept") await this.#machine.call("job/stop", { job: report.job }).catch(ignore);
+          throw error;
+        }),
       (error: Error) => {
         checkAborted(signal);
         throw startError(error, argv);

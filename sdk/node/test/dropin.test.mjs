@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import * as childProcess from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { createRequire, syncBuiltinESMExports } from "node:module";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
@@ -218,4 +219,13 @@ test("argv0 is what the program sees", async () => {
     ["absent", ["a"], { argv0: "other" }],
   ]);
   assert.equal(stdout, "other name\0/proc/self/cmdline\0");
+});
+
+test("it can take the place of the spawn that other packages call", async () => {
+  createRequire(import.meta.url)("node:child_process").spawn = spawn;
+  syncBuiltinESMExports();
+  const child = childProcess.spawn("sh", ["-c", "actor daemon --detach; exec actor leader"]);
+  const members = [await actor("daemon"), await actor("leader")];
+  assert.equal((await child.stop()).outcome, "empty");
+  assert.ok(members.every((member) => !member.alive()));
 });

@@ -209,3 +209,16 @@ test("leftovers can be kept", async () => {
   await ws.close();
   assert.equal(daemon.alive(), false);
 });
+
+test("a callback that fails after the exit still ends what was kept", async () => {
+  const ws = await open();
+  const onOutput = async () => {
+    await (await ws.job("keeping")).waitForExit();
+    // Time for the report to come first. If it is late, the job must end all the same.
+    await ws.run(["sleep", "0.5"]);
+    throw new Error("late");
+  };
+  const options = { name: "keeping", leftovers: "keep", onOutput };
+  await assert.rejects(ws.run(sh("actor kept --detach; echo"), options), /late/);
+  assert.equal((await actor("kept")).alive(), false);
+});
