@@ -2,15 +2,17 @@
 
 import asyncio
 import os
+import re
 import signal
 import subprocess
 import tempfile
 
+import anyio
 import pexpect
 import pytest
 
 from support import Actor, Box, process_table
-from support.python_sdk import actor, adopt, host, in_a_loop, tenure
+from support.python_sdk import ROOT, actor, adopt, host, in_a_loop, tenure
 
 
 def leftover_files() -> list[str]:
@@ -78,3 +80,28 @@ def test_it_ends_with_a_killed_host(box: Box) -> None:
     program.signal(signal.SIGKILL)
     box.await_empty()
     assert job.signals == ["TERM"]
+
+
+def test_its_end_can_be_waited_for_after_the_stand_in_is_killed(box: Box) -> None:
+    adopt(box)
+    with tenure.prepare(["actor", "deaf", "--deaf"], grace="10m") as job:
+        with pytest.raises(tenure.UsageError, match="no job until"):
+            job.wait_for_end()
+        process = subprocess.Popen(job.argv)
+    deaf = Actor("deaf")
+    process.kill()
+    process.wait()
+    deaf.await_event("TERM")
+    with pytest.raises(tenure.WaitTimeoutError):
+        job.wait_for_end(timeout=0.01)
+    deaf.quit()
+    assert (job.wait_for_end().outcome, deaf.alive) == ("empty", False)
+    assert job.report == job.wait_for_end()
+
+
+@in_a_loop
+async def test_the_recipe_for_anyio(box: Box) -> None:
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    exec(next(block for block in blocks if "anyio.open_process" in block), {"anyio": anyio, "tenure": tenure})
+    async with await anyio.open_process("actor daemon --detach; exit 3") as process:
+        assert (await process.wait(), Actor("daemon").signals) == (3, ["TERM"])

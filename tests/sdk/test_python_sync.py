@@ -136,3 +136,28 @@ with tenure.sync.Workspace() as ws, ws.stopped() as stopped:
     said = subprocess.run(argv, cwd=tmp_path, env=env, capture_output=True, text=True).stdout.replace("builtins.", "")
     assert '"tuple[bytes, str]"' in said and '"tuple[bytes, bytes, bool]"' in said
     assert {line.partition(": error")[0] for line in said.splitlines() if ": error" in line} == {"user.py:7"}
+
+
+def test_an_async_callback_is_refused(box: Box) -> None:
+    async def callback(chunk: object) -> None:
+        pytest.fail("nothing awaits this")
+
+    adopt(box)
+    with sync.Workspace() as ws:
+        for run in (tenure.run, ws.run):
+            with pytest.raises(TypeError, match="on_output cannot be async"):
+                run(["touch", "ran"], on_output=callback)
+            with pytest.raises(TypeError, match="on_output cannot be async"):
+                run(["sh", "-c", "echo; exec sleep 600"], timeout=10, on_output=lambda chunk: callback(chunk))
+        assert (ws.jobs(), os.path.exists("ran")) == ([], False)
+
+
+def test_a_process_in_place_of_its_token_is_refused(box: Box) -> None:
+    adopt(box)
+    with sync.Workspace() as ws:
+        ws.start(["actor", "found"])
+        (process,) = ws.find(pid=Actor("found").pid).processes
+        with pytest.raises(TypeError, match="`token`"):
+            ws.probe(process, "port")  # type: ignore[arg-type]
+        with pytest.raises(TypeError, match="`token`"):
+            ws.stop_process(process)  # type: ignore[arg-type]

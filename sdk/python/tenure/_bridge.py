@@ -51,6 +51,10 @@ class _Callback(NamedTuple):
     returned: Callable[[], object]
 
 
+def _is_callback(name: str, argument: object) -> bool:
+    return name.startswith("on_") and callable(argument)
+
+
 class _Call:
     """A function on its way through the loop. `post` gets its callbacks, and then None when it is over."""
 
@@ -62,8 +66,7 @@ class _Call:
         self.is_over = False
 
     def begin(self, function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]) -> None:
-        # Keywords such as `on_output` are callbacks.
-        relayed = {name: self._relay(it) for name, it in keywords.items() if name.startswith("on_") and callable(it)}
+        relayed = {name: self._relay(it) for name, it in keywords.items() if _is_callback(name, it)}
 
         async def run() -> None:
             try:
@@ -113,8 +116,25 @@ class _Call:
             self.error = self.value = None  # A cycle would keep jobs pinned.
 
 
+def unawaited(name: str, argument: Any) -> Any:
+    """A keyword of a blocking call. If it is a callback, a coroutine that it made would never run."""
+    if not _is_callback(name, argument):
+        return argument
+    refusal = f"{name} cannot be async in a blocking call"
+    if inspect.iscoroutinefunction(argument):
+        raise TypeError(refusal)
+
+    def call(*args: object) -> None:
+        if inspect.iscoroutine(made := argument(*args)):
+            made.close()
+            raise TypeError(refusal)
+
+    return call
+
+
 def block(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
     """Calls it on the loop, and waits. An interrupt cancels it and waits for that, and a second one does not wait."""
+    keywords = {name: unawaited(name, argument) for name, argument in keywords.items()}
     inbox: queue.SimpleQueue[_Callback | None] = queue.SimpleQueue()
     call, host = _Call(inbox.put), os.getpid()
     try:

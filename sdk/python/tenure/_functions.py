@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from . import _platform, _spec
-from ._bridge import block, in_any_loop
+from ._bridge import block, in_any_loop, unawaited
 from ._front import run_blocking
 from ._output import MAX_OUTPUT, Collector
 from ._popen import Keywords, ProcessOptions, Stdio, StreamOptions, cannot_share, shell_words
@@ -56,15 +56,12 @@ def run(
     if _platform.IS_WINDOWS:
         result: Result[Any] = block(_run_served, spec, data, max_output, max_tail, text, on_output=on_output)
         return result
-    return run_blocking(spec, data, Collector(max_output, max_tail, text, on_output))
+    return run_blocking(spec, data, Collector(max_output, max_tail, text, unawaited("on_output", on_output)))
 
 
 async def _run_served(spec: Json, input: bytes | None, *limits: Any, **callback: Any) -> Result[Any]:
-    link = Link(None)
-    try:
+    async with Link(None) as link:
         return await Remote(link, is_local=True).run(spec, input, Collector(*limits, **callback))
-    finally:
-        await link.close()
 
 
 @in_any_loop

@@ -10,15 +10,18 @@ import tempfile
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from typing import cast
 
-from ._bridge import methods_in_any_loop
-from ._errors import BinaryError, TenureError, WaitTimeoutError
+from ._bridge import block, methods_in_any_loop
+from ._errors import BinaryError, TenureError, UsageError, WaitTimeoutError
 from ._front import run_blocking
+from ._job import Job
 from ._launch import Events, above_stdio, serialised
 from ._output import Collector
+from ._rpc import Link
 from ._schema import Report
 from ._tasks import outlast
-from ._wire import Json
+from ._wire import Duration, Json
 
 _PATIENCE = 30
 
@@ -57,10 +60,18 @@ class Prepared:
 
     @property
     def report(self) -> Report | None:
-        """None until the job has ended. It is there once the spawner has seen `argv` exit."""
+        """None until the job has ended. It is there once `argv` has exited, unless that was killed."""
         if self._heard.job:
             self._heard.hear()
         return self._heard.report
+
+    def wait_for_end(self, *, timeout: Duration | None = None) -> Report:
+        """Blocks until the whole job has ended. Giving up the wait leaves it running."""
+        if not self._heard.job:
+            raise UsageError("usage", "there is no job until `argv` has been executed and the block has been left")
+        if (report := self.report) is None or report.outcome == "kept":
+            self._heard.report = report = block(_wait, self._heard.job, timeout)
+        return cast(Report, report)
 
     def __enter__(self) -> Prepared:
         return self
@@ -97,6 +108,11 @@ class Prepared:
         if await outlast(leaving):
             raise asyncio.CancelledError
         leaving.result()
+
+
+async def _wait(job: str, timeout: Duration | None) -> Report:
+    async with Link(None) as link:
+        return await Job(link, job, None, None).wait(timeout=timeout)
 
 
 def _check(spec: Json) -> None:

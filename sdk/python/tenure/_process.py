@@ -9,7 +9,7 @@ import signal
 import subprocess
 import threading
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from typing import Any, cast
 
 from ._bridge import methods_in_any_loop
@@ -164,12 +164,8 @@ class Process(asyncio.subprocess.Process):
     @asynccontextmanager
     async def _job(self) -> AsyncIterator[Job]:
         """Without a workspace to close it later, a server stays for one call only."""
-        link = self._link or Link(None)
-        try:
+        async with nullcontext(self._link) if self._link else Link(None) as link:
             yield Job(link, self.job_id, None, None)
-        finally:
-            if not self._link:
-                await link.close()
 
     def terminate(self) -> None:
         """Starts the stop ladder: TERM, and KILL after the job's grace."""

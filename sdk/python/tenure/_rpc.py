@@ -276,6 +276,12 @@ class Link:
         self._handles: weakref.WeakKeyDictionary[object, str] = weakref.WeakKeyDictionary()
         self._turn: tuple[asyncio.AbstractEventLoop, asyncio.Lock] | None = None
 
+    async def __aenter__(self) -> Link:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
     async def get(self) -> Connection:
         loop = asyncio.get_running_loop()
         if self._turn is None or self._turn[0] is not loop:

@@ -333,11 +333,12 @@ class Workspace:
     ) -> Probed:
         """Runs a check once, for the process with this token. A bad answer is a result, not an exception."""
         params = {"check": check, "http_status": http_status, "timeout": duration(timeout, least=0.001)}
-        return decode(Probed, await self._link.call("process/probe", process=process, **params))
+        return decode(Probed, await self._link.call("process/probe", process=_token(process), **params))
 
     async def stop_process(self, process: str, *, grace: Duration | None = None) -> ProcessStopped:
         """Ends the process with this token, and not its children."""
-        return decode(ProcessStopped, await self._link.finish("process/stop", process=process, grace=duration(grace)))
+        answer = await self._link.finish("process/stop", process=_token(process), grace=duration(grace))
+        return decode(ProcessStopped, answer)
 
     async def replace(
         self,
@@ -406,9 +407,12 @@ class Workspace:
         await self._hear_out(chosen)
 
 
+def _token(process: object) -> str:
+    if not isinstance(process, str):
+        raise TypeError(f"process must be the `token` of one that `find` gave, not {type(process).__name__}")
+    return process
+
+
 async def _stop_alone(job: str) -> None:
-    link = Link(None)
-    try:
+    async with Link(None) as link:
         proved(await link.finish("job/stop", job=job))
-    finally:
-        await link.close()
