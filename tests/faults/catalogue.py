@@ -73,7 +73,7 @@ class Fault:
 
 def pattern(target: str) -> str:
     """A glob that matches the same target in another trial, which has other pids, ids and inodes."""
-    target = re.sub(r"\b(live|done|fifo|logs|barriers)/.*", r"\1/*", target)
+    target = re.sub(r"\b(live|done|failed|fifo|logs|barriers)/.*", r"\1/*", target)
     return re.sub(r"\[.*\]|\d+| .*", "*", target) or "*"
 
 
