@@ -2,7 +2,9 @@
 //! stderr that has stalled holds up no connection.
 
 use std::io;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
 const PERIOD: Duration = Duration::from_secs(60);
@@ -14,48 +16,60 @@ enum Message {
     Flush(Sender<()>),
 }
 
-pub struct BoundedLog(Sender<Message>);
+pub struct BoundedLog {
+    messages: Sender<Message>,
+    /// The lines of this period. Only the writer ends a period, so nothing piles up while it is stalled.
+    count: Arc<AtomicU64>,
+}
 
 impl BoundedLog {
     /// `verb` and `noun` word the count of the lines that are left out: "refused 3 more logins".
     pub fn start(complain: fn(&str), verb: &'static str, noun: &'static str) -> io::Result<Self> {
-        let (sender, messages) = mpsc::channel();
+        let ((messages, received), count) = (mpsc::channel(), Arc::<AtomicU64>::default());
+        let log = Self { messages, count: count.clone() };
         std::thread::Builder::new().spawn(move || {
-            while let Ok(first) = messages.recv() {
-                write_period(first, &messages, complain, verb, noun);
+            while let Ok(first) = received.recv() {
+                let (end, mut next) = (Instant::now() + PERIOD, Ok(first));
+                while let Ok(Message::Line(line)) = &next {
+                    complain(line);
+                    next = received.recv_timeout(end.saturating_duration_since(Instant::now()));
+                }
+                match count.swap(0, Ordering::Relaxed).saturating_sub(LINES_PER_PERIOD) {
+                    0 => {}
+                    1 => complain(&format!("{verb} 1 more {noun} in the last minute")),
+                    more => complain(&format!("{verb} {more} more {noun}s in the last minute")),
+                }
+                if let Ok(Message::Flush(done)) = next {
+                    drop(done);
+                }
             }
         })?;
-        Ok(Self(sender))
+        Ok(log)
     }
 
     pub fn log(&self, line: String) {
-        let _ = self.0.send(Message::Line(line));
+        if self.count.fetch_add(1, Ordering::Relaxed) < LINES_PER_PERIOD {
+            let _ = self.messages.send(Message::Line(line));
+        }
     }
 
     /// Ends the period early, so that its count is not lost when the server exits.
     pub fn flush(&self) {
         let (done, is_done) = mpsc::channel();
-        let _ = self.0.send(Message::Flush(done));
+        let _ = self.messages.send(Message::Flush(done));
         let _ = is_done.recv_timeout(Duration::from_secs(2));
     }
 }
 
-fn write_period(first: Message, messages: &Receiver<Message>, complain: fn(&str), verb: &str, noun: &str) {
-    let (end, mut count, mut next) = (Instant::now() + PERIOD, 0, Ok(first));
-    while let Ok(Message::Line(line)) = &next {
-        count += 1;
-        if count <= LINES_PER_PERIOD {
-            complain(line);
-        }
-        let left = end.checked_duration_since(Instant::now());
-        next = left.map_or(Err(RecvTimeoutError::Timeout), |left| messages.recv_timeout(left));
-    }
-    match count.saturating_sub(LINES_PER_PERIOD) {
-        0 => {}
-        1 => complain(&format!("{verb} 1 more {noun} in the last minute")),
-        more => complain(&format!("{verb} {more} more {noun}s in the last minute")),
-    }
-    if let Ok(Message::Flush(done)) = next {
-        drop(done);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_do_not_pile_up_behind_a_writer_that_has_stalled() {
+        let (messages, unwritten) = mpsc::channel();
+        let log = BoundedLog { messages, count: Arc::default() };
+        (0..1000).for_each(|number| log.log(number.to_string()));
+        assert_eq!((unwritten.try_iter().count(), log.count.load(Ordering::Relaxed)), (10, 1000));
     }
 }
