@@ -15,7 +15,8 @@ type RunOptions struct {
 	Dir, Shell    string
 	Env, ExtraEnv []string
 
-	// The command's input. Without it, the command reads end of file. Run does not wait for a Read that blocks.
+	// The command's input. Without it, the command reads end of file. A reader with a method Len, such as a
+	// *bytes.Buffer, is the caller's again when Run returns. Any other may block, so a Read may still be under way.
 	Input io.Reader
 	// Makes the output valid UTF-8, with U+FFFD for what is not. OnOutput then gets whole characters.
 	Text bool
@@ -91,7 +92,17 @@ func (w *Workspace) Run(ctx context.Context, argv []string, options *RunOptions)
 	defer stop()
 	unfed := make(chan error, 1)
 	if o.Input != nil {
-		go func() { unfed <- w.feed(running, r, o.Input) }()
+		fed := make(chan struct{})
+		go func() {
+			defer close(fed)
+			unfed <- w.feed(running, r, o.Input)
+		}()
+		if _, isInMemory := o.Input.(interface{ Len() int }); isInMemory {
+			defer func() {
+				stop()
+				<-fed
+			}()
+		}
 	}
 	late := w.cancelWith(running, r)
 

@@ -3,6 +3,7 @@
 package tenure_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"syscall"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"tenure.invalid/tenure"
 )
@@ -32,6 +34,28 @@ func TestRunTakesInputAndGivesBytes(t *testing.T) {
 		fails(t, errorOf(ws.Run(ctx, sh("cat"), &tenure.RunOptions{Input: iotest.ErrReader(syscall.EIO)})), syscall.EIO)
 		fails(t, errorOf(ws.Run(ctx, []string{"./nothing"}, nil)), fs.ErrNotExist)
 		fails(t, errorOf(ws.Run(ctx, sh(":"), &tenure.RunOptions{MaxTail: -1})), tenure.CodeUsage, "MaxTail")
+	})
+}
+
+// slowBuffer stands for a Read whose goroutine is kept from running until the command has ended.
+type slowBuffer struct {
+	bytes.Buffer
+	ws *tenure.Workspace
+}
+
+func (b *slowBuffer) Read(data []byte) (int, error) {
+	for len(must(b.ws.Jobs(ctx, true))) == 0 || len(must(b.ws.Jobs(ctx, false))) > 0 {
+		time.Sleep(5 * time.Millisecond)
+	}
+	time.Sleep(200 * time.Millisecond)
+	return b.Buffer.Read(data)
+}
+
+func TestRunHasLetGoOfABufferWhenItReturns(t *testing.T) {
+	onBoth(t, func(t *testing.T, ws *tenure.Workspace) {
+		input := &slowBuffer{*bytes.NewBufferString("unread"), ws}
+		must(ws.Run(ctx, sh(":"), &tenure.RunOptions{Input: input}))
+		equal(t, input.String(), "")
 	})
 }
 
