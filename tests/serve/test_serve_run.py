@@ -87,6 +87,36 @@ def test_a_write_ends_with_the_run_though_a_spared_process_holds_the_pipe(box: B
     assert Actor("daemon").untouched
 
 
+def test_commands_that_leave_their_input_unread_hold_up_no_other(box: Box) -> None:
+    server = Served(box)
+    for _ in range(9):
+        server.send("run/write", request=begin(server, "exec sleep 600", stdin="pipe"), data="x" * 1_000_000)
+    run = begin(server, "wc -c", stdin="pipe")
+    assert server.call("run/write", request=run, data="x" * 1_000_000, eof=True) == {}
+    server.result(run)
+    assert output(server, run).split() == [b"1000000"]
+
+
+def test_writes_that_queue_for_one_run_are_bounded(box: Box) -> None:
+    server = Served(box)
+    run = begin(server, "exec sleep 600", stdin="pipe")
+    writes = [server.send("run/write", request=run, data="x" * 1_000_000) for _ in range(10)]
+    assert server.error(writes[-1])[0] == "busy"
+    server.call("request/cancel", request=run)
+    assert [server.error(write)[0] for write in writes[:-1]] == ["not_running"] * 9
+
+
+def test_a_run_can_be_cancelled_when_no_more_requests_can_be_open(box: Box) -> None:
+    server = Served(box)
+    run = begin(server, "exec actor leader")
+    job, leader = started(server, run)["job"], Actor("leader")
+    for _ in range(4095):
+        server.send("job/wait", job=job)
+    assert server.fail("job/wait", job=job)[0] == "busy"
+    assert server.call("request/cancel", request=run) == {}
+    assert (server.result(run)["report"]["cause"], leader.signals) == ("stop", ["TERM"])
+
+
 @pytest.mark.parametrize("ending", ["end of input", "TERM", "workspace/stop", "request/cancel"])
 def test_a_run_that_is_ended_gives_its_last_words_and_a_true_report(box: Box, ending: str) -> None:
     server = Served(box)

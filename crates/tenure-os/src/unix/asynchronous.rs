@@ -1,5 +1,6 @@
 //! The parts of tokio that differ by platform.
 
+use std::fs::File;
 use std::future::poll_fn;
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -7,7 +8,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::task::Poll;
 
 use tokio::io::Interest;
-use tokio::net::unix::pipe::Receiver;
+use tokio::net::unix::pipe::{Receiver, Sender};
 #[cfg(feature = "tokio-process")]
 use tokio::process::{ChildStderr, ChildStdout};
 
@@ -24,6 +25,25 @@ pub async fn any_readable(fds: &[BorrowedFd<'_>]) -> io::Result<()> {
         woken.unwrap_or(Poll::Pending).map_ok(drop)
     })
     .await
+}
+
+/// The write end of a pipe of [`fd::pipe`](crate::fd::pipe).
+pub struct PipeWriter(Sender);
+
+impl PipeWriter {
+    pub fn new(pipe: File) -> io::Result<Self> {
+        Sender::from_file_unchecked(pipe).map(Self)
+    }
+
+    pub async fn write_all(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            match self.0.writable().await.and_then(|()| self.0.try_write(bytes)) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                written => bytes = &bytes[written?..],
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Takes a child's output pipes back from the runtime.

@@ -18,6 +18,26 @@ pub async fn any_readable(fds: &[BorrowedHandle<'_>]) -> io::Result<()> {
     Ok(())
 }
 
+/// The write end of a pipe of [`fd::pipe`](crate::fd::pipe).
+pub struct PipeWriter(crate::Sink);
+
+impl PipeWriter {
+    pub fn new(pipe: std::fs::File) -> io::Result<Self> {
+        Ok(Self(crate::Sink::without_patience(pipe)))
+    }
+
+    pub async fn write_all(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        let began = now();
+        loop {
+            bytes = &bytes[self.0.write(bytes)?..];
+            if bytes.is_empty() {
+                return Ok(());
+            }
+            tokio::time::sleep(poll::tick(began.until(now()))).await;
+        }
+    }
+}
+
 /// Takes a child's output pipes back from the runtime.
 #[cfg(feature = "tokio-process")]
 pub fn into_fds(

@@ -75,6 +75,14 @@ impl Sink {
         Self { file: Arc::new(file), is_direct, writer: None, is_waiting: false, is_slow: false }
     }
 
+    /// For a runtime's thread, which cannot wait even a moment for a write to finish.
+    #[cfg(feature = "tokio")]
+    pub(super) fn without_patience(file: File) -> Self {
+        let mut sink = Self::new(file);
+        sink.is_slow = true;
+        sink
+    }
+
     /// For a pipe between two threads, which holds far more than they ever say. What was written must be there before the
     /// waker is used.
     pub fn own(file: File) -> Self {

@@ -225,7 +225,9 @@ impl Intake {
             Ok(request) => request,
             Err((id, failure)) => return self.refuse(connection, &id, failure).await,
         };
-        let room = async { (permit(&self.requests).await, self.bytes.clone().acquire_many_owned(weight as u32).await) };
+        // A cancellation is how a client that has used up its open requests gets one back.
+        let places = if method == "request/cancel" { &self.refusals } else { &self.requests };
+        let room = async { (permit(places).await, self.bytes.clone().acquire_many_owned(weight as u32).await) };
         let room = tokio::select! {
             biased;
             room = tokio::task::coop::unconstrained(room) => Some(room),

@@ -14,7 +14,7 @@ use super::{calls, console, jobs, processes, run, shells, stacks, start, wait, w
 const PROTOCOL: u32 = 1;
 
 macro_rules! methods {
-    ($($name:literal => $handler:path,)* cancellable: $($long_name:literal => $long_handler:path,)*) => {
+    ($($name:literal => $handler:path,)* with_call: $($long_name:literal => $long_handler:path,)*) => {
         const NAMES: &[&str] = &[$($name,)* $($long_name),*];
 
         /// The line that answers a request. `bytes` is its share of the room for open requests.
@@ -36,7 +36,7 @@ macro_rules! methods {
         #[cfg(feature = "schema")]
         pub fn describe(schema: &mut super::schema::Builder) {
             $(schema.method($name, $handler);)*
-            $(schema.cancellable_method($long_name, $long_handler);)*
+            $(schema.method_with_call($long_name, $long_handler);)*
         }
     };
 }
@@ -54,7 +54,6 @@ methods! {
     "job/restart" => jobs::restart,
     "job/pin" => jobs::pin,
     "job/unpin" => jobs::unpin,
-    "run/write" => run::write,
     "request/cancel" => calls::cancel,
     "shell/open" => shells::open,
     "shell/start" => shells::start,
@@ -73,9 +72,10 @@ methods! {
     "process/probe" => processes::probe,
     "process/stop" => processes::stop,
     "process/replace" => processes::replace,
-    cancellable:
+    with_call:
     "job/start" => start::start,
     "job/run" => run::run,
+    "run/write" => run::write,
     "stack/up" => stacks::up,
 }
 

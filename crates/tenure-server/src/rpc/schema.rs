@@ -28,7 +28,7 @@ impl Builder {
         self.add::<P, R>(name);
     }
 
-    pub fn cancellable_method<P: JsonSchema, R: JsonSchema>(
+    pub fn method_with_call<P: JsonSchema, R: JsonSchema>(
         &mut self,
         name: &str,
         _: impl AsyncFn(&Rc<Connection>, P, &Rc<Call>) -> Result<R>,

@@ -41,8 +41,8 @@ impl ByKind {
     }
 }
 
-/// What all connections draw on. Together it stays within the usual limit of 1,024 descriptors: commands would inherit a
-/// raised one.
+/// What all connections draw on. Together it stays within the usual limit of 1,024 descriptors, which
+/// cannot always be raised.
 #[derive(Clone)]
 pub struct Pool {
     shared: ByKind,

@@ -16,7 +16,7 @@ pub use input::{Input, write};
 use output::Outlet;
 use tenure_ops::helper::{self, Front, WaitSet, Watched};
 use tenure_ops::{self as ops, Cut, Record};
-use tenure_os::asynchronous::any_readable;
+use tenure_os::asynchronous::{PipeWriter, any_readable};
 use tenure_os::portable::{AsFd, BorrowedFd};
 use tenure_os::{fd, me, user};
 use tenure_proto::record::Request;
@@ -101,7 +101,7 @@ struct Started {
     pid: Pid,
     /// `None` for a job that runs without one, by `best_effort`.
     record: Option<Record>,
-    stdin: Option<File>,
+    stdin: Option<PipeWriter>,
     pipes: [File; 2],
 }
 
@@ -128,7 +128,8 @@ fn launch(spec: Spec, lease: BorrowedFd<'_>, has_input: bool) -> Result<Started>
     let pipes = || -> io::Result<_> {
         let input = has_input.then(fd::pipe).transpose()?;
         input.iter().try_for_each(|(read, _)| fd::set_blocking(read, true))?;
-        Ok((input.unzip(), fd::output_pipe()?, fd::output_pipe()?))
+        let (its_stdin, stdin) = input.unzip();
+        Ok(((its_stdin, stdin.map(PipeWriter::new).transpose()?), fd::output_pipe()?, fd::output_pipe()?))
     };
     let ((its_stdin, stdin), (stdout, its_stdout), (stderr, its_stderr)) = pipes().system("cannot make a pipe")?;
     let its = tenure_os::Stdio { files: [its_stdin, Some(its_stdout), Some(its_stderr)], is_terminal: false };
