@@ -62,3 +62,24 @@ def test_a_path_reached_through_a_symlink(box: Box) -> None:
     box.start("--while-exists link/tree sleep 100")
     tree.rmdir()
     box.await_empty()
+
+
+@pytest.mark.root
+def test_the_first_write_to_a_directory_of_a_containers_image_ends_nothing(box: Box) -> None:
+    for place in ("layers", "root"):
+        box.mkdir(place)
+    box.run("mount -t tmpfs tmpfs layers", as_root=True)
+    for place in ("lower/tree", "upper", "work"):
+        box.mkdir(f"layers/{place}")
+    layers = "lowerdir=layers/lower,upperdir=layers/upper,workdir=layers/work"
+    if box.run(f"mount -t overlay -o {layers} overlay root", as_root=True, code=None).code:
+        pytest.skip("needs overlayfs")
+    job = box.start("--while-exists root/tree actor leader")
+    leader = Actor("leader")
+    # The write copies the directory up, and the deletion beside it has the keeper look.
+    box.write("root/tree/built", "").unlink()
+    box.write("root/beside", "").unlink()
+    settle()
+    assert leader.untouched
+    box.mkdir("root/another").rename("root/tree")
+    assert box.json("wait", job, code=None)["cause"] == "path"

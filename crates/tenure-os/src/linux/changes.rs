@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use rustix::fs::{Mode, OFlags};
 
 use crate::{Poll, Ready};
 
@@ -48,6 +49,14 @@ impl Changes {
             }
         }
         changes
+    }
+
+    /// Opens a directory of an overlay, such as a container's root, where the first write below it gives it a new time of
+    /// birth. No other is held open, since that keeps a file system from being unmounted.
+    pub(crate) fn hold_if_reborn_by_writes(path: &Path) -> Option<OwnedFd> {
+        let directory =
+            rustix::fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).ok()?;
+        (rustix::fs::fstatfs(&directory).ok()?.f_type as u32 == libc::OVERLAYFS_SUPER_MAGIC as u32).then_some(directory)
     }
 
     pub fn watch(&self, poll: &mut Poll) {

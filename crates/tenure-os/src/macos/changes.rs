@@ -1,5 +1,6 @@
 //! Changes to files, found by looking again: a kqueue would need a descriptor for each file.
 
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -15,6 +16,11 @@ impl Changes {
 
     pub(crate) fn to_places(_: &[&Path]) -> Self {
         Self(Duration::from_millis(500))
+    }
+
+    /// There are no overlays here.
+    pub(crate) fn hold_if_reborn_by_writes(_: &Path) -> Option<OwnedFd> {
+        None
     }
 
     pub fn watch(&self, poll: &mut Poll) {
