@@ -112,3 +112,14 @@ def test_a_stack_ends_when_its_worktree_is_deleted(box: Box, trees: list[Path]) 
     assert Actor("api-b").untouched and Actor("db-b").untouched
     box.tenure("env")
     assert reserved(box) == ["/tmp/b/tenure.toml", "/tmp/work/tenure.toml"]
+
+
+@pytest.mark.parametrize("has_usual_file", [True, False])
+def test_with_nothing_to_stop_it_names_the_other_stacks_that_are_up(box: Box, has_usual_file: bool) -> None:
+    box.write("Procfile.dev", "web: exec actor web\n")
+    up(box, "-f Procfile.dev")
+    if has_usual_file:
+        write(box, service("db"))
+    answer = box.json("down")
+    assert answer["jobs"] == [] and "`tenure down -f /tmp/work/Procfile.dev` stops it" in answer["warnings"][-1]
+    assert Actor("web").untouched

@@ -1,6 +1,7 @@
 """The layers of a stack's environment, `${NAME}`, and `tenure env`."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -119,3 +120,9 @@ def test_a_record_alone_cannot_confirm_a_guess(box: Box) -> None:
 
     (first, one_salt), (second, other_salt) = header_and_salt(), header_and_salt()
     assert first["ports"] == second["ports"] and first["digest"] != second["digest"] and one_salt != other_salt
+
+
+def test_a_dotenv_that_is_a_pipe_is_refused_and_not_waited_for(box: Box) -> None:
+    write(box, service("db"))
+    os.mkfifo(".env", 0o644)
+    assert "/tmp/work/.env is a pipe" in box.tenure("up --attach", code=1).complaint

@@ -93,3 +93,13 @@ def test_the_stored_reservation_still_opens(box: Box) -> None:
     for name, data in FORMAT_1.items():
         box.write(stacks / name, data)
     assert box.json("env")["ports"] == {"mail": 23456}
+
+
+def test_a_stack_that_runs_keeps_its_reservation_while_its_directory_is_out_of_sight(box: Box) -> None:
+    box.mkdir(".git")
+    write(box, service("db"), to=box.mkdir("app") / "tenure.toml")
+    up(box, cwd="app")
+    Path("app").rename("hidden")
+    box.start("--port auto -c true")
+    Path("hidden").rename("app")
+    assert up(box, cwd="app") == {"db": "unchanged"}

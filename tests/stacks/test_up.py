@@ -176,3 +176,46 @@ def test_an_interrupted_up_leaves_its_jobs_for_the_next(box: Box) -> None:
     assert starts("api") == []
     box.write("open", "")
     assert second.wait().code == 0 and db.untouched and running(box) == ["api", "db"]
+
+
+def test_an_up_that_had_to_queue_goes_by_the_file_as_it_is_by_then(box: Box) -> None:
+    gate = service("gate", ready="cmd:test -e open")
+    write(box, gate)
+    first = box.launch("up")
+    Actor("gate")
+    queued = box.launch("up")
+    until(lambda: "waiting for another" in queued.err, "it to queue")
+    write(box, gate, service("added"))
+    box.write("open", "")
+    assert (first.wait().code, queued.wait().code) == (0, 0) and running(box) == ["added", "gate"]
+
+
+@pytest.mark.parametrize(
+    ("state", "why"),
+    [("backoff", "it ended with exit code 3, and waits to be restarted"), ("stopping", "it is ending")],
+)
+def test_a_service_that_is_no_longer_ready_when_the_rest_are_is_a_failure(box: Box, state: str, why: str) -> None:
+    early = service("early", "--code 3 --deaf", restart="always", restart_delay="10m", grace="10m")
+    write(box, early, service("gate", ready="cmd:test -e open", needs="early"))
+    waiting = box.launch("up")
+    Actor("gate")
+    (job,) = [job for job, facts in box.jobs().items() if facts["name"] == "early"]
+    if state == "backoff":
+        Actor("early").quit()
+    else:
+        box.launch("stop early")
+    box.await_job_state(job, state)
+    box.write("open", "")
+    assert waiting.wait().code == 1 and f"early failed: job {job}: {why}" in waiting.err
+
+
+@pytest.mark.parametrize("command", ["up", "down"])
+def test_a_stack_keeps_its_jobs_when_a_repository_is_made_above_it(box: Box, command: str) -> None:
+    app = box.mkdir("app")
+    write(box, service("db"), to=app / "tenure.toml")
+    ports = box.json("up", cwd=app)["ports"]
+    old = Actor("db")
+    box.mkdir(".git")
+    answer = box.json(command, cwd=app)
+    assert not old.alive and running(box) == (["db"] if command == "up" else [])
+    assert command == "down" or answer["ports"] == ports

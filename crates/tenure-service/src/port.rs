@@ -76,7 +76,8 @@ fn claim_first(
         }
         let Some(claim) = store.claim("ports", port.get().into(), std::mem::take(&mut patience))? else { continue };
         // Only now: whoever had the claim before us has a record or a reservation by this time, or has given up.
-        taken.extend(promised(&unfinished(store)?).chain(store.reserved_ports()?));
+        let records = unfinished(store)?;
+        taken.extend(promised(&records).chain(store.reserved_ports(&records)?));
         if !taken.contains(&port.get()) {
             return Ok((port, claim));
         }

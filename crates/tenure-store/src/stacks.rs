@@ -10,7 +10,7 @@ use tenure_os::Open;
 use tenure_proto::record::stable_hash;
 use tenure_proto::{Result, Text, VERSION, json_line};
 
-use crate::{Claim, Store};
+use crate::{Claim, Record, Store};
 
 const DIRECTORY: &str = "stacks";
 const MAX_BYTES: u64 = 1 << 20;
@@ -30,9 +30,11 @@ impl Reservation {
         Self { version: VERSION, file: file.clone(), salt, ports: BTreeMap::new() }
     }
 
-    /// Not when only the file has gone: another branch may lack it.
-    fn is_abandoned(&self) -> bool {
+    /// Not when only the file has gone: another branch may lack it. Nor while a job runs: a sandbox may hide the directory.
+    fn is_abandoned(&self, unfinished: &[Record]) -> bool {
+        let is_own = |record: &Record| record.header.stack.as_ref().is_some_and(|stack| stack.file == self.file);
         self.file.as_path().parent().is_some_and(|directory| directory.try_exists().is_ok_and(|exists| !exists))
+            && !unfinished.iter().any(|record| is_own(record) && record.is_live())
     }
 }
 
@@ -82,8 +84,8 @@ impl Store {
     }
 
     /// The ports of every stack, up or down. Those of a stack whose directory was deleted are freed.
-    pub fn reserved_ports(&self) -> Result<Vec<u16>> {
-        let staying = self.reservations_but(Reservation::is_abandoned)?;
+    pub fn reserved_ports(&self, unfinished: &[Record]) -> Result<Vec<u16>> {
+        let staying = self.reservations_but(|found| found.is_abandoned(unfinished))?;
         Ok(staying.into_iter().flat_map(|found| found.ports.into_values()).collect())
     }
 

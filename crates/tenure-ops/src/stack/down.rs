@@ -24,6 +24,7 @@ pub fn down(search: &Search, names: &[String], grace: Option<Duration>, progress
     let mut stopped = Stopped::default();
     let Some(location) = locate(search)? else {
         stopped.warnings.push(format!("{}, and no job was started from one", search.nothing_found()));
+        stopped.warnings.extend(other_stacks(&Jobs::read(&search.candidates()?[0])?));
         return Ok(stopped);
     };
     check_names(&location, names)?;
@@ -53,6 +54,9 @@ pub fn down(search: &Search, names: &[String], grace: Option<Duration>, progress
         patience = Duration::from_millis(50);
     };
     location.dismiss_failed(|record| is_chosen(record, names));
+    if met.is_empty() && names.is_empty() {
+        stopped.warnings.extend(other_stacks(&jobs));
+    }
     for damage in jobs.doubtful() {
         stopped.doubt(format!("a job of the stack may be alive: {damage}"));
         stopped.skipped.extend(damage.job);
@@ -61,6 +65,12 @@ pub fn down(search: &Search, names: &[String], grace: Option<Duration>, progress
         stopped.doubt(doubt.message);
     }
     Ok(stopped)
+}
+
+/// Whoever left out `-f`, or has just replaced a Procfile, would take "nothing to stop" for "nothing runs".
+fn other_stacks(jobs: &Jobs) -> Vec<String> {
+    let advise = |file| format!("the stack of {file} is still up; `tenure down -f {file}` stops it");
+    jobs.other_stacks().into_iter().map(advise).collect()
 }
 
 /// Stops those of these jobs that have not ended, dependents first.

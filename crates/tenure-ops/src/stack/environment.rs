@@ -1,7 +1,9 @@
 //! The layers of a stack's environment: files, the caller's, the ports, `[env]`, and an entry's own.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
+use tenure_os::portable::is_fifo;
 use tenure_proto::{Code, Error, Result, Text};
 
 use super::Caller;
@@ -30,7 +32,7 @@ pub fn read_files(location: &Location, files: Option<&[Written]>) -> Result<Vari
         let usual = location.directory().join(".env");
         // A directory of that name is a Python environment.
         let is_there = usual.symlink_metadata().is_ok() && !usual.is_dir();
-        return Ok(if is_there { env_file::read(&usual)?.into_iter().collect() } else { Variables::new() });
+        return Ok(if is_there { read_file(&usual)?.into_iter().collect() } else { Variables::new() });
     };
     let mut variables = Variables::new();
     for file in files {
@@ -38,9 +40,18 @@ pub fn read_files(location: &Location, files: Option<&[Written]>) -> Result<Vari
             Code::BadPath => location.mistake(file.line, error),
             _ => error,
         };
-        variables.extend(env_file::read(&location.directory().join(&file.text)).map_err(place)?);
+        variables.extend(read_file(&location.directory().join(&file.text)).map_err(place)?);
     }
     Ok(variables)
+}
+
+/// `up` has the stack's turn and heeds no signal here, so it must not wait for a writer.
+fn read_file(path: &Path) -> Result<Vec<(Text, Text)>> {
+    if is_fifo(path) {
+        let advice = "set `env_file = []`, and give its variables in the caller's environment";
+        return Err(Error::new(Code::BadPath, format!("{} is a pipe; {advice}", Text::from(path))));
+    }
+    env_file::read(path)
 }
 
 #[derive(Clone, Default)]

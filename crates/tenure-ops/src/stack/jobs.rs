@@ -1,11 +1,11 @@
 //! A stack's jobs, as the records show them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use tenure_proto::Result;
 use tenure_proto::record::{Header, Scope, State};
 use tenure_proto::stack::Membership;
-use tenure_store::{Damage, Record};
+use tenure_proto::{Result, Text, Workspace};
+use tenure_store::{Among, Damage, Record, Store};
 
 use super::location::Location;
 use crate::registry::Registry;
@@ -22,7 +22,7 @@ pub fn name_of(record: &Record) -> String {
 impl Location {
     /// `None` if the job is not this stack's.
     pub fn membership<'h>(&self, header: &'h Header) -> Option<&'h Membership> {
-        header.stack.as_deref().filter(|stack| stack.file == self.file && header.workspace == self.workspace)
+        header.stack.as_deref().filter(|stack| stack.file == self.file)
     }
 
     /// Takes out of `ls` the stack's failed jobs of which `is_over` holds.
@@ -35,7 +35,10 @@ impl Location {
 
 impl Jobs {
     pub fn read(location: &Location) -> Result<Self> {
-        Ok(Self { location: location.clone(), registry: Registry::of_workspace(&location.workspace)? })
+        // `git init` gives a file another workspace, and its jobs keep the old one. That too is at or above the file.
+        let workspaces: Vec<_> = location.directory().ancestors().map(|top| Workspace::at(top.to_owned())).collect();
+        let registry = Registry::of(Store::for_reading()?, Among::Workspaces(&workspaces))?;
+        Ok(Self { location: location.clone(), registry })
     }
 
     /// Those that may have members: the live ones, and those that crashed. Oldest first.
@@ -55,6 +58,13 @@ impl Jobs {
             let is_here = record.header.workspace == self.location.workspace;
             is_here && is_named(record, name) && record.is_live() && self.location.membership(&record.header).is_none()
         })
+    }
+
+    /// The files of the workspace's other stacks that have a live job.
+    pub fn other_stacks(&self) -> BTreeSet<&Text> {
+        let is_here = |record: &&Record| record.header.workspace == self.location.workspace && record.is_live();
+        let stacks = self.registry.records.iter().filter(is_here).filter_map(|record| record.header.stack.as_deref());
+        stacks.map(|stack| &stack.file).filter(|file| **file != self.location.file).collect()
     }
 
     /// Those of the stack that the caller is inside.

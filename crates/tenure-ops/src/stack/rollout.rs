@@ -249,7 +249,7 @@ fn with_tail(record: &Record, why: String) -> Error {
     error
 }
 
-pub fn ended(record: &Record, report: &Report) -> Error {
+fn ended(record: &Record, report: &Report) -> Error {
     let exit = report.exit();
     let why = match report.cause {
         _ if !report.is_stopped() => format!("it has ended, and is {}", report.outcome),
@@ -260,8 +260,17 @@ pub fn ended(record: &Record, report: &Report) -> Error {
 }
 
 fn has_ended(record: &Record) -> Option<Error> {
-    record.reread().filter(|fresh| !fresh.is_live())?;
-    Some(ended(record, &crate::wait(record, Some(Duration::ZERO)).ok()?))
+    let fresh = record.reread()?;
+    match fresh.state() {
+        State::Backoff => {
+            let leader = fresh.status.generations.last().and_then(|run| run.leader);
+            let how = leader.map(|leader| format!(" with {}", leader.exit)).unwrap_or_default();
+            Some(with_tail(record, format!("it ended{how}, and waits to be restarted")))
+        }
+        State::Stopping => Some(with_tail(record, "it is ending".to_owned())),
+        _ if fresh.is_live() => None,
+        _ => Some(ended(record, &crate::wait(record, Some(Duration::ZERO)).ok()?)),
+    }
 }
 
 /// One error for all that failed. It has the code of the first.

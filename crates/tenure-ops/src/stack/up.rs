@@ -73,7 +73,11 @@ impl Stack {
         if let Some((name, _)) = caller.env.iter().find(is_bad) {
             return Err(Error::usage(format!("env: '{name}' is empty or holds `=`, or it or its value holds a NUL")));
         }
-        let file = StackFile::read(search.locate()?)?;
+        Self::read(search.locate()?, caller, names)
+    }
+
+    fn read(location: Location, caller: Caller, names: &[String]) -> Result<Self> {
+        let file = StackFile::read(location)?;
         let named = names.iter().map(|name| file.find(name)).collect::<Result<Vec<_>>>()?;
         let is_asked = |index| match named[..] {
             [] => file.entries.get(index).is_some_and(|entry: &super::file::Entry| entry.kind == EntryKind::Service),
@@ -101,15 +105,31 @@ impl Stack {
     ///
     /// `lease` is the read end of a pipe. With one, what is started ends when the write end is closed or this process dies.
     pub fn up(&self, lease: Option<BorrowedFd<'_>>, observer: &mut dyn Observer) -> Result<(StackUp, Vec<Text>)> {
-        let (file, location, store) = (&self.file, self.location(), Store::for_writing()?);
-        let turn = self.take_turn(&store, observer)?;
+        let store = Store::for_writing()?;
+        if let Some(turn) = store.claim_stack(&self.location().file, Duration::ZERO)? {
+            return self.converge(&store, &turn, lease, observer);
+        }
+        let turn = self.await_turn(&store, observer)?;
+        // The file may have been edited meanwhile, and what was read before would undo the work of a later `up`.
+        let names: Vec<String> = self.named.iter().map(|&index| self.file.entries[index].name().to_owned()).collect();
+        Self::read(self.location().clone(), self.caller.clone(), &names)?.converge(&store, &turn, lease, observer)
+    }
+
+    fn converge(
+        &self,
+        store: &Store,
+        turn: &Claim,
+        lease: Option<BorrowedFd<'_>>,
+        observer: &mut dyn Observer,
+    ) -> Result<(StackUp, Vec<Text>)> {
+        let (file, location) = (&self.file, self.location());
         let jobs = Jobs::read(location)?;
         self.check_outside(&jobs)?;
         if let Some(damage) = jobs.doubtful().first() {
             return Err(Error::new(Code::BadRecord, format!("cannot tell which of the stack's jobs run: {damage}")));
         }
         let is_missing = |name: &&str| jobs.named(name).next().is_none() && jobs.stranger(name).is_none();
-        let ports = ports::settle(&store, file, &jobs, &self.names().filter(is_missing).collect::<Vec<_>>())?;
+        let ports = ports::settle(store, file, &jobs, &self.names().filter(is_missing).collect::<Vec<_>>())?;
         let resolved = resolve(file, &self.caller, &ports)?;
         let plan = plan(file, &resolved.jobs, &jobs, &self.named, &self.selected)?;
 
@@ -127,7 +147,7 @@ impl Stack {
         if self.named.is_empty() {
             location.dismiss_failed(|record| file.position(&name_of(record)).is_none());
         }
-        let entries = Rollout::new(file, &resolved.jobs, plan.intents, &turn, lease, observer).run()?;
+        let entries = Rollout::new(file, &resolved.jobs, plan.intents, turn, lease, observer).run()?;
 
         let mut warnings =
             [file.warnings.clone(), ports.warnings, resolved.warnings, plan.warnings, stopped.warnings].concat();
@@ -140,20 +160,15 @@ impl Stack {
     }
 
     /// There is no deadline: whoever has the turn may be waiting for a long task.
-    fn take_turn(&self, store: &Store, observer: &mut dyn Observer) -> Result<Claim> {
-        let mut is_queued = false;
-        loop {
+    fn await_turn(&self, store: &Store, observer: &mut dyn Observer) -> Result<Claim> {
+        self.check_outside(&Jobs::read(self.location())?)?;
+        observer.step(Step::Queued);
+        while !observer.is_cancelled() {
             if let Some(turn) = store.claim_stack(&self.location().file, Duration::from_millis(50))? {
                 return Ok(turn);
             }
-            if !std::mem::replace(&mut is_queued, true) {
-                self.check_outside(&Jobs::read(self.location())?)?;
-                observer.step(Step::Queued);
-            }
-            if observer.is_cancelled() {
-                return Err(cancelled());
-            }
         }
+        Err(cancelled())
     }
 
     /// From inside, `up` could end itself, or wait for the `up` that waits for it.

@@ -5,6 +5,7 @@ use std::fs::{File, TryLockError};
 use std::io::{self, IoSlice, Read, Write};
 use std::net::TcpStream;
 pub use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileTypeExt;
 pub use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -124,4 +125,9 @@ pub fn without_blocking(pipe: &File) -> impl Read {
 /// One read that may wait, of a file that another thread polls.
 pub fn read_waiting(mut file: &File, buffer: &mut [u8]) -> io::Result<usize> {
     file.read(buffer)
+}
+
+/// Whether opening it would wait for a writer.
+pub fn is_fifo(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| found.file_type().is_fifo())
 }

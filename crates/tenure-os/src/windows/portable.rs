@@ -160,3 +160,8 @@ pub fn become_command(_: &mut Command) -> io::Error {
 pub fn deleted_at(_: &File) -> Option<u64> {
     None
 }
+
+/// No directory holds one here.
+pub fn is_fifo(_: &Path) -> bool {
+    false
+}
