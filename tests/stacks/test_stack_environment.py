@@ -126,3 +126,28 @@ def test_a_dotenv_that_is_a_pipe_is_refused_and_not_waited_for(box: Box) -> None
     write(box, service("db"))
     os.mkfifo(".env", 0o644)
     assert "/tmp/work/.env is a pipe" in box.tenure("up --attach", code=1).complaint
+
+
+def test_what_env_exported_is_not_the_callers_in_another_worktree_or_after_an_edit(box: Box) -> None:
+    for tree in "ab":
+        write(box, task("show", "echo $DB $MINE $BY_HAND >> ../seen"), to=box.mkdir(tree) / "tenure.toml")
+        box.write(f"{tree}/.env", f"DB={tree}\nMINE={tree}\nBY_HAND={tree}\n")
+    script = """
+        cd a; eval "$(tenure env)"; BY_HAND=hand
+        cd ../b; tenure up show
+        eval "$(tenure env)"; echo $DB $MINE $BY_HAND >> ../seen
+        echo DB=edited >> .env; tenure up show
+    """
+    box.run("sh -ec", script, env={"MINE": "mine"})
+    assert lines("seen") == ["b mine hand", "b mine hand", "edited mine hand"]
+
+
+def test_what_looks_like_a_variable_and_is_not_expanded_is_warned_of(box: Box) -> None:
+    box.write(".env", "URL=secret:${SHOW_PORT}\nPASSWORD='a${b}'\nREPLACED=${URL}\n")
+    shared = table("env", A="x:$SHOW_PORT", FINE="$$SHOW_PORT $NONE $", REPLACED="")
+    write(box, shared, task("show", "true", port="auto", env={"B": "$PORT/x"}))
+    assert box.json("up show")["warnings"] == [
+        "an env file does not expand `${...}`; set URL in [env]",
+        "/tmp/work/tenure.toml:2: `$SHOW_PORT` is not expanded; write `${SHOW_PORT}`, or `$$` for a `$`",
+        "/tmp/work/tenure.toml:9: `$PORT` is not expanded; write `${PORT}`, or `$$` for a `$`",
+    ]

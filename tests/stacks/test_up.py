@@ -130,9 +130,15 @@ def test_a_service_that_ends_while_others_start_is_a_failure(box: Box) -> None:
 
 
 def test_a_missing_program_is_a_failure_of_its_entry(box: Box) -> None:
-    write(box, service("web", run=["no-such-program"]))
+    write(box, service("web", run=["no such program"]))
     failed = box.tenure("up --json", code=1)
     assert failed.error_code == "not_found" and "web failed" in failed.json["error"]["message"]
+    assert failed.json["error"]["message"].endswith("give `run` without the brackets")
+
+
+def test_a_service_with_no_check_is_not_called_ready(box: Box) -> None:
+    write(box, service("web", ready=None))
+    assert box.tenure("up").err.splitlines() == ["web: starting", "web: started, with no `ready` to wait for"]
 
 
 def test_a_job_of_that_name_which_is_not_the_stacks_is_left_alone(box: Box) -> None:

@@ -94,3 +94,12 @@ def test_an_up_does_not_count_on_jobs_whose_attach_was_killed(box: Box) -> None:
     until(lambda: "db: stopping, since its owner has gone" in second.err, "the second to notice")
     processes.thaw(keeper)
     assert second.wait().code == 0 and not db.alive and running(box) == ["db"]
+
+
+def test_a_slow_stop_is_told_in_whole_lines_so_that_logs_can_come_between(box: Box) -> None:
+    write(box, service("db", "--deaf", grace="10m"))
+    front = attach(box)
+    front.signal(signal.SIGINT)
+    until(lambda: "waiting for db (" in front.err, "word of the slow stop")
+    Actor("db").quit()
+    assert front.wait().code == -signal.SIGINT and front.err.count(" to end\n") == 1

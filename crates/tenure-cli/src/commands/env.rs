@@ -40,8 +40,8 @@ impl Args {
             self.out.show(&found, |_| String::new());
             return Ok(0);
         }
-        let mut script = Vec::new();
-        for (name, value) in &found.env {
+        let (mut script, (marker, marks)) = (Vec::new(), stack::marker(&found));
+        for (name, value) in found.env.iter().chain([(&marker, &marks)]) {
             if let Some(why) = objection(name, value) {
                 output::complain(&format!("{name} is left out: {why}; --json has it"));
                 continue;

@@ -52,10 +52,11 @@ impl Launcher {
 fn explain(failure: Failure, spec: &Spec) -> Error {
     let program = spec.command().swap_remove(0);
     match failure {
-        Failure::NotFound(_) if program.as_bytes().contains(&b' ') && !program.as_path().is_absolute() => Error::new(
-            Code::NotFound,
-            format!("cannot run '{program}': No such file or directory; for a shell string, use -c"),
-        ),
+        Failure::NotFound(_) if program.as_bytes().contains(&b' ') && !program.as_path().is_absolute() => {
+            let advice = if spec.stack.is_some() { "give `run` without the brackets" } else { "use -c" };
+            let why = format!("cannot run '{program}': No such file or directory; for a shell string, {advice}");
+            Error::new(Code::NotFound, why)
+        }
         Failure::NotFound(cause) => Error::io(Code::NotFound, &format!("cannot run {program}"), &cause),
         Failure::NotExecutable(cause) => Error::io(Code::NotExecutable, &format!("cannot run {program}"), &cause),
         Failure::Setup(cause) => Error::io(Code::System, &format!("cannot set up {program}"), &cause),

@@ -7,7 +7,7 @@ use tenure_os::portable::is_fifo;
 use tenure_proto::{Code, Error, Result, Text};
 
 use super::Caller;
-use super::expand::{Piece, pieces};
+use super::expand::{Piece, bare_names, pieces};
 use super::file::{Assignments, Written};
 use super::location::Location;
 use crate::env_file;
@@ -106,6 +106,21 @@ impl<'a> Environment<'a> {
             self.check_length(text.len(), written)?;
         }
         Ok(text)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.set.contains_key(&name.into()) || self.caller.contains_key(&name.into())
+    }
+
+    /// What to say of a `$NAME` that names a variable.
+    pub fn advise_braces(&self, written: &Written) -> Option<String> {
+        let name = bare_names(&written.text).find(|name| self.has(name))?;
+        Some(format!("`${name}` is not expanded; write `${{{name}}}`, or `$$` for a `$`"))
+    }
+
+    /// That advice for each of these values, with its line.
+    pub fn warn_of_bare_names(&self, layer: &Assignments) -> impl Iterator<Item = String> {
+        layer.values().filter_map(|it| Some(self.location.mistake(it.line, self.advise_braces(it)?).message))
     }
 
     fn pieces<'w>(&self, written: &'w Written) -> Result<Vec<Piece<'w>>> {

@@ -24,3 +24,9 @@ pub fn pieces(mut text: &str) -> Result<Vec<Piece<'_>>, &'static str> {
     pieces.push(Piece::Literal(text));
     Ok(pieces)
 }
+
+/// Each `NAME` of a `$NAME`, which is not expanded though it may have been meant to be.
+pub fn bare_names(text: &str) -> impl Iterator<Item = &str> {
+    let after_dollars = text.split("$$").flat_map(|part| part.split('$').skip(1));
+    after_dollars.filter_map(|after| after.split(|next: char| !next.is_ascii_alphanumeric() && next != '_').next())
+}

@@ -6,6 +6,7 @@
 mod down;
 mod environment;
 mod expand;
+mod exported;
 mod file;
 mod jobs;
 mod location;
@@ -19,6 +20,7 @@ mod up;
 mod watch;
 
 pub use down::{down, stop_started};
+pub use exported::marker;
 pub use location::Location;
 use tenure_proto::stack::StackEnv;
 use tenure_proto::{Result, Text};

@@ -8,10 +8,12 @@ use tenure_proto::stack::{EntryKind, Launch, Membership, WrittenChecks};
 use tenure_proto::{Check, Error, Port, Restart, Result, Spec, Text, json_line};
 use tenure_store::workspace;
 
-use super::Caller;
 use super::environment::{Environment, Variables, read_files};
 use super::file::{Entry, StackFile, Written, port_variable};
 use super::ports::Ports;
+use super::{Caller, exported, lossy};
+
+const MAX_WARNINGS: usize = 10;
 
 pub struct Resolved {
     /// What every entry gets, unless it has its own.
@@ -34,10 +36,13 @@ struct Resolver<'a> {
 
 /// Every entry, also those that are not asked for: a mistake anywhere is found before anything is touched.
 pub fn resolve(file: &StackFile, caller: &Caller, ports: &Ports) -> Result<Resolved> {
-    let (resolver, inherited, nothing) = (Resolver { file, ports }, caller.variables(), Variables::new());
+    let (resolver, inherited, nothing) =
+        (Resolver { file, ports }, exported::split(caller.variables()).0, Variables::new());
     let usual_files = read_files(&file.location, file.env_files.as_deref())?;
     let shared = resolver.environment(&usual_files, &inherited)?;
     let mut jobs = Vec::new();
+    let mut warnings: Vec<String> =
+        unexpanded(&usual_files, &shared).into_iter().chain(shared.warn_of_bare_names(&file.env)).collect();
     for (entry, needs) in file.entries.iter().zip(file.all_needs()) {
         let mut environment = match (&entry.env_files, entry.spec.env_clear) {
             (None, false) => shared.clone(),
@@ -52,6 +57,7 @@ pub fn resolve(file: &StackFile, caller: &Caller, ports: &Ports) -> Result<Resol
             }
         };
         let mut wanted = resolver.job(entry, &needs, &mut environment)?;
+        warnings.extend(environment.warn_of_bare_names(&entry.env));
         let from_caller =
             caller.env.iter().filter(|_| !entry.spec.env_clear).map(|(name, text)| (name, text.as_bytes()));
         let variables = from_caller.chain(environment.set.iter().map(|(name, value)| (name, &value.bytes[..])));
@@ -61,10 +67,22 @@ pub fn resolve(file: &StackFile, caller: &Caller, ports: &Ports) -> Result<Resol
         jobs.push(wanted);
     }
     let shared: Variables = shared.set.into_iter().map(|(name, value)| (name, Text::from_bytes(value.bytes))).collect();
-    Ok(Resolved { warnings: overridden(&usual_files, &inherited, &shared).into_iter().collect(), shared, jobs })
+    warnings.truncate(MAX_WARNINGS);
+    warnings.extend(overridden(&usual_files, &inherited, &shared));
+    Ok(Resolved { shared, jobs, warnings })
 }
 
-/// After `eval` of `tenure env`, an edit of `.env` would otherwise do nothing without a word.
+/// Compose and others do expand `${NAME}` in such files. No part of a value is told.
+fn unexpanded(files: &Variables, environment: &Environment<'_>) -> Option<String> {
+    let names_variable = |after: &str| after.split_once('}').is_some_and(|(name, _)| environment.has(name));
+    let is_meant = |(name, value): &(&Text, &Text)| {
+        environment.set[*name].bytes == value.as_bytes() && lossy(value).split("${").skip(1).any(names_variable)
+    };
+    let names: Vec<String> = files.iter().filter(is_meant).map(|(name, _)| name.to_string()).take(10).collect();
+    (!names.is_empty()).then(|| format!("an env file does not expand `${{...}}`; set {} in [env]", names.join(", ")))
+}
+
+/// An edit of `.env` would otherwise do nothing without a word.
 fn overridden(files: &Variables, caller: &Variables, result: &Variables) -> Option<String> {
     let has_lost = |(name, value): &(&Text, &Text)| result[*name] != **value && caller.get(*name) == result.get(*name);
     let names: Vec<String> = files.iter().filter(has_lost).map(|(name, _)| name.to_string()).take(10).collect();
@@ -130,7 +148,8 @@ impl<'a> Resolver<'a> {
         if text.starts_with("cmd:") && !written.text.starts_with("cmd:") {
             return Err(mistake("a variable cannot make a `cmd:` check, since its value would be run by a shell"));
         }
-        let check: Check = text.parse().map_err(|why: String| mistake(&why))?;
+        let check: Check =
+            text.parse().map_err(|why: String| mistake(&environment.advise_braces(written).unwrap_or(why)))?;
         tenure_service::net::require(&check).map_err(|error| mistake(&error.message))?;
         Ok(check.from_directory(self.file.location.directory()))
     }

@@ -191,7 +191,8 @@ impl<'a, 'fd> Rollout<'a, 'fd> {
 
     fn done(&mut self, index: usize, record: Record) -> Phase {
         let (name, kind) = self.entry(index);
-        self.observer.step(Step::Done { name, kind, took: self.slots[index].since.until(now()) });
+        let was_checked = self.wanted[index].spec.service.ready.is_some();
+        self.observer.step(Step::Done { name, kind, took: self.slots[index].since.until(now()), was_checked });
         Phase::Done(Some(record))
     }
 

@@ -155,6 +155,9 @@ impl Reader<'_> {
                     // Alone, so that a mistake has its line.
                     let alone = Map::from_iter([(field.to_owned(), self.json(item)?)]);
                     if let Err(error) = serde_json::from_value::<Spec>(alone.clone().into()) {
+                        // The complaint about a wrong word lists the right ones.
+                        let word = item.get_ref().as_bool().map(|flag| serde_json::json!({field: flag.to_string()}));
+                        let error = word.and_then(|word| serde_json::from_value::<Spec>(word).err()).unwrap_or(error);
                         return Err(self.mistake(key, explain(&name, field, &error.to_string())));
                     }
                     fields.extend(alone);

@@ -36,6 +36,8 @@ pub enum Step<'a> {
         name: &'a str,
         kind: EntryKind,
         took: Duration,
+        /// False if it has no `ready`, and so is only known to have been executed.
+        was_checked: bool,
     },
     Failed {
         name: &'a str,

@@ -15,6 +15,7 @@ use crate::show;
 pub fn attach(stack: &Stack, out: Out) -> Result<u8> {
     let mut session = Session::owning(out)?;
     let (dismiss, printing) = show_logs(stack, out)?;
+    session.shows_logs = true;
     let outcome = attend(stack, &mut session);
     let is_stopped = session.stop();
     drop(dismiss);

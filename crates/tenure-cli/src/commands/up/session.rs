@@ -20,6 +20,8 @@ pub struct Session {
     ties: Option<Ties>,
     signal: Option<Signal>,
     began: Vec<Record>,
+    /// Whether logs are being printed, which would run into a line of progress that is redrawn.
+    pub shows_logs: bool,
 }
 
 struct Ties {
@@ -31,7 +33,7 @@ struct Ties {
 impl Session {
     /// What it starts stays, also after an interrupt.
     pub fn lasting(out: Out) -> Self {
-        Self { out, ties: None, signal: None, began: Vec::new() }
+        Self { out, ties: None, signal: None, began: Vec::new(), shows_logs: false }
     }
 
     pub fn owning(out: Out) -> Result<Self> {
@@ -64,9 +66,18 @@ impl Session {
 
     /// Stops what was started, dependents first. Gives whether all of it has ended.
     pub fn stop(&mut self) -> bool {
-        let mut waiting = Waiting::new();
+        let (mut waiting, mut awaited) = (Waiting::new(), String::new());
         let stopped = stack::stop_started(&std::mem::take(&mut self.began), &mut |jobs| {
-            waiting.show(jobs);
+            if self.shows_logs {
+                let labels: Vec<_> = jobs.iter().map(|job| show::label(job.header.name.as_ref(), job.job())).collect();
+                let line = format!("waiting for {} to end\n", labels.join(", "));
+                if !jobs.is_empty() && line != awaited {
+                    self.say(&line);
+                    awaited = line;
+                }
+            } else {
+                waiting.show(jobs);
+            }
             // A further signal means not to wait. The lease then ends the rest side by side.
             if let Some(signal) = self.ties.as_ref().and_then(|ties| ties.caught.take()) {
                 Signals::die_of(signal);
@@ -103,7 +114,10 @@ impl Observer for Session {
             Step::Starting { name, kind: EntryKind::Service } => format!("{name}: starting"),
             Step::Starting { name, kind: EntryKind::Task } => format!("{name}: running"),
             Step::Awaiting { name } => format!("{name}: waiting for the job that it has"),
-            Step::Done { name, kind, took } => {
+            Step::Done { name, kind: EntryKind::Service, was_checked: false, .. } => {
+                format!("{name}: started, with no `ready` to wait for")
+            }
+            Step::Done { name, kind, took, .. } => {
                 let word = if kind == EntryKind::Task { "done" } else { "ready" };
                 format!("{name}: {word} after {}", show::duration(took.as_millis() as u64))
             }
