@@ -56,6 +56,7 @@ fn check() -> Result<()> {
 
 /// The part of the command line that the library uses.
 #[derive(Parser)]
+#[allow(clippy::large_enum_variant, reason = "there is one, and only while the arguments are read")]
 enum Call {
     Run {
         #[command(flatten)]
