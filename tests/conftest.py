@@ -117,3 +117,9 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
 def box(request: pytest.FixtureRequest) -> Box:
     assert (os.getppid(), os.getpid()) == (1, 2), "not in a PID namespace of its own"
     return Box(request.config.stash[USER])
+
+
+@pytest.fixture
+def tmp_path() -> Path:
+    """pytest's own is in the machine's /tmp, which a test cannot see. The test's private one goes with it."""
+    return Path(tempfile.mkdtemp())

@@ -218,3 +218,13 @@ def test_it_says_what_it_ended_in_plain_text(box: Box) -> None:
     result = box.tenure("stop --all")
     assert job in result.out + result.err or "web" in result.out + result.err
     assert not set(result.out + result.err) & set("\x1b\r")
+
+
+def test_a_stop_returns_when_the_leader_exits_and_a_spared_member_holds_the_log(box: Box) -> None:
+    # Several times, since the exit and the last look at the members must fall in one wake-up of the keeper.
+    for number in range(10):
+        script = f"actor daemon{number} --detach; exec actor leader{number}"
+        job = box.start("--spare sessions --grace 10m --leader-grace 1ms --restart always -c", script)
+        daemon, _ = Actor(f"daemon{number}"), Actor(f"leader{number}")
+        assert box.json("stop", job)["outcome"] == "spared"
+        assert daemon.untouched

@@ -247,13 +247,13 @@ impl Relay {
         self.flows.iter_mut().for_each(|flow| flow.quota = Some(fd::waiting(&flow.source)));
     }
 
-    /// For a relay to the log, which never has to wait.
+    /// For a relay to the log, which never has to wait. A flush that was under way still is.
     pub fn flush_to_log(&mut self) {
-        self.begin_flush();
         for flow in &mut self.flows {
+            let was_flushing = flow.quota.replace(fd::waiting(&flow.source)).is_some();
             let _ = flow.advance(&mut self.log);
+            flow.quota = flow.quota.filter(|_| was_flushing);
         }
-        self.end_flush();
     }
 
     pub fn is_flushed(&self) -> bool {
