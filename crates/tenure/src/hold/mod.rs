@@ -114,7 +114,8 @@ impl Hold {
         }
         let Some(exit) = self.look_for_end()?.as_ref().map(Report::exit) else {
             self.is_polling |= self.front.is_none();
-            return Ok(None);
+            // That second look may have read of the exit, which nothing would then wake the caller for.
+            return Ok(self.front.as_ref().and_then(|front| host::exit_status(front.exit)));
         };
         let unknown = || Error::new(Code::Crashed, format!("it is not known how the leader of job {} ended", self.id));
         host::exit_status(exit).map(Some).ok_or_else(unknown)
