@@ -3,7 +3,7 @@
 use std::io;
 use std::rc::Rc;
 
-use tenure_os::habits::{self, Disposition};
+use tenure_os::habits::Disposition;
 use tenure_os::procfs::{self, Stat};
 use tenure_os::{Process, now};
 use tenure_proto::{Mark, Moment, Pid, Signal};
@@ -11,7 +11,7 @@ use tenure_proto::{Mark, Moment, Pid, Signal};
 use crate::ladder::{Action, Birth, Sighting, Who};
 use crate::role;
 use crate::round::{Kernel, sighting};
-use crate::wrapper::Wrapper;
+use crate::wrapper::{self, Wrapper};
 
 /// A process that is pinned, and was proved to belong after it was pinned.
 #[derive(Clone)]
@@ -94,7 +94,7 @@ impl<G: Ground> Kernel for Live<'_, G> {
 
     fn catches(&self, member: &Member, signal: Signal) -> bool {
         // make would pass a TERM on to the server, in the stop signal's place.
-        habits::disposition(&member.stat, signal).is_none_or(|found| found == Disposition::Caught)
+        !matches!(wrapper::disposition(&member.stat, signal), Some(Disposition::Default | Disposition::Ignored))
             || Wrapper::of(&member.stat) == Some(Wrapper::Make)
     }
 

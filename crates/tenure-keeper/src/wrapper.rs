@@ -46,8 +46,7 @@ impl Wrapper {
             // A shell has a background command ignore QUIT, also one that was given its stdin with `<&0`.
             Self::Shell => {
                 habits::shares_input(process.pid, child.pid)
-                    && (habits::disposition(child, Signal::QUIT) != Some(Disposition::Ignored)
-                        || Self::of(child).is_some())
+                    && (disposition(child, Signal::QUIT) != Some(Disposition::Ignored) || Self::of(child).is_some())
             }
             Self::Zsh => false,
             Self::Npm | Self::Make => true,
@@ -59,7 +58,7 @@ impl Wrapper {
     pub fn left_unasked<'a>(self, process: &Stat, signal: Signal, children: &'a [Stat]) -> Vec<&'a Stat> {
         let is_plain_shell = |process: &Stat| Self::of(process).is_some_and(Self::is_shell) && !traps(process);
         match (self, signal) {
-            _ if signal.is_fatal() && habits::disposition(process, signal) == Some(Disposition::Default) => Vec::new(),
+            _ if signal.is_fatal() && disposition(process, signal) == Some(Disposition::Default) => Vec::new(),
             (Self::Npm | Self::Make, Signal::TERM) => Vec::new(),
             // Anything but a shell that sits it out would get it twice.
             (Self::Npm, Signal::INT) => children.iter().filter(|child| is_plain_shell(child)).collect(),
@@ -74,6 +73,15 @@ impl Wrapper {
     }
 }
 
+/// Never `Blocked`. A shell blocks every signal for a moment around a fork, and anything else does so to read it.
+pub fn disposition(process: &Stat, signal: Signal) -> Option<Disposition> {
+    habits::disposition(process, signal).map(|found| match found {
+        Disposition::Blocked if Wrapper::of(process).is_some_and(Wrapper::is_shell) => Disposition::Default,
+        Disposition::Blocked => Disposition::Caught,
+        found => found,
+    })
+}
+
 fn children_of(parent: &Stat) -> impl Iterator<Item = Stat> + use<> {
     Family::Live.children(parent).into_iter().filter_map(|child| procfs::stat(child).ok())
 }
@@ -81,12 +89,12 @@ fn children_of(parent: &Stat) -> impl Iterator<Item = Stat> + use<> {
 /// Whether a process, or a command that it wraps, catches or ignores one of the signals.
 pub fn is_heeded_below(process: &Stat, signals: &[Signal], depth: usize) -> bool {
     if Wrapper::of(process).is_none() || depth == MOST_WRAPPERS {
-        return signals.iter().any(|&signal| habits::disposition(process, signal) != Some(Disposition::Default));
+        return signals.iter().any(|&signal| disposition(process, signal) != Some(Disposition::Default));
     }
     children_of(process).any(|child| is_heeded_below(&child, signals, depth + 1))
 }
 
 /// Whether a shell may have a trap for the end. It goes by TERM, because a shell catches INT in any case.
 pub fn traps(shell: &Stat) -> bool {
-    habits::disposition(shell, Signal::TERM) != Some(Disposition::Default)
+    disposition(shell, Signal::TERM) != Some(Disposition::Default)
 }

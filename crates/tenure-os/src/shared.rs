@@ -25,8 +25,9 @@ pub enum Reaped {
 pub enum Disposition {
     Default,
     Ignored,
-    /// It has a handler, or has blocked the signal in order to read it.
     Caught,
+    /// With no handler, as a program has it that reads its signals.
+    Blocked,
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -26,14 +26,23 @@ fn each_member(tree: &mut Tree, parents_first: bool, mut visit: impl FnMut(&Memb
         Enter(Pid, Option<Member>),
         Visit(Member, bool),
     }
-    let mut stack: Vec<Task> = tree.roots().into_iter().map(|pid| Task::Enter(pid, None)).collect();
-    let mut result = Ok(());
-    while let Some(task) = stack.pop() {
+    let (mut stack, mut entered, mut result) = (Vec::new(), BTreeSet::new(), Ok(()));
+    // A member whose parent exits meanwhile moves to the top, so that is listed again. Not for ever: they may be forking.
+    let mut listings = 0..3;
+    loop {
+        if stack.is_empty() && listings.next().is_some() {
+            stack.extend(
+                tree.roots().into_iter().filter(|pid| !entered.contains(pid)).map(|pid| Task::Enter(pid, None)),
+            );
+        }
+        let Some(task) = stack.pop() else { return result };
         match task {
             Task::Visit(member, is_parent) => result = result.and(visit(&member, is_parent)),
             Task::Enter(pid, parent) => {
                 let member = tree.claim(pid, parent.as_ref());
-                let Some(member) = member.filter(|member| member.stat.is_alive()) else { continue };
+                let Some(member) = member.filter(|member| member.stat.is_alive() && entered.insert(pid)) else {
+                    continue;
+                };
                 let children = tree.children(&member.stat);
                 let is_parent = !children.is_empty();
                 let place = stack.len() + if parents_first { children.len() } else { 0 };
@@ -42,7 +51,6 @@ fn each_member(tree: &mut Tree, parents_first: bool, mut visit: impl FnMut(&Memb
             }
         }
     }
-    result
 }
 
 pub fn signal_leader(leader: Option<Who>, signal: Signal) -> Result<()> {

@@ -1,13 +1,13 @@
 //! `tenure signal`: for the server, which may be several wrappers below the leader.
 
-use tenure_os::habits::{self, Disposition};
+use tenure_os::habits::Disposition;
 use tenure_os::procfs::Stat;
 use tenure_proto::{Code, Error, Pid, Result, Signal, Spec};
 
 use super::members::send;
 use crate::ground::{Ground, Member};
 use crate::tree::Tree;
-use crate::wrapper::{MOST_WRAPPERS, Wrapper, is_heeded_below, traps};
+use crate::wrapper::{MOST_WRAPPERS, Wrapper, disposition, is_heeded_below, traps};
 
 pub fn signal(tree: &mut Tree, leaders: &[Pid], spec: &Spec, signal: Signal) -> Result<()> {
     // Where the kernel does not say what a shell catches, the text of the one that `-c` adds still does.
@@ -65,7 +65,7 @@ impl Search<'_> {
 
     fn is_heeded(&self, process: &Stat) -> bool {
         !matches!(self.signal, Signal::KILL | Signal::STOP | Signal::CONT)
-            && habits::disposition(process, self.signal) != Some(Disposition::Default)
+            && disposition(process, self.signal) != Some(Disposition::Default)
     }
 
     fn children(&mut self, member: &Member) -> Vec<Member> {
@@ -90,17 +90,15 @@ impl Search<'_> {
         let mut children = self.children(member);
         let stats: Vec<Stat> = children.iter().map(|child| child.stat.clone()).collect();
         let foreground = wrapper.foreground(&member.stat, &stats);
-        let is_trapped = match habits::disposition(&member.stat, self.signal) {
+        let is_trapped = match disposition(&member.stat, self.signal) {
             _ if !wrapper.is_shell() || !may_trap => false,
             // For the sake of an EXIT trap, bash catches every fatal signal, even one that nobody would trap.
-            Some(Disposition::Caught)
-                if habits::disposition(&member.stat, Signal::VTALRM) == Some(Disposition::Caught) =>
-            {
+            Some(Disposition::Caught) if disposition(&member.stat, Signal::VTALRM) == Some(Disposition::Caught) => {
                 !foreground.iter().any(|child| is_heeded_below(child, &[self.signal], 0))
             }
             Some(Disposition::Caught) => self.signal != Signal::INT || foreground.is_empty(),
             Some(Disposition::Ignored) => foreground.is_empty() && traps(&member.stat),
-            Some(Disposition::Default) => false,
+            Some(Disposition::Default | Disposition::Blocked) => false,
             None => true,
         };
         let heeding: Vec<&Stat> = stats.iter().filter(|child| self.is_heeded(child)).collect();

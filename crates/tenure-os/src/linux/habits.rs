@@ -7,13 +7,16 @@ use tenure_proto::{Pid, Signal};
 
 use super::facts::{field, read};
 use super::user::read_as_owner;
-use crate::procfs::Stat;
+use crate::procfs::{Stat, is_gone};
 pub use crate::shared::Disposition;
 
-/// `None` where `/proc` does not say, as under gVisor.
+/// `None` where `/proc` does not say, as under gVisor. A process that has gone has arranged nothing.
 pub fn disposition(process: &Stat, signal: Signal) -> Option<Disposition> {
     let directory = process.directory();
-    let status = read(&format!("{directory}/status")).ok()?;
+    let status = match read(&format!("{directory}/status")) {
+        Err(error) if is_gone(&error) && !process.is_hidden() => return Some(Disposition::Default),
+        status => status.ok()?,
+    };
     let is_in = |mask| Some(u64::from_str_radix(field(&status, mask)?, 16).ok()? >> (signal.number() - 1) & 1 == 1);
     // `sigwait` unblocks its signals for as long as it waits for them.
     let is_in_sigwait = || {
@@ -27,8 +30,10 @@ pub fn disposition(process: &Stat, signal: Signal) -> Option<Disposition> {
     };
     Some(if is_in("SigIgn:")? {
         Disposition::Ignored
-    } else if is_in("SigCgt:")? || is_in("SigBlk:")? || is_in_sigwait() {
+    } else if is_in("SigCgt:")? {
         Disposition::Caught
+    } else if is_in("SigBlk:")? || is_in_sigwait() {
+        Disposition::Blocked
     } else {
         Disposition::Default
     })
@@ -74,4 +79,17 @@ pub fn shares_input(shell: Pid, child: Pid) -> bool {
         (access != libc::O_RDONLY || file.as_os_str() != "/dev/null").then_some((file, access, group))
     };
     input(shell).is_some_and(|shells| Some(shells) == input(child))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_that_has_gone_heeds_no_signal() {
+        let mut child = std::process::Command::new("true").spawn().unwrap();
+        let seen = crate::procfs::stat(child.id()).unwrap();
+        child.wait().unwrap();
+        assert_eq!(disposition(&seen, Signal::USR1), Some(Disposition::Default));
+    }
 }
