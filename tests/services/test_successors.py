@@ -204,3 +204,17 @@ def test_a_successor_ends_when_its_keeper_is_killed(box: Box, victims: str) -> N
         os.kill(server.keeper, signal.SIGKILL)
     box.await_empty()
     assert (server.signals, len(starts("server"))) == (["TERM"], 1)
+
+
+def test_a_recovered_report_names_the_successor(box: Box) -> None:
+    job = box.start(
+        "--grace 10m --ready", CHECKS[1], "-c", "setsid sh -c 'actor worker --deaf & exec actor server --code 7' &"
+    )
+    server, worker = Actor("server"), Actor("worker")
+    await_leader(box, job, server.pid)
+    server.quit()
+    worker.await_event("TERM")
+    box.crash(worker)
+    (report,) = box.json("stop --grace 0", job)["jobs"]
+    assert (report["reason"], report["leader"]["pid"]) == ("recovered", server.pid)
+    assert [successor["pid"] for successor in report["successors"]] == [server.pid]

@@ -105,6 +105,9 @@ pub struct Status {
     pub generation: u32,
     /// The leader of the generation before this one.
     pub previous: Option<Leader>,
+    /// Those that took the place of this generation's leader.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub successors: Vec<crate::Named>,
     /// The last few generations that are over, once there has been a restart or one is due.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub generations: Vec<Generation>,

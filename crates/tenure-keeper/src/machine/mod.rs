@@ -197,6 +197,7 @@ impl Machine {
             state,
             leader: current.ended_leader().map(|ended| ended.pid).or(current.leader.map(|leader| leader.pid)),
             exit: current.exit.filter(|_| !current.is_vacant).unwrap_or_default(),
+            successors: current.successors.clone(),
             generation: current.number,
             previous: self.cx.job.earlier.last().and_then(|last| last.leader),
             generations: self.cx.generations(report.is_some() || matches!(self.state, resting!())),

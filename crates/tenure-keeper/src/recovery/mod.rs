@@ -105,6 +105,7 @@ fn blank_report(record: &Record) -> Report {
     report.containment = limits::containment(&record.header);
     let exit = record.status.exit;
     report.leader = record.status.leader.filter(|_| exit.is_known()).map(|pid| Leader { pid, exit });
+    report.successors = record.status.successors.clone();
     report.usage.wall_ms = tenure_os::wall_ms().saturating_sub(record.header.created_ms);
     report
 }
