@@ -1,4 +1,4 @@
-"""No mishap of the state directory makes tenure lie or kill. `docs/evidence.md` has the method.
+"""No mishap of the state directory makes tenure lie or kill. `docs/internals/evidence.md` has the method.
 
 TENURE_SEEDS chooses other days, such as `100-399`.
 """

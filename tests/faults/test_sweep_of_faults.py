@@ -1,4 +1,4 @@
-"""Fails each system call in turn. `docs/evidence.md` has the method.
+"""Fails each system call in turn. `docs/internals/evidence.md` has the method.
 
 By default one fault in forty is tried. TENURE_FAULTS is a glob that chooses others, such as `*` or `1 openat *`, and
 `-s` shows the counts.

@@ -11,7 +11,7 @@ from support import Box, go
 
 pytestmark = [pytest.mark.needs("go", "git"), pytest.mark.time_limit(go.BUILD_TIME)]
 
-MANUAL = (go.ROOT / "docs/go.md").read_text()
+MANUAL = (go.ROOT / "docs/reference/go.md").read_text()
 
 
 def build_and_run(box: Box, replacement: str, env: dict[str, str]) -> None:

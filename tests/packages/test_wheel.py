@@ -106,7 +106,15 @@ def test_it_installs_from_a_git_url(box: Box) -> None:
         pytest.skip("needs cargo")
     repository, place = box.dir / "repository", box.dir / "installed"
     repository.mkdir()
-    parts = ["crates", "sdk/python", "docs/python.md", "pyproject.toml", "Cargo.toml", "Cargo.lock", "LICENSE"]
+    parts = [
+        "crates",
+        "sdk/python",
+        "docs/reference/python.md",
+        "pyproject.toml",
+        "Cargo.toml",
+        "Cargo.lock",
+        "LICENSE",
+    ]
     parts += [name for name in (".gitignore", "README.md", "examples", "vendor") if (ROOT / name).exists()]
     subprocess.run(["cp", "-r", "--parents", *parts, repository], cwd=ROOT, check=True)
     commit = "git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm."

@@ -1,6 +1,6 @@
 """Why some conformance cases fail under gVisor, shown with no tenure. `scripts/sandboxes` excuses only these.
 
-When one of these fails, gVisor has changed: run its cases again, and correct docs/sandboxes.md.
+When one of these fails, gVisor has changed: run its cases again, and correct docs/reference/sandboxes.md.
 """
 
 import errno

@@ -28,7 +28,7 @@ def podman(box: Box) -> Podman:
 
 
 def in_the_manual(page: str, pattern: str) -> str:
-    (found,) = re.findall(pattern, (ROOT / "docs" / page).read_text())
+    (found,) = re.findall(pattern, (ROOT / "docs/reference" / page).read_text())
     return str(found)
 
 

@@ -101,7 +101,7 @@ def test_its_end_can_be_waited_for_after_the_stand_in_is_killed(box: Box) -> Non
 
 @in_a_loop
 async def test_the_recipe_for_anyio(box: Box) -> None:
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/reference/python.md").read_text(), re.DOTALL)
     exec(next(block for block in blocks if "anyio.open_process" in block), {"anyio": anyio, "tenure": tenure})
     async with await anyio.open_process("actor daemon --detach; exit 3") as process:
         assert (await process.wait(), Actor("daemon").signals) == (3, ["TERM"])

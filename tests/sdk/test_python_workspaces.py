@@ -351,7 +351,7 @@ async def test_connecting_passes_over_a_greeting_and_says_why_it_failed(box: Box
 @pytest.mark.parametrize("page", ["python.md", "node.md"])
 @in_a_loop
 async def test_the_first_example_serves_with_a_program_that_ignores_the_variable(box: Box, page: str) -> None:
-    manual = (Path(__file__).parents[2] / "docs" / page).read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference" / page).read_text()
     (command,) = re.findall(r'ws\.start\("(npm run dev.*?)", .*shell(?:=T|: t)rue', manual)
     npm = 'npm() { [ "$3 $4" = "-- --port" ] && python3 -m http.server -b 127.0.0.1 "$5"; }'
     async with tenure.Workspace() as ws:

@@ -20,7 +20,7 @@ def test_initialize_lists_what_the_schema_and_the_manual_describe(box: Box) -> N
     assert info["version"] in box.tenure("--version").out
     assert set(info["methods"]) == set(SCHEMA["methods"])
     assert {"argv", "timeout", "owner"} <= set(info["spec_fields"])
-    manual = (Path(__file__).parents[2] / "docs/rpc.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/rpc.md").read_text()
     assert [method for method in info["methods"] if f"`{method}`" not in manual] == []
 
 

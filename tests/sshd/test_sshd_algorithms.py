@@ -9,7 +9,7 @@ import pytest
 from support.ssh import Sshd, in_loop, make_key
 
 pytestmark = pytest.mark.needs("ssh")
-MANUAL = (Path(__file__).parents[2] / "docs/sshd.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/sshd.md").read_text()
 ROWS = re.findall(r"^\| ([\w ]+) \| (`.*) \|$", MANUAL.split("## Algorithms")[1].split("\n## ")[0], re.MULTILINE)
 LISTED = {kind: re.findall(r"`(.*?)`", names) for kind, names in ROWS}
 

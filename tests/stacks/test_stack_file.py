@@ -15,7 +15,7 @@ from support.stacks import lines, running, service, task, up, write
 
 SCHEMA = json.loads((ROOT / "schema/tenure.json").read_text())
 SPEC = json.loads((ROOT / "schema/rpc.json").read_text())["$defs"]["Spec"]
-EXAMPLE = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/stacks.md").read_text(), re.DOTALL)[0]
+EXAMPLE = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/reference/stacks.md").read_text(), re.DOTALL)[0]
 
 A = '[services.a]\nrun = "actor a"\n'
 MISTAKES = [

@@ -1,4 +1,4 @@
-"""The snippets of `docs/recipes.md`, and the programs that they name."""
+"""The snippets of `docs/guides/recipes.md`, and the programs that they name."""
 
 import json
 import re
@@ -17,7 +17,7 @@ LEAKY = "actor daemon --detach; exec actor leader"
 
 def snippets(heading: str) -> list[str]:
     """The code blocks under a heading, in order."""
-    _, section = (ROOT / "docs/recipes.md").read_text().split(f"\n## {heading}\n")
+    _, section = (ROOT / "docs/guides/recipes.md").read_text().split(f"\n## {heading}\n")
     return re.findall(r"^```\w+\n(.*?)^```$", section.split("\n## ")[0], re.DOTALL | re.MULTILINE)
 
 

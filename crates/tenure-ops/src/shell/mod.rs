@@ -1,4 +1,4 @@
-//! A shell whose state lasts, and each of whose commands is a job of its own. `docs/shell.md` is the manual.
+//! A shell whose state lasts, and each of whose commands is a job of its own. `docs/reference/shell.md` is the manual.
 //!
 //! There is no live shell. Each command gets a fresh bash, which a `script` brings to the state that earlier commands
 //! left, and which saves its `state` as it exits. That travels in nameless files, and is otherwise only in the memory

@@ -1,4 +1,4 @@
-//! Stacks: `up`, `down` and `env`. `docs/stacks.md` is the manual.
+//! Stacks: `up`, `down` and `env`. `docs/reference/stacks.md` is the manual.
 //!
 //! Nothing holds a stack together but its jobs' records, each of which names the file. So every command begins by
 //! comparing what it is asked for with what runs, and one that was killed leaves nothing to repair.

@@ -1,4 +1,4 @@
-//! `tenure mcp`: the Model Context Protocol on stdio, for one workspace. `docs/mcp.md` is the manual.
+//! `tenure mcp`: the Model Context Protocol on stdio, for one workspace. `docs/reference/mcp.md` is the manual.
 //!
 //! rmcp speaks the protocol. Under it is one connection of `rpc`, which owns the jobs, does the waiting, and closes.
 

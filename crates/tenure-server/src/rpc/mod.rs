@@ -1,4 +1,4 @@
-//! `tenure serve`: JSON-RPC 2.0, one message a line. `docs/rpc.md` is the protocol.
+//! `tenure serve`: JSON-RPC 2.0, one message a line. `docs/reference/rpc.md` is the protocol.
 //!
 //! One thread runs every request as a task. Operations that block go to a bounded pool, and each connection has a thread
 //! for reading and one for writing. A job that idles, or a wait for one, costs no thread and no descriptor.

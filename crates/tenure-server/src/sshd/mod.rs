@@ -1,4 +1,4 @@
-//! `tenure sshd`: an SSH server in which each channel is one job. `docs/sshd.md` is its manual.
+//! `tenure sshd`: an SSH server in which each channel is one job. `docs/reference/sshd.md` is its manual.
 //!
 //! One thread runs a task for each connection and each channel. A job is held by the library's lease, so it also ends when
 //! this server is killed.
