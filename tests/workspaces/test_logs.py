@@ -7,7 +7,8 @@ from typing import Any
 
 import pytest
 
-from support import Actor, Box, Channel, settle
+from support import Actor, Box, Channel, await_state, freeze, process_table, settle
+from support.processes import thaw
 
 
 def finished(box: Box, script: str, flags: str = "") -> str:
@@ -180,3 +181,18 @@ def test_a_stalled_follower_never_stalls_the_job(box: Box) -> None:
 @pytest.mark.parametrize("flags", ["-n many", "--after nonsense", "--max-bytes lots", "--wait ages"])
 def test_bad_usage(box: Box, flags: str) -> None:
     assert flags.split()[1] in box.tenure(f"logs {flags}", finished(box, "true"), code=2).complaint
+
+
+def test_a_job_ends_that_left_a_large_pipe_full(box: Box) -> None:
+    """The keeper reads so much at a turn, and the rest only once it has seen the exit."""
+    size = 1_000_000
+    fill = f"import fcntl, os; fcntl.fcntl(1, fcntl.F_SETPIPE_SZ, 1 << 20); os.write(1, b'x' * {size})"
+    job = box.start("-c", f'actor cue; exec python3 -c "{fill}"')
+    cue = Actor("cue")
+    keeper, leader = cue.keeper, process_table()[cue.pid].parent
+    freeze(keeper)
+    cue.quit()
+    await_state(leader, "Z")
+    thaw(keeper)
+    assert box.json("wait", job)["outcome"] == "empty"
+    assert box.tenure("logs", job).out == "x" * size

@@ -156,6 +156,8 @@ impl Driver {
 
     fn watch_everything(&mut self, poll: &mut Poll) {
         self.publish();
+        // That may have taken the last output to the log, and nothing else would then wake this process.
+        poll.until(self.has_flushed().then(now));
         let job = &mut self.job;
         poll.readable(&job.signals);
         self.above.watch(poll);
@@ -418,9 +420,13 @@ impl Driver {
         }
     }
 
-    fn mind_flush(&mut self) {
+    fn has_flushed(&self) -> bool {
         let front_is_done = self.front_flush.is_none() || self.above.front.is_none();
-        if self.job.machine.awaits_flush() && front_is_done && self.job.relay.is_flushed() {
+        self.job.machine.awaits_flush() && front_is_done && self.job.relay.is_flushed()
+    }
+
+    fn mind_flush(&mut self) {
+        if self.has_flushed() {
             self.job.relay.end_flush();
             self.offer(Event::Flushed { truncated: self.job.relay.truncated });
         } else if !self.job.machine.awaits_flush() {

@@ -251,7 +251,12 @@ impl Relay {
     pub fn flush_to_log(&mut self) {
         for flow in &mut self.flows {
             let was_flushing = flow.quota.replace(fd::waiting(&flow.source)).is_some();
-            let _ = flow.advance(&mut self.log);
+            // A pipe can hold more than one turn reads.
+            let mut left_before = None;
+            while flow.quota != left_before {
+                left_before = flow.quota;
+                let _ = flow.advance(&mut self.log);
+            }
             flow.quota = flow.quota.filter(|_| was_flushing);
         }
     }
