@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tenure_proto::record::{Scope, State};
+use tenure_proto::record::{Header, Scope, State};
 use tenure_proto::{Result, Text, Workspace};
 use tenure_store::{Among, Record, Store};
 
@@ -34,8 +34,10 @@ pub fn failed(workspace: Option<&Workspace>) -> Result<Vec<Record>> {
 }
 
 /// Takes the failed jobs that a stop covers out of sight.
-pub(crate) fn dismiss(stores: &[Store], scope: &Scope) {
+pub(crate) fn dismiss(stores: &[Store], scope: &Scope, is_chosen: impl Fn(&Header) -> bool) {
     let among = if let Scope::Workspace(workspace) = scope { Among::workspace(workspace) } else { Among::All };
     let failed = stores.iter().flat_map(|store| store.failed_among(among));
-    failed.filter(|record| scope.covers(&record.header)).for_each(|record| record.dismiss());
+    failed
+        .filter(|record| scope.covers(&record.header) && is_chosen(&record.header))
+        .for_each(|record| record.dismiss());
 }

@@ -9,23 +9,23 @@ use tenure_os::procfs::{self, Family, Stat, Table};
 use tenure_os::{me, ports};
 use tenure_proto::answer::{JobInfo, Listing, Member};
 use tenure_proto::record::{Machine, State};
-use tenure_proto::{Context, Identity, Pid, Result, Text};
+use tenure_proto::{AgentJob, Context, Identity, Label, Pid, Result, Text};
 use tenure_store::{Among, Record, workspace};
 
 use super::registry::Registry;
 
-/// Jobs of one workspace or of all, oldest first in each.
-pub fn list(workspace: Option<&Text>, with_finished: bool) -> Result<Listing> {
-    list_with(workspace, with_finished, false)
+/// Jobs of one workspace or of all, oldest first in each. Only those that have all of `labels`.
+pub fn list(workspace: Option<&Text>, labels: &[Label], with_finished: bool) -> Result<Listing> {
+    list_with(workspace, labels, with_finished, false)
 }
 
 /// As [`list`], for people: the members of a nested job that is listed too are left out of its outer jobs, and
 /// named jobs that have [failed](super::failed()) are there.
-pub fn list_briefly(workspace: Option<&Text>, with_finished: bool) -> Result<Listing> {
-    list_with(workspace, with_finished, true)
+pub fn list_briefly(workspace: Option<&Text>, labels: &[Label], with_finished: bool) -> Result<Listing> {
+    list_with(workspace, labels, with_finished, true)
 }
 
-fn list_with(workspace: Option<&Text>, with_finished: bool, is_brief: bool) -> Result<Listing> {
+fn list_with(workspace: Option<&Text>, labels: &[Label], with_finished: bool, is_brief: bool) -> Result<Listing> {
     let workspace = workspace.map(workspace::parse).transpose()?;
     let registry = workspace.as_ref().map_or_else(Registry::read, Registry::of_workspace)?;
     let among = workspace.as_ref().map_or(Among::All, Among::workspace);
@@ -45,6 +45,7 @@ fn list_with(workspace: Option<&Text>, with_finished: bool, is_brief: bool) -> R
     records.retain(|record| !failed_jobs.contains(record.job()));
     records.extend(failed);
     records.retain(|record| workspace.as_ref().is_none_or(|wanted| record.header.workspace == *wanted));
+    records.retain(|record| Label::all_in(labels, &record.header.labels));
     records.sort_by(|one, other| {
         (&one.header.workspace, one.header.created_ms).cmp(&(&other.header.workspace, other.header.created_ms))
     });
@@ -170,6 +171,8 @@ impl Inspector {
             state,
             argv: header.argv,
             directory: header.directory,
+            labels: header.labels,
+            agent: header.agent.map(|agent| AgentJob { process: None, ..*agent }),
             port: header.port,
             lost_listener: super::service::lost_listener(record, &members, &processes),
             generation: record.status.generation.max(1),

@@ -11,6 +11,7 @@ use tenure_proto::{Code, Error, JobId, Moment, Outcome, Reason, Report, Result, 
 use tenure_store::{Among, Barrier, Damage, Pin, Record, Store, workspace};
 
 use super::Progress;
+use super::narrowing::{Choice, Narrowing};
 use super::registry::Registry;
 use super::wait::{End, await_end};
 
@@ -74,6 +75,8 @@ impl Barriers {
 pub struct Preview {
     pub jobs: Vec<JobInfo>,
     pub skipped: Vec<JobId>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub passed_over: Vec<JobId>,
     pub warnings: Vec<String>,
 }
 
@@ -144,16 +147,26 @@ pub(super) fn unreadable<'a>(registry: &'a Registry, scope: &'a Scope) -> impl I
     })
 }
 
-pub fn preview(target: &Target) -> Result<Preview> {
+pub fn preview(target: &Target, narrowing: &Narrowing) -> Result<Preview> {
     target.scope()?;
     let registry = target.read(Store::for_reading()?)?;
-    let (records, skipped) = target.select(&registry)?;
-    Ok(Preview { jobs: super::describe(&records)?, skipped, warnings: registry.warnings() })
+    let Choice { to_end, skipped, passed_over } = narrowing.apply(&registry, target.select(&registry)?);
+    Ok(Preview { jobs: super::describe(&to_end)?, skipped, passed_over, warnings: registry.warnings() })
 }
 
 /// Ends jobs side by side, each under its own grace unless one is given.
 pub fn stop(target: &Target, grace: Option<Duration>, progress: Progress<'_>) -> Result<(Stopped, Barriers)> {
-    stop_in(Order::SideBySide, target, grace, progress)
+    stop_narrowed(target, &Narrowing::default(), grace, progress)
+}
+
+/// As [`stop`], for some of the target's jobs.
+pub fn stop_narrowed(
+    target: &Target,
+    narrowing: &Narrowing,
+    grace: Option<Duration>,
+    progress: Progress<'_>,
+) -> Result<(Stopped, Barriers)> {
+    stop_in(Order::SideBySide, target, narrowing, grace, progress)
 }
 
 #[derive(Clone, Copy)]
@@ -166,12 +179,15 @@ pub(super) enum Order {
 pub(super) fn stop_in(
     order: Order,
     target: &Target,
+    narrowing: &Narrowing,
     grace: Option<Duration>,
     progress: Progress<'_>,
 ) -> Result<(Stopped, Barriers)> {
     let scope = target.scope()?;
+    // A stop by label leaves the rest of its scope alone: starts go on, and shells keep their state.
+    let whole = scope.clone().filter(|_| narrowing.labels.is_empty());
     let mut barriers = Barriers::default();
-    let (mut stores, mut doubt) = barriers.raise(scope.as_ref());
+    let (mut stores, mut doubt) = barriers.raise(whole.as_ref());
     if let Some(error) = doubt.take_if(|_| stores.is_empty()) {
         let mut stopped = Stopped::default();
         stopped.doubt(error.message);
@@ -179,28 +195,34 @@ pub(super) fn stop_in(
     }
 
     let registry = target.read(stores.clone())?;
-    let (records, skipped) = target.select(&registry).map_err(|error| ask_unread(target, &stores, grace, error))?;
+    let selected = match target.select(&registry) {
+        Err(error) if narrowing.labels.is_empty() => return Err(ask_unread(target, &stores, grace, error)),
+        selected => selected?,
+    };
+    let Choice { to_end: records, skipped, passed_over } = narrowing.apply(&registry, selected);
     let mut met: BTreeSet<JobId> = records.iter().map(|record| record.job().clone()).collect();
-    registry.stores.iter().for_each(|store| store.clear_shells(scope.as_ref()));
+    registry.stores.iter().for_each(|store| store.clear_shells(whole.as_ref()));
     let mut stopped = match order {
         Order::SideBySide => end_all(records, grace, scope.is_none(), progress),
         Order::DependentsFirst => end_dependents_first(records, grace, progress),
     };
     stopped.skipped = skipped;
+    stopped.passed_over = passed_over;
     let Some(scope) = scope else { return Ok((stopped, barriers)) };
 
     for _ in 0..8 {
         // The barrier lets through what a stopping job starts. If a spared process started it, it has outlived that job.
         let was_open = !barriers.stand();
         if was_open {
-            (stores, doubt) = barriers.raise(Some(&scope));
+            (stores, doubt) = barriers.raise(whole.as_ref());
         } else if stopped.outcome == Outcome::Empty {
             break;
         }
-        let mut late = match target.select(&target.read(stores.clone())?) {
+        let fresh = target.read(stores.clone())?;
+        let mut late = match target.select(&fresh) {
             // Its records may have been deleted since.
             Err(Error { code: Code::NoSuchWorkspace, .. }) => Vec::new(),
-            selected => selected?.0,
+            selected => narrowing.apply(&fresh, selected?).to_end,
         };
         late.retain(|record| {
             (was_open || record.status.leader.is_some()) && record.is_live() && met.insert(record.job().clone())
@@ -211,12 +233,14 @@ pub(super) fn stop_in(
         stopped.add(end_all(late, grace, false, progress));
     }
 
-    crate::failed::dismiss(&stores, &scope);
+    crate::failed::dismiss(&stores, &scope, |header| narrowing.admits(header));
     stopped.warnings.extend(registry.warnings());
-    if let (Scope::Workspace(workspace), true) = (&scope, met.is_empty()) {
+    if let (Scope::Workspace(workspace), true) =
+        (&scope, met.is_empty() && whole.is_some() && stopped.passed_over.is_empty())
+    {
         stopped.warnings.extend(registry.hint_at_slip(workspace));
     }
-    for damage in unreadable(&registry, &scope) {
+    for damage in unreadable(&registry, &scope).filter(|damage| narrowing.may_admit(damage)) {
         stopped.doubt(match &damage.job {
             Some(job) if !damage.held => {
                 format!("job {job} may be alive; to give it up, run `tenure gc --forget {job}`")

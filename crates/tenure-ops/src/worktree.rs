@@ -192,7 +192,8 @@ pub fn remove_worktree(
     }
     check_occupants(strays()?)?;
 
-    let (mut stopped, barriers) = stop_in(Order::DependentsFirst, &Target::Under(name.clone()), grace, progress)?;
+    let (mut stopped, barriers) =
+        stop_in(Order::DependentsFirst, &Target::Under(name.clone()), &crate::Narrowing::default(), grace, progress)?;
     let lead = if stopped.success() {
         "its jobs have ended, but more may start"
     } else {

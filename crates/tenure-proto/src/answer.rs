@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::record::{State, Stream};
-use crate::{Containment, Generation, JobId, Leader, Outcome, Pid, Reason, Report, Text, WindowSize, Workspace};
+use crate::{
+    AgentJob, Containment, Generation, JobId, Labels, Leader, Outcome, Pid, Reason, Report, Text, WindowSize, Workspace,
+};
 
 /// A live member of a job.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +35,12 @@ pub struct JobInfo {
     pub state: State,
     pub argv: Vec<Text>,
     pub directory: Text,
+    /// Absent if it has none.
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
+    /// Present if the wrapper that `tenure setup` installs made the job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentJob>,
     /// The job's `$PORT`.
     pub port: Option<u16>,
     /// Where the job listened when it became ready, if it is running and no member listens there now. It is written as a
@@ -127,6 +135,10 @@ pub struct Stopped {
     pub jobs: Vec<Report>,
     /// Jobs that were left running: the caller is inside them, or their record cannot be read.
     pub skipped: Vec<JobId>,
+    /// The calling agent's command and MCP servers, which were not to end. Only the command line passes any over.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(feature = "schema", schemars(skip))]
+    pub passed_over: Vec<JobId>,
     pub warnings: Vec<String>,
     /// Something that is in no report stands against success.
     #[serde(skip)]
@@ -146,6 +158,7 @@ impl Stopped {
         self.outcome = self.outcome.max(more.outcome);
         self.jobs.extend(more.jobs);
         self.skipped.extend(more.skipped);
+        self.passed_over.extend(more.passed_over);
         self.warnings.extend(more.warnings);
         self.is_in_doubt |= more.is_in_doubt;
     }

@@ -1,10 +1,12 @@
 //! The data that tenure's processes, files and users exchange. No I/O.
 
+mod agent;
 pub mod answer;
 mod check;
 mod error;
 mod id;
 mod key;
+mod label;
 mod limits;
 mod machine;
 mod pattern;
@@ -24,10 +26,12 @@ mod text;
 mod token;
 mod units;
 
+pub use agent::{AgentJob, AgentRole};
 pub use check::{Check, HttpStatus, Url};
 pub use error::{Code, Context, Error, Result};
 pub use id::{Identity, JobId, Mark, Pid, Workspace};
 pub use key::Key;
+pub use label::{Label, Labels};
 pub use limits::{Bounds, Contain, Cpus, Enforce, Limit};
 pub use pattern::{Matcher, Pattern};
 pub use platform::SHELL;

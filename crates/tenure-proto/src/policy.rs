@@ -64,6 +64,8 @@ crate::spelled!(Owner, "an owner");
 pub enum Spare {
     Sessions,
     Name(String),
+    /// Nested jobs that have a name.
+    Named,
 }
 
 impl FromStr for Spare {
@@ -72,7 +74,8 @@ impl FromStr for Spare {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.strip_prefix("name:") {
             None if text == "sessions" => Ok(Self::Sessions),
-            None | Some("") => Err("expected sessions or name:GLOB"),
+            None if text == "named" => Ok(Self::Named),
+            None | Some("") => Err("expected sessions or name:GLOB, or named"),
             // Such a pattern could never match, and the process that it was meant to save would be ended.
             Some(glob) if glob.bytes().filter(|&byte| byte != b'*').count() > 15 => {
                 Err("the kernel keeps only the first 15 bytes of a process name")
@@ -87,6 +90,7 @@ impl fmt::Display for Spare {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Sessions => out.write_str("sessions"),
+            Self::Named => out.write_str("named"),
             Self::Name(glob) => write!(out, "name:{glob}"),
         }
     }
@@ -105,7 +109,10 @@ pub struct Policy {
     /// The user chose the stop signal, so it is also for a server below a wrapper.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub passes_stop_signal: bool,
+    /// Never [`Spare::Named`]: a release that does not know a rule cannot read the record.
     pub spare: Vec<Spare>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub spares_named: bool,
 }
 
 impl Default for Policy {
@@ -117,6 +124,7 @@ impl Default for Policy {
             stop_signal: Signal::TERM,
             passes_stop_signal: false,
             spare: Vec::new(),
+            spares_named: false,
         }
     }
 }

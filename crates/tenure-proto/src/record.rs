@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::machine::{Machine, Place};
 use crate::{
-    Error, Exit, Generation, Identity, JobId, Leader, Mark, Pid, Policy, Report, Signal, Span, Text, WindowSize,
-    Workspace,
+    AgentJob, Error, Exit, Generation, Identity, JobId, Labels, Leader, Mark, Pid, Policy, Report, Signal, Span, Text,
+    WindowSize, Workspace,
 };
 
 /// FNV-1a, mixed so that any of its bits will do. What is made of it is stored, so it may never change.
@@ -58,6 +58,11 @@ pub struct Header {
     /// Present if `up` started the job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stack: Option<Box<crate::stack::Membership>>,
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
+    /// Present if `setup`'s wrapper made the job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<Box<AgentJob>>,
 }
 
 /// Where a job's cgroup is made. Only [`Status::cgroup_id`] says whether the one that is there now is the job's.

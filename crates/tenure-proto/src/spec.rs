@@ -7,7 +7,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Code, Contain, Cpus, Enforce, Error, Leftovers, Owner, Policy, Result, Service, Signal, Size, Span, Spare, Text,
+    AgentJob, Code, Contain, Cpus, Enforce, Error, Label, Leftovers, Owner, Policy, Result, Service, Signal, Size,
+    Span, Spare, Text,
 };
 
 pub const MAX_SPEC_BYTES: usize = 16 << 20;
@@ -45,6 +46,11 @@ pub struct Spec {
     /// A name that is unique among the workspace's live jobs
     #[arg(long, help_heading = WHERE)]
     pub name: Option<Text>,
+    /// A label to find the job by (repeats)
+    #[arg(long, value_name = "K=V", help_heading = WHERE)]
+    #[serde(deserialize_with = "assignments")]
+    #[cfg_attr(feature = "schema", schemars(with = "crate::schema::Assignments"))]
+    pub label: Vec<Text>,
     /// Start in this directory
     #[arg(short = 'C', long, value_name = "DIR", help_heading = WHERE)]
     pub cwd: Option<Text>,
@@ -101,7 +107,7 @@ pub struct Spec {
     /// The command's first signal [default: TERM; HUP with --pty]
     #[arg(long, value_name = "SIGNAL", help_heading = HOW)]
     pub stop_signal: Option<Signal>,
-    /// Let these live on: sessions or name:GLOB (repeats)
+    /// Let these live on: sessions, name:GLOB, or named for nested jobs with a name (repeats)
     #[arg(long, value_name = "RULE", help_heading = HOW)]
     #[serde(deserialize_with = "one_or_many")]
     #[cfg_attr(feature = "schema", schemars(with = "crate::schema::OneOrMany<Spare>"))]
@@ -161,6 +167,11 @@ pub struct Spec {
     #[serde(skip)]
     pub stack: Option<Box<crate::stack::Launch>>,
 
+    // From `setup`'s wrapper alone. If JSON or a flag could set it, any job could have a stop pass it over.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub agent: Option<Box<AgentJob>>,
+
     // Only `start` has these as flags, so `run` does not pay for building them.
     #[arg(skip)]
     #[serde(flatten)]
@@ -218,7 +229,7 @@ impl Spec {
         Ok(spec)
     }
 
-    /// This spec with everything that `flags` sets in place of its own. Environment variables add up.
+    /// This spec with everything that `flags` sets in place of its own. Variables and labels add up.
     pub fn overlaid(mut self, mut flags: Self) -> Self {
         if flags == Self::default() {
             return self;
@@ -228,6 +239,7 @@ impl Spec {
             self.shell_program.take_if(|_| flags.shell.is_none());
         }
         flags.env.splice(..0, std::mem::take(&mut self.env));
+        flags.label.splice(..0, std::mem::take(&mut self.label));
         let mut fields = self.fields();
         fields.extend(flags.fields());
         serde_json::from_value(fields.into()).expect("a spec's own fields read back")
@@ -280,6 +292,7 @@ impl Spec {
         if self.name.as_ref().is_some_and(|name| name.as_bytes().len() > MAX_NAME_BYTES) {
             return refuse("--name can be at most 255 bytes");
         }
+        Label::collect(&self.label)?;
         if self.owner.contains(&Owner::None) && self.owner.iter().any(|&owner| owner != Owner::None) {
             return refuse("--owner none contradicts the other --owner");
         }
@@ -313,7 +326,8 @@ impl Spec {
             kill_wait: self.kill_wait.unwrap_or(default.kill_wait),
             stop_signal: self.stop_signal.unwrap_or(if self.service.pty { Signal::HUP } else { default.stop_signal }),
             passes_stop_signal: self.stop_signal.is_some(),
-            spare: self.spare.clone(),
+            spare: self.spare.iter().filter(|&rule| *rule != Spare::Named).cloned().collect(),
+            spares_named: self.spare.contains(&Spare::Named),
         }
     }
 

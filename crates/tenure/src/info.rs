@@ -1,5 +1,6 @@
 //! What can be seen of a job while it runs.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -25,6 +26,8 @@ pub struct JobInfo {
     pub argv: Vec<OsString>,
     /// Where it started.
     pub directory: PathBuf,
+    /// Its labels, by key.
+    pub labels: BTreeMap<String, String>,
     /// Its `$PORT`.
     pub port: Option<u16>,
     /// Where it listened when it became ready, if nothing of it listens there now: `port:N`, `unix:PATH` or `port`.
@@ -78,6 +81,7 @@ impl JobInfo {
             state: job.state,
             argv: job.argv.iter().map(os_string).collect(),
             directory: job.directory.as_path().to_owned(),
+            labels: job.labels,
             port: job.port,
             lost_listener: job.lost_listener,
             generation: job.generation,

@@ -84,6 +84,10 @@ impl Plan {
         parse(what, text).map_err(|error| _ = self.mistake.get_or_insert(error)).ok()
     }
 
+    pub fn refuse(&mut self, why: String) {
+        self.mistake.get_or_insert(Error::usage(why));
+    }
+
     pub fn spec(&self) -> Result<Spec> {
         self.mistake.clone().map_or(Ok(()), Err)?;
         let mut spec = self.spec.clone();
@@ -340,6 +344,24 @@ macro_rules! builder {
         pub fn spare_named(&mut self, pattern: &str) -> &mut Self {
             let rule: Option<tenure_proto::Spare> = self.plan.parse("rule", &format!("name:{pattern}"));
             self.plan.spec.spare.extend(rule);
+            self
+        }
+
+        /// Lets nested jobs that have a name outlive the job, as `--spare named` does.
+        pub fn spare_named_jobs(&mut self) -> &mut Self {
+            self.plan.spec.spare.push(tenure_proto::Spare::Named);
+            self
+        }
+
+        /// A label to find the job by. A key is 1 to 63 ASCII letters, digits, `.`, `_`, `/` or `-`, and a value is up to
+        /// 255 bytes. A job can have 32.
+        pub fn label(&mut self, key: &str, value: &str) -> &mut Self {
+            // In `K=V`, a key that holds `=` would pass for a shorter one.
+            if key.contains('=') {
+                self.plan.refuse(format!("bad label key '{key}': it holds '='"));
+            }
+            let label = format!("{key}={value}");
+            self.plan.spec.label.push(label.into());
             self
         }
 

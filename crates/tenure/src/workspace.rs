@@ -82,7 +82,7 @@ impl Workspace {
 
     /// Its jobs that have not ended, oldest first, whoever started them.
     pub fn jobs(&self) -> Result<Vec<JobInfo>> {
-        match ops::list(Some(self.0.as_text()), false) {
+        match ops::list(Some(self.0.as_text()), &[], false) {
             Err(Error { code: Code::NoSuchWorkspace, .. }) => Ok(Vec::new()),
             listing => Ok(listing?.jobs.into_iter().map(JobInfo::new).collect()),
         }

@@ -5,7 +5,7 @@ use tenure_ops::merged::{Entry, Event, Merged, Selection};
 use tenure_ops::{Follower, Plain, Record, Registry, find_job};
 use tenure_os::me::with_many_descriptors;
 use tenure_os::{Poll, now, wall_ms};
-use tenure_proto::{Error, Pattern, Result, Size, Span, Text};
+use tenure_proto::{Error, Label, Pattern, Result, Size, Span, Text};
 
 use crate::lines::Printer;
 use crate::output::{self, Out};
@@ -24,6 +24,9 @@ pub struct Args {
     /// Whose jobs, or where to look for the names [default: the current workspace]
     #[arg(short, long)]
     workspace: Option<Text>,
+    /// Only the workspace's jobs with this label (repeats)
+    #[arg(long, value_name = "K=V", conflicts_with_all = ["jobs", "after", "max_bytes", "wait"])]
+    label: Vec<Label>,
     /// Go on until the job has ended; for several, also with those that start later
     #[arg(short, long)]
     follow: bool,
@@ -83,6 +86,7 @@ impl Args {
         let selection = Selection {
             workspace: self.workspace.clone(),
             jobs: self.jobs.clone(),
+            labels: self.label.clone(),
             follow: self.follow,
             since_ms: self.since,
             grep: self.grep.clone(),
@@ -98,6 +102,9 @@ impl Args {
             _ => (Merged::new(selection)?, printer),
         };
         output::warn(merged.warnings());
+        if !self.label.is_empty() && !self.follow && self.since.is_none() && merged.records().next().is_none() {
+            output::complain(&format!("no job of the workspace has a log and {}", super::with_labels(&self.label)));
+        }
         let label = |record: &Record| record.header.name.clone().unwrap_or_else(|| record.job().as_str().into());
         printer.reserve(&merged.records().map(label).collect::<Vec<_>>());
         let read = |merged: &mut Merged| -> Result<Vec<Entry>> {

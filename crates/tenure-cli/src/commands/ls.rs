@@ -1,5 +1,5 @@
 use tenure_ops as ops;
-use tenure_proto::{Result, Text};
+use tenure_proto::{Label, Result, Text};
 
 use crate::output::{self, Out};
 use crate::show;
@@ -10,6 +10,9 @@ pub struct Args {
     /// Only this workspace
     #[arg(short, long)]
     workspace: Option<Text>,
+    /// Only jobs with this label (repeats)
+    #[arg(long, value_name = "K=V")]
+    label: Vec<Label>,
     /// Finished jobs too
     #[arg(short, long)]
     all: bool,
@@ -21,7 +24,7 @@ impl Args {
     pub fn run(self) -> Result<u8> {
         self.workspace.iter().try_for_each(ops::Registry::check_typed)?;
         let list = if self.out.json { ops::list } else { ops::list_briefly };
-        let listing = list(self.workspace.as_ref(), self.all)?;
+        let listing = list(self.workspace.as_ref(), &self.label, self.all)?;
         output::warn(&listing.warnings);
         self.out.show(&listing, |listing| show::jobs(&listing.jobs));
         Ok(0)

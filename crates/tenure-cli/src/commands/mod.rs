@@ -74,3 +74,9 @@ impl StackFile {
 fn achieved(done: bool) -> Result<u8> {
     Ok(u8::from(!done))
 }
+
+/// "the label a=1", or "the labels a=1 and b=2".
+fn with_labels(labels: &[tenure_proto::Label]) -> String {
+    let each: Vec<String> = labels.iter().map(ToString::to_string).collect();
+    format!("the label{} {}", if each.len() == 1 { "" } else { "s" }, each.join(" and "))
+}

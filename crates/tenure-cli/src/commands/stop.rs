@@ -1,10 +1,10 @@
 use std::process::Stdio;
 
-use tenure_ops::{self as ops, Registry, Target};
+use tenure_ops::{self as ops, Narrowing, Registry, Target};
 use tenure_os::me::with_many_descriptors;
 use tenure_os::portable::AsFd;
 use tenure_proto::record::Scope;
-use tenure_proto::{Context, Error, Outcome, Result, Span, Text, Token};
+use tenure_proto::{Context, Error, JobId, Label, Outcome, Result, Span, Text, Token};
 
 use super::achieved;
 use crate::output::{self, Out};
@@ -26,6 +26,9 @@ pub struct Args {
     /// Every job
     #[arg(long, conflicts_with_all = ["jobs", "workspace", "under"])]
     all: bool,
+    /// Only jobs with this label; with no other target, those of every workspace (repeats)
+    #[arg(long, value_name = "K=V", conflicts_with_all = ["process", "then"])]
+    label: Vec<Label>,
     /// One process instead, by its token from `tenure find`
     #[arg(long, value_name = "TOKEN", conflicts_with_all = ["jobs", "workspace", "under", "all", "dry_run", "then"])]
     process: Option<Token>,
@@ -53,10 +56,10 @@ impl Args {
                 Registry::check_typed(workspace).map(|()| Target::Workspace(workspace.clone()))?
             }
             (.., Some(top)) => Target::Under(top.clone()),
-            _ if self.all => Target::All,
+            _ if self.all || !self.label.is_empty() => Target::All,
             _ => {
                 return Err(Error::usage(
-                    "stop needs a target: JOB, -w WORKSPACE, --under DIR, --all or --process TOKEN",
+                    "stop needs a target: JOB, -w WORKSPACE, --under DIR, --label K=V, --all or --process TOKEN",
                 ));
             }
         })
@@ -69,26 +72,37 @@ impl Args {
             return achieved(stopped.outcome == Outcome::Empty);
         }
         let target = self.target()?;
+        let narrowing = Narrowing {
+            labels: self.label.clone(),
+            // `--then` relies on an empty workspace.
+            passes_over_own_agent: matches!(target, Target::Workspace(_)) && self.then.is_none(),
+        };
         if self.dry_run {
-            let preview = ops::preview(&target)?;
+            let preview = ops::preview(&target, &narrowing)?;
             output::warn(&preview.warnings);
             self.out.show(&preview, |preview| {
                 let heading = format!("would end {}\n", show::count(preview.jobs.len(), "job"));
-                heading + &show::jobs(&preview.jobs) + &show::skipped(&preview.skipped)
+                heading
+                    + &show::jobs(&preview.jobs)
+                    + &show::skipped(&preview.skipped)
+                    + &passed_over(&preview.passed_over)
             });
             return Ok(0);
         }
         let mut waiting = Waiting::new();
         let (mut stopped, barriers) = with_many_descriptors(|| {
-            ops::stop(&target, self.grace.map(|span| span.0), &mut |jobs| waiting.show(jobs))
+            ops::stop_narrowed(&target, &narrowing, self.grace.map(|span| span.0), &mut |jobs| waiting.show(jobs))
         })?;
         drop(waiting);
         if self.then.is_some() {
             barriers.insist(&mut stopped);
         }
         output::warn(&stopped.warnings);
-        self.out.show(&stopped, |stopped| match show::stopped(stopped) {
+        self.out.show(&stopped, |stopped| match show::stopped(stopped) + &passed_over(&stopped.passed_over) {
             text if !text.is_empty() => text,
+            _ if stopped.success() && !self.label.is_empty() => {
+                format!("no jobs to stop: none has {}\n", super::with_labels(&self.label))
+            }
             _ if stopped.success() => "no jobs to stop\n".to_owned(),
             _ => "unverified: jobs may be running without a record\n".to_owned(),
         });
@@ -120,4 +134,10 @@ impl Args {
         }
         achieved(status.success())
     }
+}
+
+fn passed_over(jobs: &[JobId]) -> String {
+    jobs.iter()
+        .map(|job| format!("{job}: passed over: it is this command, or one of this agent's MCP servers\n"))
+        .collect()
 }

@@ -1,5 +1,5 @@
 use tenure_os::Signals;
-use tenure_proto::{Result, Text};
+use tenure_proto::{Label, Result, Text};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -7,11 +7,14 @@ pub struct Args {
     /// Only this workspace
     #[arg(short, long)]
     workspace: Option<Text>,
+    /// Only jobs with this label (repeats)
+    #[arg(long, value_name = "K=V")]
+    label: Vec<Label>,
 }
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        if let Some(signal) = crate::top::run(self.workspace.as_ref())? {
+        if let Some(signal) = crate::top::run(self.workspace.as_ref(), &self.label)? {
             Signals::die_of(signal);
         }
         Ok(0)

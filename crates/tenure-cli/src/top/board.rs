@@ -6,7 +6,7 @@ use std::time::Duration;
 use tenure_ops::Record;
 use tenure_os::now;
 use tenure_proto::record::State;
-use tenure_proto::{JobId, Moment, Result, Text};
+use tenure_proto::{JobId, Label, Moment, Result, Text};
 
 use super::actions::{Action, Actions, News};
 use super::jobs::Jobs;
@@ -63,9 +63,9 @@ pub struct Board {
 }
 
 impl Board {
-    pub fn new(workspace: Option<&Text>) -> Result<Self> {
+    pub fn new(workspace: Option<&Text>, labels: &[Label]) -> Result<Self> {
         Ok(Self {
-            jobs: Jobs::new(workspace)?,
+            jobs: Jobs::new(workspace, labels)?,
             trees: Trees::default(),
             log: None,
             actions: Actions::default(),

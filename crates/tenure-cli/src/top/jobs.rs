@@ -5,13 +5,15 @@ use std::time::Duration;
 use tenure_ops::{Record, Registry, workspace};
 use tenure_os::{Changes, Poll, now};
 use tenure_proto::record::State;
-use tenure_proto::{JobId, Moment, Result, Text, Workspace};
+use tenure_proto::{JobId, Label, Moment, Result, Text, Workspace};
 
 /// No event tells of a crash, or of a state directory that has been replaced.
 const READ_ANYWAY: Duration = Duration::from_secs(10);
 
 pub struct Jobs {
     pub workspace: Option<Workspace>,
+    /// Only jobs that have all of these.
+    labels: Vec<Label>,
     /// By workspace, and oldest first in each.
     pub records: Vec<Record>,
     /// The jobs that this process is inside.
@@ -25,13 +27,22 @@ pub struct Jobs {
 }
 
 impl Jobs {
-    pub fn new(flag: Option<&Text>) -> Result<Self> {
+    pub fn new(flag: Option<&Text>, labels: &[Label]) -> Result<Self> {
         let (workspace, registry) = (flag.map(workspace::parse).transpose()?, Registry::read()?);
         flag.map(Registry::check_typed).transpose()?;
         workspace.iter().try_for_each(|workspace| registry.check_for_slip(workspace))?;
         let enclosing = registry.enclosing().iter().map(|record| record.job().clone()).collect();
         let (records, warning, changes) = Default::default();
-        Ok(Self { workspace, records, enclosing, warning, changes, renew_at: now(), is_in_doubt: false })
+        Ok(Self {
+            workspace,
+            labels: labels.to_vec(),
+            records,
+            enclosing,
+            warning,
+            changes,
+            renew_at: now(),
+            is_in_doubt: false,
+        })
     }
 
     /// Has the next refresh read the records whatever the events say.
@@ -76,6 +87,7 @@ impl Jobs {
         let failed = tenure_ops::failed(self.workspace.as_ref()).unwrap_or_default();
         records.retain(|record| failed.iter().all(|failed| failed.job() != record.job()));
         records.extend(failed);
+        records.retain(|record| Label::all_in(&self.labels, &record.header.labels));
         if records.iter().all(|record| Some(record.job()) != kept) {
             let last = self.records.iter().find(|record| Some(record.job()) == kept);
             records.extend(last.and_then(Record::reread));

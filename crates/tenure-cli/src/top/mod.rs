@@ -14,7 +14,7 @@ use std::time::Duration;
 use board::{Board, Wish};
 use display::Display;
 use tenure_os::{Poll, Signals, now};
-use tenure_proto::{Context, Result, Signal, Text};
+use tenure_proto::{Context, Label, Result, Signal, Text};
 
 use crate::output;
 
@@ -23,8 +23,8 @@ const TICK: Duration = Duration::from_secs(1);
 const SHORT_TICK: Duration = Duration::from_millis(200);
 
 /// Returns when the user quits, or with the signal that this process should die of. The terminal is then as it was.
-pub fn run(workspace: Option<&Text>) -> Result<Option<Signal>> {
-    let mut board = Board::new(workspace)?;
+pub fn run(workspace: Option<&Text>, labels: &[Label]) -> Result<Option<Signal>> {
+    let mut board = Board::new(workspace, labels)?;
     // First, so that no signal can end us between changing the terminal and putting it back.
     let signals = Signals::capture().system("cannot receive signals")?;
     display::restore_on_panic();

@@ -268,7 +268,7 @@ fn scan_for_checks(top: &Record, archive: &Archive, here: &Machine, table: &Tabl
     let marks = archive.crashed_within(top, here).filter_map(|record| record.header.mark);
     let marks: BTreeSet<Mark> = marks.map(Mark::of_checks).collect();
     let is_check = move |stat: &Stat, _: &Table| stat.mark.is_some_and(|mark| marks.contains(&mark));
-    let policy = Policy { spare: Vec::new(), ..top.header.policy.clone() };
+    let policy = Policy { spare: Vec::new(), spares_named: false, ..top.header.policy.clone() };
     let is_any = !MARK_CAN_BE_SENT && table.values().any(|stat| is_check(stat, table));
     is_any.then(|| Scan::new(&policy, is_check).for_job(Ladder::new(&policy, None), None, Some(Duration::ZERO)))
 }

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::process::Command;
 
 use tenure_os::{me, portable};
-use tenure_proto::{Code, Error, Owner, Spec, Text};
+use tenure_proto::{Code, Error, Owner, Spare, Spec, Text};
 
 use super::admission;
 use super::prepare::{Options, header};
@@ -12,10 +12,26 @@ use super::prepare::{Options, header};
 /// Whether the command is to run with no job. Never if it was given a deadline, a report or anything else that needs one.
 pub fn is_all_that_is_left(spec: &Spec, options: &Options) -> bool {
     let asks_for_no_more = || {
-        const PLAIN: [&str; 10] =
-            ["argv", "shell", "cwd", "env", "workspace", "best_effort", "owner", "leftovers", "linger", "grace"];
+        const PLAIN: [&str; 12] = [
+            "argv",
+            "shell",
+            "cwd",
+            "env",
+            "workspace",
+            "best_effort",
+            "owner",
+            "leftovers",
+            "linger",
+            "grace",
+            "label",
+            "spare",
+        ];
         let has_lease = spec.owner.iter().any(|owner| matches!(owner, Owner::Fd(_)));
-        !has_lease && !options.takes_terminal && spec.fields().keys().all(|field| PLAIN.contains(&field.as_str()))
+        let spares_only_named = spec.spare.iter().all(|rule| *rule == Spare::Named);
+        !has_lease
+            && spares_only_named
+            && !options.takes_terminal
+            && spec.fields().keys().all(|field| PLAIN.contains(&field.as_str()))
     };
     spec.best_effort && me::check_proc().is_err() && asks_for_no_more()
 }

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use tenure_os::user::{self, User};
 use tenure_os::{Program, SignalState, Signals, Stdio, fd, mark, me, now, portable, random};
 use tenure_proto::record::Header;
-use tenure_proto::{Code, Context, Error, IfRunning, JobId, Mark, Owner, Result, Service, Signal, Spec, Text, VERSION};
+use tenure_proto::{
+    AgentJob, Code, Context, Error, IfRunning, JobId, Label, Mark, Owner, Result, Service, Signal, Spec, Text, VERSION,
+};
 use tenure_store::{Recorder, Store, workspace};
 
 use super::admission;
@@ -223,10 +225,10 @@ fn starting_directory(spec: &Spec) -> Result<PathBuf> {
     found.context(Code::BadPath, || format!("cannot start in the directory {chosen}"))
 }
 
-pub(super) fn header(spec: &Spec, options: &Options, new_session: bool) -> Result<Header> {
-    let directory = starting_directory(spec)?;
+/// As much of a command as a record shows.
+fn shown(words: impl IntoIterator<Item = Text>) -> Vec<Text> {
     let mut room = SHOWN_BYTES;
-    let shown = |argument: Text| {
+    let cut = |argument: Text| {
         let bytes = argument.as_bytes();
         let fits = room.checked_sub(1)?.min(bytes.len());
         room -= fits + 1;
@@ -236,6 +238,11 @@ pub(super) fn header(spec: &Spec, options: &Options, new_session: bool) -> Resul
             format!("{}...", String::from_utf8_lossy(&bytes[..fits])).into()
         })
     };
+    words.into_iter().map_while(cut).collect()
+}
+
+pub(super) fn header(spec: &Spec, options: &Options, new_session: bool) -> Result<Header> {
+    let directory = starting_directory(spec)?;
     let machine = me::machine().ok();
     // Recovery must know in which PID namespace to look. It needs no boot id: a mark is random, so no other boot has it.
     let is_marked = options.mode != Mode::Init && machine.is_some() && mark::is_possible();
@@ -258,7 +265,7 @@ pub(super) fn header(spec: &Spec, options: &Options, new_session: bool) -> Resul
         name: spec.name.clone(),
         workspace,
         directory: directory.into(),
-        argv: spec.command().into_iter().map_while(shown).collect(),
+        argv: shown(spec.command()),
         created_ms: tenure_os::wall_ms(),
         machine: machine.unwrap_or_default(),
         mark: is_marked.then(|| Mark::from_random(random())),
@@ -273,6 +280,8 @@ pub(super) fn header(spec: &Spec, options: &Options, new_session: bool) -> Resul
         cgroup: None,
         user: spec.user.clone(),
         stack: spec.stack.as_ref().map(|launch| Box::new(launch.membership.clone())),
+        labels: Label::collect(&spec.label)?,
+        agent: spec.agent.clone().map(|agent| Box::new(AgentJob { command: shown(agent.command).pop(), ..*agent })),
     })
 }
 

@@ -13,7 +13,7 @@ pub use entry::{Ending, Entry, Event};
 use source::Source;
 use tenure_os::{Changes, Poll, now, wall_ms};
 use tenure_proto::record::State;
-use tenure_proto::{JobId, Moment, Pattern, Result, Text, Workspace};
+use tenure_proto::{JobId, Label, Moment, Pattern, Result, Text, Workspace};
 use tenure_service::plain::PlainText;
 use tenure_store::{Among, Record, Store, workspace};
 
@@ -31,6 +31,8 @@ pub struct Selection {
     pub workspace: Option<Text>,
     /// Ids, or names in the workspace. With none, every job of the workspace that has a log.
     pub jobs: Vec<Text>,
+    /// Of those, only the jobs that have all of these.
+    pub labels: Vec<Label>,
     /// Whether `jobs` are names that no job need have had yet. Every run of each is then taken, and not just the last.
     pub may_be_absent: bool,
     /// Whether to go on with what happens from now on, and with jobs that start later.
@@ -68,6 +70,7 @@ struct Search {
     workspace: Workspace,
     /// With none, any job.
     names: Vec<Text>,
+    labels: Vec<Label>,
     /// Those that have been taken or turned down.
     seen: BTreeSet<JobId>,
 }
@@ -75,6 +78,7 @@ struct Search {
 impl Search {
     fn wants(&self, record: &Record) -> bool {
         record.header.workspace == self.workspace
+            && Label::all_in(&self.labels, &record.header.labels)
             && (self.names.is_empty() || record.header.name.as_ref().is_some_and(|name| self.names.contains(name)))
     }
 
@@ -124,7 +128,8 @@ impl Merged {
             let workspace = workspace::choose(flag, &workspace::current_directory()?)?;
             registry.check_for_slip(&workspace)?;
             let seen = records.iter().map(|record| record.job().clone()).collect();
-            let search = search.insert(Search { workspace: workspace.clone(), names, seen });
+            let search =
+                search.insert(Search { workspace: workspace.clone(), names, labels: selection.labels.clone(), seen });
             let takes_all = selection.jobs.is_empty() || selection.may_be_absent;
             for store in &stores {
                 let among = Among::workspace(&workspace);
@@ -160,6 +165,7 @@ impl Merged {
                 && history::end_of(&record.header, &record.status).is_some_and(|end| end < since)
         };
         records.retain(|record| selection.since_ms.is_none_or(|since| !is_over_since(record, since)));
+        records.retain(|record| Label::all_in(&selection.labels, &record.header.labels));
         records.sort_by_key(|record| record.header.created_ms);
         let sources = records.into_iter().map(|record| Source::new(record, selection.plain)).collect();
         let ((renew_at, read_at, changes, was_woken), has_more) = (Default::default(), true);

@@ -28,7 +28,7 @@ pub async fn list(connection: &Rc<Connection>, params: ListParams) -> Result<Lis
     let record = params.job.map(|job| find(connection, &job, &params.workspace)).transpose()?;
     let list = move || match record {
         Some(record) => Ok(Listing { jobs: ops::describe(&[record])?, ..Listing::default() }),
-        None => ops::list(params.workspace.as_ref(), params.all.unwrap_or_default()),
+        None => ops::list(params.workspace.as_ref(), &[], params.all.unwrap_or_default()),
     };
     connection.blocking(Work::Query, list).await
 }

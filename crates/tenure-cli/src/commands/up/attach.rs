@@ -51,6 +51,7 @@ fn show_logs(stack: &Stack, out: Out) -> Result<(File, File)> {
     let mut printer = Printer::new(out.json, false);
     printer.reserve(&names);
     let mut merged = Merged::new(Selection {
+        labels: Vec::new(),
         workspace: Some(stack.location().workspace.as_text().clone()),
         jobs: names,
         may_be_absent: true,

@@ -66,6 +66,7 @@ impl<'a> World<'a> {
             stop_signal: job.stop_signal,
             passes_stop_signal: true,
             spare: job.spare.clone(),
+            spares_named: false,
         };
         let settings = Settings {
             role: job.role,
