@@ -21,6 +21,8 @@ def usage(box: Box, program: str, command: str = "") -> Iterator[str]:
     for short, long, value in re.findall(r"^ {2,6}(?:(-\w), )?(--[\w-]+)( <)?", text, re.MULTILINE):
         yield from (f"{command} {flag}{' VALUE' * bool(value)}".strip() for flag in (short, long) if flag)
     listed = text.partition("\nCommands:\n")[2].partition("\n\n")[0]
+    if "\nTerms:\n" in text:  # the overview, where the commands are in groups
+        listed = text.partition("\nTerms:\n")[0]
     for name in set(re.findall(r"^  (\w[\w-]*)", listed, re.MULTILINE)) - {"help"}:
         yield (inner := f"{command} {name}".strip())
         yield from usage(box, program, inner)

@@ -2,6 +2,7 @@
 #![no_main]
 
 mod commands;
+mod help;
 mod lines;
 mod output;
 mod progress;
@@ -11,7 +12,7 @@ mod top;
 
 use std::ffi::OsString;
 
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ErrorKind};
 use clap::{Parser, Subcommand};
 use commands::{
     attach, completions, doctor, find, gc, logs, ls, man, pause, probe, replace, restart, run, screen, send, serve,
@@ -30,24 +31,24 @@ struct Cli {
     command: Command,
 }
 
-// Deferred, so that a launch builds the flags of one command and not of all.
+// `help/help.txt` gives each a group and examples. Deferred, so that a launch builds the flags of one command and not of all.
 #[derive(Subcommand)]
 #[command(defer = true)]
 #[expect(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
-    /// Run a command, and end everything that it started when it ends
+    /// Run a command, then end all that it started
     Run(run::Args),
-    /// Be a container's PID 1
+    /// Run a command as a container's first process
     Init(run::Args),
     /// Start a job in the background, and print its id
     Start(start::Args),
-    /// Start what is missing of this worktree's stack, and restart what has changed
+    /// Start this worktree's stack
     Up(commands::up::Args),
-    /// Stop this worktree's stack, dependents first
+    /// Stop this worktree's stack
     Down(commands::down::Args),
-    /// Print the variables of this worktree's stack
+    /// Print the stack's environment variables
     Env(commands::env::Args),
-    /// Run commands in a shell whose state lasts, each as a job of its own
+    /// Run commands in a shell that keeps its state
     #[command(subcommand)]
     Shell(commands::shell::Command),
     /// List jobs and their processes
@@ -57,48 +58,48 @@ enum Command {
     Top(commands::top::Args),
     /// End jobs, and prove that they are gone
     Stop(stop::Args),
-    /// Wait for a job to end, to exit or to be ready
+    /// Wait for a job to end, or to be ready
     Wait(wait::Args),
-    /// Print a job's output, or that of several jobs merged
+    /// Print the output of one job, or of several
     Logs(logs::Args),
-    /// Send a signal to a job's server, past any wrappers, or to all its members
+    /// Send a signal to a job
     Signal(signal::Args),
-    /// End a background job's tree, and run its command again
+    /// End a background job, and run it again
     Restart(restart::Args),
     /// Freeze jobs
     Pause(pause::Args),
-    /// Let frozen jobs go on
+    /// Let paused jobs go on
     Resume(pause::Jobs),
-    /// Join your terminal to a job's
+    /// Connect your terminal to a job's
     Attach(attach::Args),
     /// Type into a job's terminal or stdin
     Send(send::Args),
     /// Print what a job's terminal shows
     Screen(screen::Args),
-    /// List the processes in a directory that no job of it holds
+    /// List or end what else runs in a directory
     Sweep(sweep::Args),
-    /// Find a process, and print a token that names it for ever
+    /// Find a process, and print its token
     Find(find::Args),
-    /// Check a job or a process, and prove that it is the one that answers
+    /// Check that a job or a process itself answers
     Probe(probe::Args),
-    /// Stop a process that someone else respawns, and wait for a healthy successor
+    /// End a server, and wait for its replacement
     Replace(replace::Args),
-    /// Work on git worktrees
+    /// End a git worktree's jobs, and remove it
     #[command(subcommand)]
     Worktree(worktree::Command),
-    /// Offer all this to other programs, over JSON-RPC
+    /// Let other programs use tenure, over JSON-RPC
     Serve(serve::Args),
-    /// Offer one workspace's jobs to an agent, over MCP
+    /// Give an agent tools for its jobs, over MCP
     #[cfg(feature = "mcp")]
     Mcp(commands::mcp::Args),
-    /// Be an SSH server in which no command can leak or hang
+    /// Serve SSH, and run each command as a job
     #[cfg(feature = "sshd")]
     Sshd(commands::sshd::Args),
-    /// Recover crashed jobs, and forget old ones
+    /// Clean up after crashes, and forget old jobs
     Gc(gc::Args),
-    /// Try what this machine guarantees
+    /// Check what works on this machine
     Doctor(doctor::Args),
-    /// Print a shell's completion script
+    /// Print a shell's tab-completion script
     Completions(completions::Args),
     /// Write the man pages into a directory
     Man(man::Args),
@@ -172,11 +173,11 @@ fn main() -> u8 {
         Ok(Ok(code)) => return code,
         Ok(Err(error)) => error,
         Err(asked) if !asked.use_stderr() || asked.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
-            let _ = asked.print();
+            let _ = help::command().try_get_matches_from(&arguments).err().as_ref().unwrap_or(&asked).print();
             output::print(b"");
             return asked.exit_code() as u8;
         }
-        Err(error) => one_line(&error),
+        Err(error) => refusal(name, &error),
     };
     out.fail(&error);
     match error.code {
@@ -214,6 +215,19 @@ fn parse_flags(arguments: &[OsString]) -> Result<Command, clap::Error> {
         }
         _ => Cli::try_parse_from(arguments).map(|cli| cli.command),
     }
+}
+
+/// `name` is the first argument.
+fn refusal(name: &str, error: &clap::Error) -> Error {
+    if error.kind() != ErrorKind::InvalidSubcommand || Command::has_subcommand(name) || name == "help" {
+        return one_line(error);
+    }
+    let hint = match help::hints::instead_of(name) {
+        Some(hint) => hint,
+        None if error.get(ContextKind::SuggestedSubcommand).is_some() => return one_line(error),
+        None => "`tenure --help` lists the commands, and `tenure run -- COMMAND` runs one of yours",
+    };
+    Error::usage(format!("unrecognized subcommand '{name}'; {hint}"))
 }
 
 /// clap's message and its suggestion, without the usage that follows them.
