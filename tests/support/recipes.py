@@ -1,10 +1,10 @@
-"""The snippets of `docs/guides/recipes.md`, and the programs that they name."""
+"""Snippets of the guides in `docs/guides`, and the programs that they name."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 
+from support import manual
 from support.box import Box, Process
 from support.isolation import MS_BIND, mount
 
@@ -17,8 +17,9 @@ LEAKY = "actor daemon --detach; exec actor leader"
 
 def snippets(heading: str) -> list[str]:
     """The code blocks under a heading, in order."""
-    _, section = (ROOT / "docs/guides/recipes.md").read_text().split(f"\n## {heading}\n")
-    return re.findall(r"^```\w+\n(.*?)^```$", section.split("\n## ")[0], re.DOTALL | re.MULTILINE)
+    found = [block for page in manual.guides() for block in manual.blocks(page) if block.heading == heading]
+    assert len({block.page for block in found}) == 1, f"no guide, or more than one, has code under {heading!r}"
+    return [block.text for block in found]
 
 
 def install(box: Box, name: str, script: str) -> None:
