@@ -97,6 +97,8 @@ enum Command {
     Sshd(commands::sshd::Args),
     /// Clean up after crashes, and forget old jobs
     Gc(gc::Args),
+    /// Make a coding agent's processes end with it
+    Setup(commands::setup::Args),
     /// Check what works on this machine
     Doctor(doctor::Args),
     /// Print a shell's tab-completion script
@@ -152,6 +154,7 @@ impl Command {
             #[cfg(feature = "sshd")]
             Self::Sshd(args) => args.run(),
             Self::Gc(args) => args.run(),
+            Self::Setup(args) => args.run(),
             Self::Doctor(args) => args.run(),
             Self::Completions(args) => args.run(),
             Self::Man(args) => args.run(),
@@ -162,6 +165,7 @@ impl Command {
 fn main() -> u8 {
     tenure_ops::helper::be_tenure();
     let arguments: Vec<OsString> = std::env::args_os().collect();
+    tenure_agents::wrapper::intercept(&arguments);
     // These exit as their command does, so their own failures need codes that commands do not use.
     let name = arguments.get(1).and_then(|name| name.to_str()).unwrap_or_default();
     let is_shell_command = name == "shell" && arguments.get(2).is_some_and(|verb| verb == "run" || verb == "wait");

@@ -1,11 +1,12 @@
 //! The process that the caller waits on. It stands in for the leader: it passes signals down, and shows the leader's
 //! stops and status as its own.
 
+use std::fs::File;
 use std::time::Duration;
 
 use tenure_os::children::{self, Change, Reaped};
 use tenure_os::terminal::{RESET_MODES, Terminal};
-use tenure_os::{Poll, Process, Ready, Signals, me, now};
+use tenure_os::{Poll, Process, Ready, Signals, fd, me, now};
 use tenure_proto::{Cause, Code, Error, Owner, Pid, Result, Signal, Spec};
 
 use crate::driver::{self, Uplinks};
@@ -31,6 +32,16 @@ pub fn run(spec: Spec, options: Options) -> Ending {
     match Prepared::new(spec, options) {
         Ok(prepared) => attend(prepared),
         Err(error) => error.into(),
+    }
+}
+
+/// Runs a job for a wrapper that has another way to run the command. If keeper or leader could not be made, the command has
+/// not run, and this gives back the caller's stdin and stdout, of which a front lets go.
+pub fn run_or_hand_back(prepared: Prepared) -> Result<Ending, [Option<File>; 2]> {
+    let streams = [0, 1].map(|number| fd::copy_inherited(number).ok());
+    match attend(prepared.without(streams.iter().flatten().map(fd::number).collect())) {
+        Ending { error: Some(error), end: None, .. } if error.code != Code::Crashed => Err(streams),
+        ending => Ok(ending),
     }
 }
 

@@ -20,6 +20,7 @@ pub mod run;
 pub mod screen;
 pub mod send;
 pub mod serve;
+pub mod setup;
 pub mod shell;
 pub mod signal;
 #[cfg(all(feature = "sshd", unix))]

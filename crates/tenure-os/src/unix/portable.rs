@@ -78,6 +78,28 @@ pub fn open_private(path: &Path) -> io::Result<File> {
     Ok(super::fd::open_at(rustix::fs::CWD, path, flags, Mode::from(0o600))?.into())
 }
 
+/// Sets a file's permission bits.
+pub fn set_mode(file: &File, mode: u32) -> io::Result<()> {
+    file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))
+}
+
+/// Gives a file the user and group of another.
+pub fn give_owner_of(other: &std::fs::Metadata, file: &File) -> io::Result<()> {
+    use std::os::unix::fs::{MetadataExt, fchown};
+    let (own, wanted) = (file.metadata()?, (other.uid(), other.gid()));
+    if (own.uid(), own.gid()) == wanted { Ok(()) } else { fchown(file, Some(wanted.0), Some(wanted.1)) }
+}
+
+/// Whether this user may execute it.
+pub fn is_executable(path: &Path) -> bool {
+    rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+}
+
+/// Makes a symbolic link to a file.
+pub fn make_link(target: &Path, link: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(target, link)
+}
+
 /// Bounds each read and each write from now on. `patience` is not zero.
 pub fn bound_waits(stream: &TcpStream, patience: Duration) -> io::Result<()> {
     for which in [Timeout::Recv, Timeout::Send] {

@@ -119,6 +119,25 @@ pub fn open_private(path: &Path) -> io::Result<File> {
     File::options().create(true).truncate(false).read(true).write(true).open(path)
 }
 
+/// A file has no permission bits here.
+pub fn set_mode(_file: &File, _mode: u32) -> io::Result<()> {
+    Ok(())
+}
+
+/// A new file takes its rights from its directory.
+pub fn give_owner_of(_other: &std::fs::Metadata, _file: &File) -> io::Result<()> {
+    Ok(())
+}
+
+pub fn is_executable(path: &Path) -> bool {
+    path.is_file()
+}
+
+/// Makes a symbolic link to a file.
+pub fn make_link(target: &Path, link: &Path) -> io::Result<()> {
+    std::os::windows::fs::symlink_file(target, link)
+}
+
 /// Bounds each read and each write from now on. `patience` is not zero.
 pub fn bound_waits(stream: &std::net::TcpStream, patience: std::time::Duration) -> io::Result<()> {
     stream.set_read_timeout(Some(patience))?;
