@@ -39,6 +39,15 @@ def responses_events(item: dict[str, Any]) -> list[dict[str, Any]]:
     ]
 
 
+def gemini_events(part: dict[str, Any]) -> list[dict[str, Any]]:
+    """One answer in Google's Gemini API, whose events have no type."""
+    return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
+
+
+def frame(event: dict[str, Any]) -> str:
+    return (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
+
+
 class Model:
     """Each turn of the agent waits until the test answers it."""
 
@@ -50,14 +59,14 @@ class Model:
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self) -> None:
                 request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                if not request.get("stream"):
+                if not (request.get("stream") or ":streamGenerateContent" in self.path):
                     return self.send_error(404)
                 model._requests.put(request)
                 events = model._answers.get()
                 self.send_response(200)
                 self.send_header("Content-Type", "text/event-stream")
                 self.end_headers()
-                self.wfile.write("".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events).encode())
+                self.wfile.write("".join(map(frame, events)).encode())
 
         server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{server.server_port}"
@@ -75,6 +84,11 @@ class Model:
             self._answers.put(messages_events({"type": "tool_use", "id": call, "name": tool, "input": arguments}))
             blocks = [b for m in self.await_turn()["messages"] if m["role"] == "user" for b in m["content"]]
             return next(str(b["content"]) for b in blocks if isinstance(b, dict) and b.get("tool_use_id") == call)
+        if "contents" in self._request:
+            self._answers.put(gemini_events({"functionCall": {"id": call, "name": tool, "args": arguments}}))
+            parts = self.await_turn()["contents"][-1]["parts"]
+            (response,) = [part["functionResponse"]["response"] for part in parts if "functionResponse" in part]
+            return str(response.get("output", response))
         server, _, name = tool.rpartition("__")
         item = {"type": "function_call", "call_id": call, "name": name, "arguments": json.dumps(arguments)}
         self._answers.put(responses_events(item | ({"namespace": server} if server else {})))
@@ -83,6 +97,8 @@ class Model:
     def finish(self) -> None:
         if "messages" in self._request:
             self._answers.put(messages_events({"type": "text", "text": "done"}))
+        elif "contents" in self._request:
+            self._answers.put(gemini_events({"text": "done"}))
         else:
             content = [{"type": "output_text", "text": "done"}]
             self._answers.put(responses_events({"type": "message", "role": "assistant", "content": content}))
