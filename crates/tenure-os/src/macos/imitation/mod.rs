@@ -1,5 +1,5 @@
 //! XNU's calls, imitated on Linux, for tests. It tells no more than XNU does, and in places less:
-//! `docs/reference/platforms.md` has the differences.
+//! `docs/internals/evidence.md` has the differences.
 
 mod queue;
 pub mod quirks;
