@@ -10,6 +10,7 @@ pub mod env_file;
 mod failed;
 pub mod front;
 pub mod helper;
+pub mod leaks;
 mod list;
 mod logs;
 pub mod merged;

@@ -82,6 +82,9 @@ pub const INIT: Feature = on(PRESENT, PRESENT, NOT_ON_WINDOWS);
 /// Reading the working directories of other processes.
 pub const WORKING_DIRECTORIES: Feature = on(PRESENT, PRESENT, NOT_ON_WINDOWS);
 
+/// Telling that a process has lost its parent, and what it inherited.
+pub const ORPHANS: Feature = on(PRESENT, PRESENT, NOT_ON_WINDOWS);
+
 /// Naming a process of no job by a token, and proving later that it is the same one.
 pub const PROCESS_TOKENS: Feature =
     on(PRESENT, Feature(Some("macOS, which cannot prove which process is which")), NOT_ON_WINDOWS);

@@ -26,6 +26,7 @@
 //! | [`HeldNumbers`], [`deleted`] | What outlasts the deletion of a file. A deleted file is opened only on a proof of where it was. |
 //! | [`Changes`], [`PathWatch`], [`Notices`] | Wake a poll when files may have changed. The caller then looks. |
 //! | [`procfs`], [`habits`], [`ports`], [`mark`], [`namespaces`], [`ProcEntry`], [`hides_processes`], [`has_unique_ids`] | Facts about other processes. What goes by pid is a hint until a [`Process`] confirms it. |
+//! | [`surroundings`] | What a process of no job inherited, and who may be using it. These too are hints. |
 //! | [`Cgroup`], [`fence`] | Confinement that is added to [`members`], and replaces nothing. |
 //! | [`user`] | A leader that runs as another user has no way back. |
 //! | [`readers`], [`confinement`] | Whether a job's input is awaited, and whether two processes are in one sandbox. |
@@ -84,6 +85,10 @@ pub use linux_only::{confinement, readers};
 pub use os::has_unique_ids;
 #[cfg(windows)]
 pub use os::rights_of_others;
+#[cfg(unix)]
+pub use os::surroundings;
 pub use os::{Changes, Process, Program, SignalState, Signals, WakeReceiver, Waker, hides_processes, mark, ports};
+#[cfg(windows)]
+pub use unsupported::unix_only::surroundings;
 #[cfg(not(tracked))]
 pub use unsupported::has_unique_ids;

@@ -53,3 +53,45 @@ pub struct Listener {
     /// Known to take no IPv4 connections. `/proc` does not say, and Windows lists a socket once for each family.
     pub is_v6_only: bool,
 }
+
+/// Another process's variables, each ended by a NUL. They hold secrets, so there is no way to print them all.
+#[derive(Default)]
+pub struct Environment(pub(crate) Vec<u8>);
+
+impl Environment {
+    fn entries(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.strip_suffix(b"\0").unwrap_or(&self.0).split(|&byte| byte == 0)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&[u8]> {
+        self.entries().find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))
+    }
+
+    /// False if there are none, or if the process has written its title over them.
+    pub fn is_whole(&self) -> bool {
+        self.entries().all(|entry| entry.contains(&b'='))
+    }
+}
+
+/// What a process is to the service manager.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unit {
+    None,
+    /// It is part of a service.
+    Service,
+    /// It is the unit's own program, or something that was started from it: the unit may be a terminal or an editor.
+    Shared,
+}
+
+/// Who may be using a process, as far as its descriptors show.
+#[derive(Debug, Default)]
+pub struct Ties {
+    /// One of its three standard streams is an open terminal.
+    pub has_terminal: bool,
+    /// It is connected to a display server.
+    pub has_window: bool,
+    /// Whether the other end is still open, if its stdin and stdout are both pipes or sockets.
+    pub has_client: Option<bool>,
+    /// The file that its stdout goes to.
+    pub output: Option<std::path::PathBuf>,
+}

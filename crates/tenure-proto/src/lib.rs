@@ -7,6 +7,7 @@ mod error;
 mod id;
 mod key;
 mod label;
+pub mod leaks;
 mod limits;
 mod machine;
 mod pattern;

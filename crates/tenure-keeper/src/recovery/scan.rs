@@ -138,10 +138,14 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// Makes it a scan for a job, which includes descendants.
-    pub(crate) fn for_job(mut self, ladder: Ladder, marks: Marks, grace: Option<Duration>) -> Self {
+    pub fn with_descendants(mut self) -> Self {
         self.targets.with_descendants = true;
-        Self { ladder, marks, grace, ..self }
+        self
+    }
+
+    /// Makes it a scan for a job, which includes descendants.
+    pub(crate) fn for_job(self, ladder: Ladder, marks: Marks, grace: Option<Duration>) -> Self {
+        Self { ladder, marks, grace, ..self.with_descendants() }
     }
 
     pub(crate) fn thawing(self, must_thaw: bool) -> Self {

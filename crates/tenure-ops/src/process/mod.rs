@@ -8,7 +8,7 @@ mod probe;
 mod replace;
 mod scan;
 mod stop;
-mod target;
+pub(crate) mod target;
 mod view;
 
 pub use find::find;
@@ -19,23 +19,23 @@ use tenure_proto::process::Why;
 
 /// Why there is no good answer: a word for programs, and a line for people.
 #[derive(Debug, Clone, PartialEq, Eq)]
-struct Setback {
-    why: Why,
-    detail: String,
+pub(crate) struct Setback {
+    pub why: Why,
+    pub detail: String,
 }
 
 impl Setback {
-    fn new(why: Why, detail: impl Into<String>) -> Self {
+    pub fn new(why: Why, detail: impl Into<String>) -> Self {
         Self { why, detail: detail.into() }
     }
 
-    fn unreadable(what: &str, error: &std::io::Error) -> Self {
+    pub fn unreadable(what: &str, error: &std::io::Error) -> Self {
         let what = format!("cannot read {what}");
         Self::new(Why::Unreadable, tenure_proto::Error::io(tenure_proto::Code::System, &what, error).message)
     }
 
     /// Whether it is proved that a process has exited.
-    fn is_gone(&self) -> bool {
+    pub fn is_gone(&self) -> bool {
         matches!(self.why, Why::Exited | Why::PidReused)
     }
 }

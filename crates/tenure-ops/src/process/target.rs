@@ -11,7 +11,7 @@ use tenure_proto::{Code, Context, Pid, Result, Token};
 use super::Setback;
 
 /// For the commands that deal in tokens.
-pub(super) fn token_machine() -> Result<Machine> {
+pub(crate) fn token_machine() -> Result<Machine> {
     let here = machine()?;
     if !here.knows_boot() {
         let why =
@@ -26,7 +26,7 @@ pub(super) fn machine() -> Result<Machine> {
 }
 
 /// A live process.
-pub(super) struct Target {
+pub(crate) struct Target {
     /// `None` where there are no pidfds: then it can be looked at, and never signalled.
     pub process: Option<Process>,
     pub stat: Stat,

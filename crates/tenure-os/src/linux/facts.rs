@@ -33,6 +33,7 @@ impl Stat {
             state: fields[3].bytes().next()?,
             parent: fields[4].parse().ok()?,
             session: fields[6].parse().ok()?,
+            has_terminal: fields[7] != "0",
             is_kernel_thread: number(9)? & PF_KTHREAD != 0,
             cpu_ticks: number(14)?.saturating_add(number(15)?),
             threads: number(20)?,

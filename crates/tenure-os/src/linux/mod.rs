@@ -11,6 +11,7 @@ pub mod fence;
 pub(crate) mod files;
 pub mod habits;
 pub mod mark;
+mod moved_environment;
 pub mod namespaces;
 mod no_wait;
 mod notices;
@@ -24,6 +25,7 @@ mod signals;
 pub(crate) mod sleep;
 mod sock_diag;
 mod spawn;
+pub mod surroundings;
 pub mod user;
 mod waker;
 

@@ -1,5 +1,6 @@
 //! Asks the kernel for listeners alone, as in sock_diag(7). `/proc/net/tcp` walks every connection, which takes far longer.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::OwnedFd;
@@ -9,6 +10,7 @@ use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, Socket
 use super::ports::Listener;
 
 const BY_FAMILY: u16 = 20;
+const STATE_ESTABLISHED: u32 = 1;
 const STATE_LISTEN: u32 = 10;
 const ATTRIBUTE_V6_ONLY: u16 = 11;
 /// The sizes of `nlmsghdr`, `inet_diag_req_v2` and `inet_diag_msg`.
@@ -19,8 +21,10 @@ const REPLY: usize = 72;
 const UNIX_REQUEST: usize = 24;
 const UNIX_REPLY: usize = 16;
 const SHOW_NAME_AND_FILE: u32 = 3;
+const SHOW_NAME_AND_PEER: u32 = 5;
 const ATTRIBUTE_NAME: u16 = 0;
 const ATTRIBUTE_FILE: u16 = 1;
+const ATTRIBUTE_PEER: u16 = 2;
 
 /// The listeners in this thread's network namespace. Fails where the kernel or a sandbox does not offer this.
 pub(crate) fn listeners() -> io::Result<Vec<Listener>> {
@@ -28,7 +32,7 @@ pub(crate) fn listeners() -> io::Result<Vec<Listener>> {
     for family in [libc::AF_INET, libc::AF_INET6] {
         let mut request = [0; REQUEST];
         request[..2].copy_from_slice(&[family as u8, libc::IPPROTO_TCP as u8]);
-        dump(&socket, &mut request, |body| Listener::from_netlink(body).map(|listener| found.push(listener)))?;
+        dump(&socket, &mut request, STATE_LISTEN, |body| Listener::from_netlink(body).map(|listener| found.push(listener)))?;
     }
     Ok(found)
 }
@@ -48,7 +52,7 @@ pub(crate) fn unix_listeners() -> io::Result<Vec<Bound>> {
     let (mut request, mut found) = ([0; UNIX_REQUEST], Vec::new());
     request[0] = libc::AF_UNIX as u8;
     request[12..16].copy_from_slice(&SHOW_NAME_AND_FILE.to_ne_bytes());
-    dump(&open()?, &mut request, |body| {
+    dump(&open()?, &mut request, STATE_LISTEN, |body| {
         let Some(place) = attribute(body, UNIX_REPLY, ATTRIBUTE_FILE) else { return Some(()) };
         let name = attribute(body, UNIX_REPLY, ATTRIBUTE_NAME)?.split(|&byte| byte == 0).next()?.to_vec();
         let (file, device) = (u32::from_ne_bytes(bytes(place, 0)?), u32::from_ne_bytes(bytes(place, 4)?));
@@ -60,13 +64,36 @@ pub(crate) fn unix_listeners() -> io::Result<Vec<Bound>> {
     Ok(found)
 }
 
+/// One end of a Unix connection.
+pub(crate) struct Connected {
+    /// That of the listener which accepted it, if one did.
+    pub name: Vec<u8>,
+    /// The other end's inode, or 0 once that has been closed.
+    pub peer: u64,
+}
+
+/// By inode, in this thread's network namespace.
+pub(crate) fn unix_connections() -> io::Result<BTreeMap<u64, Connected>> {
+    let (mut request, mut found) = ([0; UNIX_REQUEST], BTreeMap::new());
+    request[0] = libc::AF_UNIX as u8;
+    request[12..16].copy_from_slice(&SHOW_NAME_AND_PEER.to_ne_bytes());
+    dump(&open()?, &mut request, STATE_ESTABLISHED, |body| {
+        let Some(peer) = attribute(body, UNIX_REPLY, ATTRIBUTE_PEER) else { return Some(()) };
+        let name = attribute(body, UNIX_REPLY, ATTRIBUTE_NAME).unwrap_or_default().to_vec();
+        let peer = u32::from_ne_bytes(bytes(peer, 0)?).into();
+        found.insert(u32::from_ne_bytes(bytes(body, 4)?).into(), Connected { name, peer });
+        Some(())
+    })?;
+    Ok(found)
+}
+
 fn open() -> io::Result<OwnedFd> {
     Ok(net::socket_with(AddressFamily::NETLINK, SocketType::DGRAM, SocketFlags::CLOEXEC, Some(netlink::SOCK_DIAG))?)
 }
 
-/// Shows `take` each listener of the family that `request` names. It gives `None` for one that it cannot read.
-fn dump(socket: &OwnedFd, request: &mut [u8], mut take: impl FnMut(&[u8]) -> Option<()>) -> io::Result<()> {
-    request[4..8].copy_from_slice(&(1_u32 << STATE_LISTEN).to_ne_bytes());
+/// Shows `take` each socket in `state`, of the family that `request` names. It gives `None` for one that it cannot read.
+fn dump(socket: &OwnedFd, request: &mut [u8], state: u32, mut take: impl FnMut(&[u8]) -> Option<()>) -> io::Result<()> {
+    request[4..8].copy_from_slice(&(1_u32 << state).to_ne_bytes());
     let mut header = [0; HEADER];
     header[..4].copy_from_slice(&((HEADER + request.len()) as u32).to_ne_bytes());
     header[4..6].copy_from_slice(&BY_FAMILY.to_ne_bytes());

@@ -72,6 +72,7 @@ pub fn stat(pid: Pid) -> io::Result<Stat> {
             state: basics.state,
             parent: seen.parent,
             session: seen.session.unwrap_or(0),
+            has_terminal: basics.has_terminal,
             cpu_ticks: usage.cpu.as_millis() as u64,
             threads: usage.threads.max(1),
             start_ticks: seen.who.start_ticks,

@@ -19,6 +19,7 @@ pub(crate) mod sleep;
 mod spawn;
 pub(crate) mod spec;
 pub(crate) mod stopped;
+pub mod surroundings;
 mod waker;
 
 use std::os::fd::RawFd;
@@ -48,6 +49,7 @@ struct Basics {
     state: u8,
     parent: Pid,
     uid: u32,
+    has_terminal: bool,
     /// The time from some fixed moment to its birth, and to now. `None` for another user's.
     born: Option<(Duration, Duration)>,
 }

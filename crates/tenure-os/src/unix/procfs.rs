@@ -17,6 +17,8 @@ pub struct Stat {
     pub state: u8,
     pub parent: Pid,
     pub session: Pid,
+    /// A controlling terminal, which it loses when that is closed.
+    pub has_terminal: bool,
     pub is_kernel_thread: bool,
     pub cpu_ticks: u64,
     pub threads: u64,

@@ -306,6 +306,37 @@ pub mod procfs {
     }
 }
 
+pub mod surroundings {
+    use super::*;
+    use crate::procfs::Stat;
+    pub use crate::shared::{Environment, Ties, Unit};
+
+    pub fn environment(_: &Stat) -> io::Result<Environment> {
+        unsupported()
+    }
+
+    pub fn unit(_: &Stat, _: &Environment) -> Unit {
+        Unit::None
+    }
+
+    pub fn is_in_other_pid_namespace(_: &Stat) -> bool {
+        false
+    }
+
+    pub fn has_other_mounts(_: &Stat) -> bool {
+        false
+    }
+
+    #[derive(Default)]
+    pub struct Peers(());
+
+    impl Peers {
+        pub fn ties(&self, _: &Stat, _: &[u64]) -> Ties {
+            Ties::default()
+        }
+    }
+}
+
 never!(HeldNumbers {
     fn hold(u64) -> io::Result<()>;
     fn release(u64);

@@ -38,6 +38,7 @@ pub struct Stat {
     /// Whoever made it, even if that has exited and its pid is another's.
     pub parent: Pid,
     pub session: Pid,
+    pub has_terminal: bool,
     pub is_kernel_thread: bool,
     pub cpu_ticks: u64,
     pub threads: u64,

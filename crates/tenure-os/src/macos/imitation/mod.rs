@@ -90,7 +90,8 @@ pub(super) fn basics(pid: Pid) -> io::Result<Basics> {
     };
     let uptime = Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::Boottime)).unwrap_or_default();
     let (parent, born) = (line.number(4) as Pid, Some((line.time(22), uptime)));
-    Ok(Basics { name: line.name, state, parent, uid: fs::metadata(format!("/proc/{pid}"))?.uid(), born })
+    let (uid, has_terminal) = (fs::metadata(format!("/proc/{pid}"))?.uid(), line.number(7) != 0);
+    Ok(Basics { name: line.name, state, parent, uid, has_terminal, born })
 }
 
 pub(super) fn usage(pid: Pid) -> Option<Usage> {
@@ -121,6 +122,10 @@ pub fn listeners(pid: Pid) -> io::Result<Vec<Listener>> {
 pub fn arguments(pid: Pid) -> Option<Vec<Text>> {
     let bytes = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
     Some(bytes.strip_suffix(b"\0")?.split(|&byte| byte == 0).map(Text::from_bytes).collect())
+}
+
+pub fn environment(pid: Pid) -> io::Result<Vec<u8>> {
+    fs::read(format!("/proc/{pid}/environ"))
 }
 
 /// As before macOS 14.

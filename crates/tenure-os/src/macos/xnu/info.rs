@@ -17,6 +17,8 @@ use crate::ports::Listener;
 const PROC_PIDUNIQIDENTIFIERINFO: c_int = 17;
 const PROC_PIDFDVNODEINFO: c_int = 1;
 const PROC_PIDFDSOCKETINFO: c_int = 3;
+/// It has a controlling terminal.
+const PROC_FLAG_CONTROLT: u32 = 0x80;
 /// The argument that has zombies found too.
 const OR_ZOMBIE: u64 = 1;
 
@@ -133,12 +135,14 @@ pub(in crate::os) fn basics(pid: Pid) -> io::Result<Basics> {
             let birth = Duration::from_secs(all.pbi_start_tvsec) + Duration::from_micros(all.pbi_start_tvusec);
             let born = Some((birth, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()));
             let name = text(if all.pbi_name[0] == 0 { &all.pbi_comm } else { &all.pbi_name });
-            Ok(Basics { name, state: state(all.pbi_status), parent: all.pbi_ppid, uid: all.pbi_ruid, born })
+            let (state, has_terminal) = (state(all.pbi_status), all.pbi_flags & PROC_FLAG_CONTROLT != 0);
+            Ok(Basics { name, state, parent: all.pbi_ppid, uid: all.pbi_ruid, has_terminal, born })
         }
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
             let some: libc::proc_bsdshortinfo = of_process(pid, libc::PROC_PIDT_SHORTBSDINFO, OR_ZOMBIE)?;
             let (name, state) = (text(&some.pbsi_comm), state(some.pbsi_status));
-            Ok(Basics { name, state, parent: some.pbsi_ppid, uid: some.pbsi_ruid, born: None })
+            let has_terminal = some.pbsi_flags & PROC_FLAG_CONTROLT != 0;
+            Ok(Basics { name, state, parent: some.pbsi_ppid, uid: some.pbsi_ruid, has_terminal, born: None })
         }
         Err(error) => Err(error),
     }

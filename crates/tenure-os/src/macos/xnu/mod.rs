@@ -75,6 +75,15 @@ pub fn arguments(pid: Pid) -> Option<Vec<Text>> {
     Some(all.take(u32::from_ne_bytes(*count) as usize).map(Text::from_bytes).collect())
 }
 
+/// Each variable is ended by a NUL. Recent kernels leave them out for Apple's own programs.
+pub fn environment(pid: Pid) -> io::Result<Vec<u8>> {
+    let bytes = sysctl(&mut [libc::CTL_KERN, libc::KERN_PROCARGS2, pid as c_int])?;
+    let (count, strings) = bytes.split_first_chunk().ok_or(io::ErrorKind::InvalidData)?;
+    let after_path = strings.split_inclusive(|&byte| byte == 0).skip(1).skip_while(|string| *string == b"\0");
+    let variables = after_path.skip(u32::from_ne_bytes(*count) as usize).take_while(|string| *string != b"\0");
+    Ok(variables.flatten().copied().collect())
+}
+
 pub fn boot() -> io::Result<String> {
     let (mut uuid, mut length) = ([0_u8; 64], 64);
     let name = c"kern.bootsessionuuid".as_ptr();

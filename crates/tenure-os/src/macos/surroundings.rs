@@ -1,0 +1,42 @@
+//! What a process inherited, and who may be using it.
+
+use std::io;
+
+use super::kernel;
+use crate::procfs::Stat;
+pub use crate::shared::{Environment, Ties, Unit};
+
+pub fn environment(process: &Stat) -> io::Result<Environment> {
+    kernel::environment(process.pid).map(Environment)
+}
+
+/// launchd is the parent of its jobs as well as of orphans, and tells each job its label. A terminal's shell gets `0`.
+pub fn unit(_: &Stat, environment: &Environment) -> Unit {
+    match environment.get("XPC_SERVICE_NAME") {
+        Some(b"0") => Unit::None,
+        Some(label) if label.starts_with(b"application.") => Unit::Shared,
+        Some(_) => Unit::Service,
+        None if environment.is_whole() => Unit::None,
+        None => Unit::Shared,
+    }
+}
+
+pub fn is_in_other_pid_namespace(_: &Stat) -> bool {
+    false
+}
+
+pub fn has_other_mounts(_: &Stat) -> bool {
+    false
+}
+
+#[derive(Default)]
+pub struct Peers(());
+
+impl Peers {
+    /// Descriptors are not looked at here. A program in an application's bundle counts as having a window.
+    pub fn ties(&self, process: &Stat, _: &[u64]) -> Ties {
+        let program = super::facts::argv(process).first().map(ToString::to_string).unwrap_or_default();
+        // Every Python that is built as a framework runs from a bundle.
+        Ties { has_window: program.contains(".app/Contents/MacOS/") && !program.contains("/Python.app/"), ..Ties::default() }
+    }
+}
