@@ -80,6 +80,8 @@ enum Command {
     Sweep(sweep::Args),
     /// Find a process, and print its token
     Find(find::Args),
+    /// List the processes that were left behind, and whose they were
+    Leaks(commands::leaks::Args),
     /// Check that a job or a process itself answers
     Probe(probe::Args),
     /// End a server, and wait for its replacement
@@ -143,6 +145,7 @@ impl Command {
             Self::Attach(args) => args.run(),
             Self::Send(args) => args.run(),
             Self::Screen(args) => args.run(),
+            Self::Leaks(args) => args.run(),
             Self::Sweep(args) => args.run(),
             Self::Find(args) => args.run(),
             Self::Probe(args) => args.run(),

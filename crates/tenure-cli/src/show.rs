@@ -156,7 +156,7 @@ pub fn jobs(jobs: &[JobInfo]) -> String {
     jobs.chunk_by(|one, other| one.workspace == other.workspace).map(workspace).collect::<Vec<_>>().join("\n")
 }
 
-fn few(total: usize, each: impl Iterator<Item = String>) -> String {
+pub fn few(total: usize, each: impl Iterator<Item = String>) -> String {
     let shown: Vec<String> = each.take(6).collect();
     let rest = total - shown.len();
     shown.join(", ") + &if rest > 0 { format!(" and {rest} more") } else { String::new() }

@@ -88,7 +88,7 @@ pub use os::rights_of_others;
 #[cfg(unix)]
 pub use os::surroundings;
 pub use os::{Changes, Process, Program, SignalState, Signals, WakeReceiver, Waker, hides_processes, mark, ports};
-#[cfg(windows)]
-pub use unsupported::unix_only::surroundings;
 #[cfg(not(tracked))]
 pub use unsupported::has_unique_ids;
+#[cfg(windows)]
+pub use unsupported::unix_only::surroundings;

@@ -81,7 +81,9 @@ fn picked(answer: &str, trees: &[Tree]) -> Result<Vec<Token>, String> {
     for word in answer.split([' ', ',', '\t', '\n']).filter(|word| !word.is_empty()) {
         match word.parse::<usize>().ok().and_then(|number| trees.get(number.checked_sub(1)?)) {
             Some(tree) => tokens.push(tree.token.clone()),
-            None if word == "all" => tokens.extend(trees.iter().filter(|tree| tree.leak).map(|tree| tree.token.clone())),
+            None if word == "all" => {
+                tokens.extend(trees.iter().filter(|tree| tree.leak).map(|tree| tree.token.clone()))
+            }
             None => return Err(format!("{word:?} is not `all` or a number from 1 to {}", trees.len())),
         }
     }
@@ -148,14 +150,17 @@ fn below(tree: &Tree) -> impl Iterator<Item = String> {
     let verdict = match tree.doubt {
         _ if tree.leak => format!("{}: {evidence}", style("leak").yellow()),
         None => "may be wanted: it is only an orphan".to_owned(),
-        Some(doubt) => format!("may be wanted: {}", match doubt {
-            Doubt::AgentAlive => format!("the {agent} that started it is still running"),
-            Doubt::AgentMayBeAlive => format!("the {agent} that started it may still be running"),
-            Doubt::EditorAlive => "the editor that started it is still running".to_owned(),
-            Doubt::SessionAlive => "the session that it started in is still running".to_owned(),
-            Doubt::ClientAlive => "a program is connected to its stdin".to_owned(),
-            Doubt::FromJob => "a job spared it, or may still hold it".to_owned(),
-        }),
+        Some(doubt) => format!(
+            "may be wanted: {}",
+            match doubt {
+                Doubt::AgentAlive => format!("the {agent} that started it is still running"),
+                Doubt::AgentMayBeAlive => format!("the {agent} that started it may still be running"),
+                Doubt::EditorAlive => "the editor that started it is still running".to_owned(),
+                Doubt::SessionAlive => "the session that it started in is still running".to_owned(),
+                Doubt::ClientAlive => "a program is connected to its stdin".to_owned(),
+                Doubt::FromJob => "a job spared it, or may still hold it".to_owned(),
+            }
+        ),
     };
     let mut names: Vec<(String, usize)> = Vec::new();
     for name in tree.processes.iter().map(|process| process.name.to_string()) {
@@ -192,7 +197,9 @@ fn advice(found: &Leaks, all: bool) -> String {
         (true, true) => "",
         (true, false) => "`tenure leaks --all` also lists the orphans that may be wanted.\n",
         (false, true) => "Nothing was signalled. `tenure leaks --all --kill` asks which to end.\n",
-        (false, false) => "Nothing was signalled. `tenure leaks --kill` asks which to end; `--all` lists other orphans.\n",
+        (false, false) => {
+            "Nothing was signalled. `tenure leaks --kill` asks which to end; `--all` lists other orphans.\n"
+        }
     }
     .to_owned()
 }

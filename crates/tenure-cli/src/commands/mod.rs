@@ -7,6 +7,7 @@ pub mod down;
 pub mod env;
 pub mod find;
 pub mod gc;
+pub mod leaks;
 pub mod logs;
 pub mod ls;
 pub mod man;

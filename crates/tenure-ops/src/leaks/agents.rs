@@ -51,7 +51,8 @@ pub fn traces(environment: &Environment) -> Vec<Trace> {
     let is_editors = text("CLAUDE_CODE_SSE_PORT").is_some() && text("CLAUDE_CODE_ENTRYPOINT").is_none();
     let claude = ["CLAUDECODE", "CLAUDE_PID"];
     let all = [
-        trace("claude", &claude, text("CLAUDE_PID").or_else(socket), text("CLAUDE_CODE_SESSION_ID")).filter(|_| !is_editors),
+        trace("claude", &claude, text("CLAUDE_PID").or_else(socket), text("CLAUDE_CODE_SESSION_ID"))
+            .filter(|_| !is_editors),
         trace("codex", &["CODEX_THREAD_ID", "CODEX_SANDBOX"], None, text("CODEX_THREAD_ID")),
         trace("gemini", &["GEMINI_CLI"], None, None),
         trace("opencode", &["OPENCODE", "OPENCODE_PID"], text("OPENCODE_PID"), None),

@@ -67,7 +67,7 @@ pub fn gather(trees: &mut [Tree], started_in: impl Fn(&Tree) -> Option<Text>) {
         let around = worktree_around(start.as_path()).filter(|_| start.as_path().exists());
         let holds_it = |(worktree, is_deleted): &&(Text, bool)| match &around {
             Some(around) => !is_deleted && around == worktree.as_path(),
-            None => *is_deleted && start.as_path().starts_with(worktree),
+            None => *is_deleted && start.as_path().starts_with(worktree.as_path()),
         };
         if let Some((worktree, is_deleted)) = known.iter().find(holds_it) {
             (tree.worktree, tree.worktree_deleted) = (Some(worktree.clone()), *is_deleted);

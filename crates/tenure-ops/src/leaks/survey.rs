@@ -8,10 +8,10 @@ use std::io;
 
 use tenure_keeper::role;
 use tenure_os::capabilities::ORPHANS_LEAVE_KEEPER;
+use tenure_os::me;
 use tenure_os::ports::Network;
 use tenure_os::procfs::{self, Family, Stat, Table};
 use tenure_os::surroundings::{self, Environment, Peers, Ties, Unit};
-use tenure_os::me;
 use tenure_proto::leaks::{Doubt, Evidence, Tree, TreeMember};
 use tenure_proto::record::Machine;
 use tenure_proto::{Context, Pid, Result, Text};
@@ -292,7 +292,8 @@ impl Survey {
     fn may_be_from_job(&self, orphan: &Orphan<'_>) -> bool {
         // Only its record lists a tracked orphan that has closed its marker.
         let has_unknown_keeper = |registry: &Registry| {
-            let is_known = |keeper: &Stat| registry.records.iter().any(|it| it.is_kept_by(keeper.identity(), &self.here));
+            let is_known =
+                |keeper: &Stat| registry.records.iter().any(|it| it.is_kept_by(keeper.identity(), &self.here));
             let mut keepers = self.table.values().filter(|process| role::is(&process.name, role::KEEPER));
             keepers.any(|keeper| is_no_younger(keeper, orphan.stat) && !is_known(keeper))
         };

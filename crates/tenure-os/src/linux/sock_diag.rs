@@ -32,7 +32,9 @@ pub(crate) fn listeners() -> io::Result<Vec<Listener>> {
     for family in [libc::AF_INET, libc::AF_INET6] {
         let mut request = [0; REQUEST];
         request[..2].copy_from_slice(&[family as u8, libc::IPPROTO_TCP as u8]);
-        dump(&socket, &mut request, STATE_LISTEN, |body| Listener::from_netlink(body).map(|listener| found.push(listener)))?;
+        dump(&socket, &mut request, STATE_LISTEN, |body| {
+            Listener::from_netlink(body).map(|listener| found.push(listener))
+        })?;
     }
     Ok(found)
 }

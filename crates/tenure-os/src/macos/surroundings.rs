@@ -37,6 +37,9 @@ impl Peers {
     pub fn ties(&self, process: &Stat, _: &[u64]) -> Ties {
         let program = super::facts::argv(process).first().map(ToString::to_string).unwrap_or_default();
         // Every Python that is built as a framework runs from a bundle.
-        Ties { has_window: program.contains(".app/Contents/MacOS/") && !program.contains("/Python.app/"), ..Ties::default() }
+        Ties {
+            has_window: program.contains(".app/Contents/MacOS/") && !program.contains("/Python.app/"),
+            ..Ties::default()
+        }
     }
 }
