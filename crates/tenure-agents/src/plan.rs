@@ -16,6 +16,8 @@ pub struct Plan {
     /// With `--project`, its root.
     pub project: Option<PathBuf>,
     pub allow_start: bool,
+    /// Whether the settings may be read where the copy of tenure is missing, as a project's are by a teammate.
+    pub is_portable: bool,
     program: String,
     pub documents: Vec<Document>,
     /// The links to the program that the settings name.
@@ -49,7 +51,20 @@ impl Plan {
         }
         let program = home.join(program::IN_HOME).to_string_lossy().into_owned();
         let (documents, shells, covered, not_covered, notes) = Default::default();
-        Ok(Self { agent, home, project, allow_start, program, documents, shells, covered, not_covered, notes })
+        let is_portable = project.is_some();
+        Ok(Self {
+            agent,
+            home,
+            project,
+            allow_start,
+            is_portable,
+            program,
+            documents,
+            shells,
+            covered,
+            not_covered,
+            notes,
+        })
     }
 
     /// The path of the copy of tenure that settings are to name.

@@ -18,7 +18,6 @@ use crate::plan::variable;
 pub const DIRECTORY: &str = ".local/share/tenure";
 pub const IN_HOME: &str = ".local/share/tenure/bin/tenure";
 const SHELLS: &str = "/.local/share/tenure/shells";
-const LINK_TARGET: &str = "../../bin/tenure";
 
 pub fn is_copy(path: &str) -> bool {
     Path::new(path).ends_with(IN_HOME)
@@ -32,9 +31,29 @@ pub fn shells(home: &Path, agent: &Agent) -> PathBuf {
 /// The name of the agent, if the path is in its [`shells`].
 #[inline]
 pub fn shell_of(path: &[u8]) -> Option<&[u8]> {
-    let mut parts = path.rsplitn(3, |&byte| byte == b'/');
-    let (agent, above) = (parts.nth(1)?, parts.next()?);
-    above.ends_with(SHELLS.as_bytes()).then_some(agent)
+    below_shells(path)?.split(|&byte| byte == b'/').next()
+}
+
+#[inline]
+fn below_shells(path: &[u8]) -> Option<&[u8]> {
+    let at = path.windows(SHELLS.len()).rposition(|part| part == SHELLS.as_bytes())?;
+    path[at + SHELLS.len()..].strip_prefix(b"/")
+}
+
+/// Relative, so that it still leads to the copy in a home directory that has moved.
+fn link_target(shell: &Path) -> PathBuf {
+    let below = below_shells(shell.as_os_str().as_encoded_bytes()).unwrap_or_default();
+    ("../".repeat(below.split(|&byte| byte == b'/').count()) + "bin/tenure").into()
+}
+
+/// The links to the copy in a directory, and in those below it.
+pub fn links_in(directory: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    let found = entries.flat_map(|entry| match entry.file_type() {
+        Ok(kind) if kind.is_dir() => links_in(&entry.path()),
+        _ => vec![entry.path()],
+    });
+    found.filter(|path| is_linked(path)).collect()
 }
 
 /// Where a shell would find a program.
@@ -77,12 +96,12 @@ pub fn install(copy: &Path) -> Result<()> {
 }
 
 pub fn is_linked(shell: &Path) -> bool {
-    shell.read_link().is_ok_and(|target| target == Path::new(LINK_TARGET))
+    shell.read_link().is_ok_and(|target| target == link_target(shell))
 }
 
 pub fn link(shell: &Path) -> Result<()> {
     let _ = fs::remove_file(shell);
-    portable::make_link(Path::new(LINK_TARGET), shell)
+    portable::make_link(&link_target(shell), shell)
         .context(Code::BadPath, || format!("cannot make the link {}", Text::from(shell)))
 }
 

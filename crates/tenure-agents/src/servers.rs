@@ -9,6 +9,9 @@ use crate::edit::Document;
 use crate::plan::Plan;
 use crate::program;
 
+/// By its path, since an entry may set a `PATH` of its own.
+const SH: &str = "/bin/sh";
+
 /// How an entry gives its command line.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shape {
@@ -67,12 +70,11 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// What goes before a server's command. A project's file is shared, so there it names no user's directory, and works for
-/// a teammate who has no tenure.
+/// What goes before a server's command. The portable form names no user's directory, and works without tenure.
 fn wrapper(plan: &Plan) -> Vec<String> {
-    match plan.project {
-        None => [plan.program(), "wrap", plan.agent.name, "server", "--"].map(str::to_owned).into(),
-        Some(_) => ["sh", "-c", &shared_script(plan), "sh"].map(str::to_owned).into(),
+    match plan.is_portable {
+        false => [plan.program(), "wrap", plan.agent.name, "server", "--"].map(str::to_owned).into(),
+        true => [SH, "-c", &shared_script(plan), "sh"].map(str::to_owned).into(),
     }
 }
 
@@ -83,7 +85,7 @@ fn shared_script(plan: &Plan) -> String {
 
 fn without_wrapper<'a>(plan: &Plan, argv: &'a [String]) -> &'a [String] {
     match argv {
-        [sh, _, script, _, rest @ ..] if sh == "sh" && *script == shared_script(plan) && !rest.is_empty() => rest,
+        [sh, _, script, _, rest @ ..] if sh == SH && *script == shared_script(plan) && !rest.is_empty() => rest,
         [first, wrap, _, _, _, rest @ ..] if program::is_copy(first) && wrap == "wrap" && !rest.is_empty() => rest,
         _ => argv,
     }
@@ -119,6 +121,10 @@ pub fn hold_all(plan: &mut Plan, document: &Document, list: &[&str], shape: Shap
             Some(argv) if is_held_by_hand(argv) => {
                 plan.note(format!("the MCP server {shown} has your own `tenure run` before it, and is left so"));
             }
+            // OpenCode runs such a server in its own JavaScript runtime, and knows it by that first word.
+            Some([first, ..]) if shape == Shape::List && first == plan.agent.name => {
+                plan.misses(format!("the MCP server {shown}, which {} runs with its own program", plan.agent.title));
+            }
             Some(argv) => {
                 entry.write(&[&wrapper(plan), argv].concat())?;
                 held.push(shown);
@@ -148,7 +154,7 @@ pub fn add_tenure(plan: &mut Plan, document: &Document, list: &[&str], shape: Sh
     let is_shared = plan.project.is_some() && shape != Shape::AlreadyHeld;
     let mut argv = match shape {
         Shape::AlreadyHeld => vec![plan.program().to_owned()],
-        _ if is_shared => ["sh", "-c", &own_script(plan), "sh"].map(str::to_owned).into(),
+        _ if plan.is_portable => [SH, "-c", &own_script(plan), "sh"].map(str::to_owned).into(),
         _ => [wrapper(plan), vec![plan.program().to_owned()]].concat(),
     };
     argv.push("mcp".to_owned());

@@ -164,8 +164,7 @@ fn unneeded_programs(plan: &mut Plan, ledger: &Ledger) -> Vec<PathBuf> {
     let is_set_up = |name| ledger.setups.iter().any(|(agent, _)| agent == name);
     let directories =
         agents::ALL.iter().filter(|agent| !is_set_up(agent.name)).map(|agent| program::shells(&plan.home, agent));
-    let entries = directories.flat_map(fs::read_dir).flatten().flatten();
-    let mut files: Vec<PathBuf> = entries.map(|entry| entry.path()).filter(|path| program::is_linked(path)).collect();
+    let mut files: Vec<PathBuf> = directories.flat_map(|directory| program::links_in(&directory)).collect();
     files.extend(Some(PathBuf::from(plan.program())).filter(|copy| ledger.setups.is_empty() && copy.exists()));
     let directory = plan.home.join(program::DIRECTORY);
     if !files.is_empty() && program::is_in_use(&directory) {

@@ -2,6 +2,8 @@
 
 mod claude;
 mod codex;
+mod gemini;
+mod opencode;
 
 use std::ffi::OsString;
 
@@ -24,7 +26,7 @@ pub struct Agent {
     pub as_shell: Option<fn(&[OsString]) -> Call>,
 }
 
-pub const ALL: &[Agent] = &[claude::AGENT, codex::AGENT];
+pub const ALL: &[Agent] = &[claude::AGENT, codex::AGENT, gemini::AGENT, opencode::AGENT];
 
 pub fn names() -> impl Iterator<Item = &'static str> {
     ALL.iter().map(|agent| agent.name)

@@ -154,7 +154,7 @@ fn hold(agent: &Agent, call: Call) -> ! {
     }
 }
 
-fn become_command(argv: &[Text], mut command: Command) -> ! {
+pub(crate) fn become_command(argv: &[Text], mut command: Command) -> ! {
     // A start that failed half way may have left every signal blocked.
     SignalState::defaults().restore();
     let cause = portable::become_command(command.args(argv[1..].iter().map(Text::as_os_str)));
