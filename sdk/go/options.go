@@ -6,6 +6,8 @@ import "time"
 type Options struct {
 	// Unique among the workspace's live jobs.
 	Name string `wire:"name"`
+	// Labels to find the job by, each as KEY=VALUE.
+	Label []string `wire:"label"`
 	// Gives a Cmd a session of its own, away from the terminal. A workspace's jobs always have one.
 	NewSession bool `wire:"new_session"`
 	// Runs even if no record can be written. The workspace then neither lists nor stops the job. Only for a Cmd.
@@ -30,7 +32,7 @@ type Options struct {
 	KillWait time.Duration `wire:"kill_wait"`
 	// The command's first signal, such as "INT". Default: TERM, or HUP with a terminal.
 	StopSignal string `wire:"stop_signal"`
-	// Processes that may outlive the job: "sessions", or "name:GLOB".
+	// Processes that may outlive the job: "sessions", "name:GLOB", or "named" for nested jobs that have a name.
 	Spare []string `wire:"spare"`
 	// A program and its arguments, to run once the job has ended.
 	OnEnd []string `wire:"on_end"`

@@ -188,9 +188,13 @@ pub fn report(report: &Report) -> String {
         let each = report.ended.iter().map(|ended| format!("{} ({}, {})", ended.name, ended.pid, ended.signal));
         parts.push(format!("also ended {}", few(report.ended_total, each)));
     }
-    if !report.spared.is_empty() {
-        let each = report.spared.iter().map(|spared| format!("{} ({})", spared.name, spared.pid));
-        parts.push(format!("spared {}", few(report.spared.len(), each)));
+    // A spared job stands for the processes of tenure's that hold it.
+    let is_holder = |name| !report.spared_jobs.is_empty() && tenure_keeper::role::is_tenure(name);
+    let processes = report.spared.iter().filter(|spared| !is_holder(&spared.name));
+    let processes = processes.map(|spared| format!("{} ({})", spared.name, spared.pid));
+    let spared: Vec<String> = report.spared_jobs.iter().map(|job| format!("job {job}")).chain(processes).collect();
+    if !spared.is_empty() {
+        parts.push(format!("spared {}", few(spared.len(), spared.into_iter())));
     }
     if !report.survivors.is_empty() {
         let each = report

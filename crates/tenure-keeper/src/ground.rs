@@ -6,9 +6,10 @@ use std::rc::Rc;
 use tenure_os::habits::Disposition;
 use tenure_os::procfs::{self, Stat};
 use tenure_os::{Process, now};
-use tenure_proto::{Mark, Moment, Pid, Signal};
+use tenure_proto::{JobId, Mark, Moment, Pid, Signal};
 
-use crate::ladder::{Action, Birth, Sighting, Who};
+use crate::ladder::{Action, Birth, Ladder, Nesting, Sighting, Who};
+use crate::named::NamedJobs;
 use crate::role;
 use crate::round::{Kernel, sighting};
 use crate::wrapper::{self, Wrapper};
@@ -71,6 +72,7 @@ pub type Marks = Option<(Mark, Option<Mark>)>;
 pub struct Live<'a, G> {
     pub ground: &'a mut G,
     pub marks: Marks,
+    pub named: NamedJobs,
 }
 
 impl<G: Ground> Kernel for Live<'_, G> {
@@ -111,6 +113,10 @@ impl<G: Ground> Kernel for Live<'_, G> {
 
     fn is_keeper_now(&self, member: &Member) -> bool {
         member.process.stat().is_ok_and(|stat| role::is(&stat.name, role::KEEPER))
+    }
+
+    fn place(&self, ladder: &Ladder, member: &Member) -> (Nesting, Option<&JobId>) {
+        self.named.place(ladder, &member.stat)
     }
 
     fn act(&mut self, Member { process, .. }: &Member, action: Action) -> io::Result<()> {

@@ -79,6 +79,7 @@ pub fn check_on(child: Pid) -> Fate {
 
 /// A guard that is a process of its own. It keeps the keeper's link to the front, to use if it takes over.
 pub fn run(mut job: Box<Job>, mut start: Start, mut front: Uplink, run_front: RunFront) -> ! {
+    job.count_as_holder();
     let mut fork = || {
         me::rename(role::GUARD).system("cannot start the guard")?;
         driver::become_subreaper()?;

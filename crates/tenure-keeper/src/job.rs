@@ -2,7 +2,7 @@
 
 use tenure_os::Signals;
 use tenure_proto::record::Header;
-use tenure_proto::{Error, Moment, Restart, Spec};
+use tenure_proto::{Error, Identity, Moment, Restart, Spec};
 use tenure_store::Recorder;
 
 use crate::ladder::Ladder;
@@ -10,6 +10,7 @@ use crate::limits::Limits;
 use crate::machine::{FrontRole, Machine, Settings};
 use crate::messages::Shared;
 use crate::mode::Mode;
+use crate::named::NamedJobs;
 use crate::output::relay::Relay;
 use crate::output::reports::ReportWriters;
 use crate::start::seating::Seating;
@@ -29,6 +30,8 @@ pub struct Job {
     pub seating: Seating,
     pub limits: Limits,
     pub machine: Machine,
+    /// For [`Status::holders`](tenure_proto::record::Status::holders). `None` for a job that is not to be spared.
+    pub holders: Option<Vec<Identity>>,
 }
 
 /// The machine for a job that begins at `began`.
@@ -56,6 +59,20 @@ pub fn machine(spec: &Spec, mode: Mode, header: &Header, began: Moment) -> Machi
 }
 
 impl Job {
+    /// For front and guard, before they fork. The keeper then inherits who they are, and need not guess at its parents.
+    pub fn count_as_holder(&mut self) {
+        let Some(holders) = &mut self.holders else { return };
+        // A front's children from before its `exec` are not the job's, and would be spared with it.
+        match tenure_os::me::identity().ok().filter(|_| !tenure_os::children::any()) {
+            Some(me) => holders.push(me),
+            None => self.holders = None,
+        }
+    }
+
+    pub fn named_jobs(&self) -> NamedJobs {
+        NamedJobs::of(&self.header, self.recorder.as_ref().map(Recorder::store))
+    }
+
     pub fn close(&mut self, shared: Shared) {
         match (shared, &mut self.recorder) {
             (Shared::Output(stream), _) => self.relay.close(stream),

@@ -30,6 +30,7 @@ mod link;
 mod machine;
 mod messages;
 mod mode;
+pub mod named;
 mod output;
 mod owners;
 pub mod recovery;

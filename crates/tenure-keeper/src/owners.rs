@@ -5,6 +5,7 @@ use std::io;
 use std::time::Duration;
 
 use tenure_os::{PathWatch, Poll, Process, Ready, fd, me, namespaces, now, procfs};
+use tenure_proto::record::Owners;
 use tenure_proto::{Cause, Code, Context, Error, Identity, Owner, Pid, Result, Spec};
 
 use crate::sandbox::Sandbox;
@@ -88,6 +89,14 @@ impl Watched {
         }
     }
 
+    fn identity(&self) -> Option<Identity> {
+        match self {
+            Self::Process(process) => process.stat().ok().filter(|stat| !stat.is_hidden()).map(|stat| stat.identity()),
+            Self::Polled(who) => Some(*who),
+            Self::Lease(_) => None,
+        }
+    }
+
     fn is_lost_already(&self) -> bool {
         let mut poll = Poll::default();
         self.watch(&mut poll);
@@ -144,6 +153,16 @@ impl OwnerWatch {
     /// neither an owner nor a record for a stop to find.
     pub fn would_strand_leftovers(&self, spec: &Spec, has_record: bool) -> bool {
         has_lost_owners(spec, &self.owners) || (self.owners.is_empty() && !has_record)
+    }
+
+    /// For the record. `None` if nobody is watched.
+    pub fn describe(&self) -> Option<Box<Owners>> {
+        let owners = Owners {
+            processes: self.owners.iter().filter_map(Watched::identity).collect(),
+            caller: self.caller.as_ref().and_then(Watched::identity),
+            has_lease: self.owners.iter().any(|watched| matches!(watched, Watched::Lease(_))),
+        };
+        (owners != Owners::default()).then(|| Box::new(owners))
     }
 
     pub fn forget_caller(&mut self) {

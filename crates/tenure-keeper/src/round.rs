@@ -1,12 +1,13 @@
 //! One pass over a set of processes, doing what the ladder says.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::rc::Rc;
 
 use tenure_os::procfs::Stat;
-use tenure_proto::{Moment, Named, Outcome, Pid, Reason, Report, Signal, Survivor};
+use tenure_proto::{JobId, Moment, Named, Outcome, Pid, Reason, Report, Signal, Survivor};
 
-use crate::ladder::{Action, Habits, Ladder, Sighting, Step, Who};
+use crate::ladder::{Action, Habits, Ladder, Nesting, Sighting, Step, Who};
 use crate::role;
 
 /// Listing a member's children is half the cost of ending it. With more roots than this, one that TERM kills outright is
@@ -38,6 +39,11 @@ pub trait Kernel {
 
     fn is_keeper_now(&self, member: &Self::Member) -> bool;
 
+    /// See [`NamedJobs::place`](crate::named::NamedJobs::place).
+    fn place(&self, _: &Ladder, _: &Self::Member) -> (Nesting, Option<&JobId>) {
+        (Nesting::Plain, None)
+    }
+
     fn act(&mut self, member: &Self::Member, action: Action) -> io::Result<()>;
 }
 
@@ -45,7 +51,16 @@ pub trait Kernel {
 pub fn sighting(who: Who, stat: &Stat, parent_is_spared: bool) -> Sighting<'_> {
     let name = (!stat.is_hidden()).then_some(&stat.name);
     let (session, dies_of_term) = (stat.session, stat.dies_of_term);
-    Sighting { who, name, session, parent_is_spared, children: &[], dies_of_term, habits: None }
+    Sighting {
+        who,
+        name,
+        session,
+        parent_is_spared,
+        nesting: Nesting::Plain,
+        children: &[],
+        dies_of_term,
+        habits: None,
+    }
 }
 
 fn habits<K: Kernel>(ladder: &Ladder, kernel: &mut K, member: &K::Member) -> Habits {
@@ -63,19 +78,21 @@ fn habits<K: Kernel>(ladder: &Ladder, kernel: &mut K, member: &K::Member) -> Hab
 pub struct Census {
     pub alive: Vec<Survivor>,
     pub spared: Vec<Named>,
+    pub spared_jobs: BTreeSet<JobId>,
 }
 
 impl Census {
     /// Fills in the lists of a report that has its outcome.
     pub fn describe(&self, ladder: &Ladder, report: &mut Report) {
         let survivors = if report.outcome == Outcome::Survivors { &self.alive[..] } else { &[] };
-        let lives: std::collections::BTreeSet<Pid> = survivors.iter().map(|survivor| survivor.pid).collect();
+        let lives: BTreeSet<Pid> = survivors.iter().map(|survivor| survivor.pid).collect();
         let ended = || ladder.signalled().filter(|ended| !lives.contains(&ended.pid));
         report.ended = ended().take(Report::MAX_LISTED).collect();
         report.ended_total = ended().count();
         report.survivors = survivors.iter().take(Report::MAX_LISTED).cloned().collect();
         let spared = self.spared.iter().filter(|_| report.outcome != Outcome::Empty);
         report.spared = spared.take(Report::MAX_LISTED).cloned().collect();
+        report.spared_jobs = self.spared_jobs.iter().filter(|_| report.outcome != Outcome::Empty).cloned().collect();
     }
 }
 
@@ -83,6 +100,7 @@ impl Census {
 struct Parent<M> {
     member: M,
     is_spared: bool,
+    is_in_named_job: bool,
     /// It is one of tenure's own processes, and has not been sent KILL.
     is_on_duty: bool,
 }
@@ -118,7 +136,12 @@ pub fn round<K: Kernel>(
         if !listed.may_be(who) {
             continue;
         }
-        let seen = sighting(who, stat, parent.is_some_and(|parent| parent.is_spared));
+        let (nesting, named_job) = match &parent {
+            Some(parent) if parent.is_in_named_job => (Nesting::InNamedJob, None),
+            _ => kernel.place(ladder, &member),
+        };
+        let named_job = named_job.cloned();
+        let seen = Sighting { nesting, ..sighting(who, stat, parent.is_some_and(|parent| parent.is_spared)) };
         let habits = ladder.needs_habits(kernel.now(), &seen).then(|| habits(ladder, kernel, &member));
         // Read at the last moment: whoever is born after the signal passes for cleanup work.
         let is_defenceless = is_wide && stat.dies_of_term && ladder.owes_plain_term(kernel.now(), who);
@@ -141,16 +164,18 @@ pub fn round<K: Kernel>(
             let reason = match failure {
                 Some(io::ErrorKind::PermissionDenied) => Reason::PermissionDenied,
                 _ if stat.is_uninterruptible() => Reason::Uninterruptible,
-                _ if verdict.step.is_none() && stat.is_hidden() => Reason::Unreadable,
+                _ if verdict.step.is_none() && (stat.is_hidden() || nesting == Nesting::Unknown) => Reason::Unreadable,
                 _ => Reason::StillRunning,
             };
             census.alive.push(Survivor { pid, name, reason });
         } else if !role::is(&name, role::DRAIN) {
             census.spared.push(Named { pid, name });
+            census.spared_jobs.extend(named_job);
         }
         let is_killed = verdict.step.is_some_and(|step| step.action == Action::Kill);
         let is_on_duty = role::is_tenure(&stat.name) && !verdict.is_spared && !is_killed;
-        let parent = Rc::new(Parent { member, is_spared: verdict.is_spared, is_on_duty });
+        let is_in_named_job = verdict.is_spared && nesting == Nesting::InNamedJob;
+        let parent = Rc::new(Parent { member, is_spared: verdict.is_spared, is_in_named_job, is_on_duty });
         stack.extend(verdict.visit.into_iter().map(|child| (child, Some(Rc::clone(&parent)))));
     }
     census.alive.sort_by_key(|survivor| survivor.pid);

@@ -8,7 +8,8 @@ use tenure_os::{Poll, Ready, children};
 use tenure_proto::{Identity, Mark, Pid};
 
 use crate::ground::{Ground, Member};
-use crate::ladder::Ladder;
+use crate::ladder::{Ladder, Sighting};
+use crate::named::NamedJobs;
 use crate::role;
 
 pub struct Tree(Native);
@@ -82,14 +83,15 @@ impl Tree {
     ///
     /// A member that is not spared is a child or has a live ancestor among the children. Its way into the list is the
     /// death of that ancestor, so two equal lists with nothing to reap leave it nowhere to hide.
-    pub fn has_only_spared(&mut self, ladder: &Ladder) -> bool {
+    pub fn has_only_spared(&mut self, ladder: &Ladder, named: &NamedJobs) -> bool {
         let first = self.roots();
         let mut any = false;
         for &pid in &first {
             let Some(child) = self.claim(pid, None).filter(|child| child.stat.is_alive()) else { return false };
             if !role::is(&child.stat.name, role::DRAIN) {
                 any = true;
-                if !ladder.spares(&child.sighting()) {
+                let nesting = named.place(ladder, &child.stat).0;
+                if !ladder.spares(&Sighting { nesting, ..child.sighting() }) {
                     return false;
                 }
             }

@@ -200,6 +200,9 @@ pub(super) fn stop_in(
         selected => selected?,
     };
     let Choice { to_end: records, skipped, passed_over } = narrowing.apply(&registry, selected);
+    let spares_only_named =
+        |record: &&Record| record.header.policy.spares_named && record.header.policy.spare.is_empty();
+    let sparing: Vec<JobId> = records.iter().filter(spares_only_named).map(|record| record.job().clone()).collect();
     let mut met: BTreeSet<JobId> = records.iter().map(|record| record.job().clone()).collect();
     registry.stores.iter().for_each(|store| store.clear_shells(whole.as_ref()));
     let mut stopped = match order {
@@ -208,7 +211,10 @@ pub(super) fn stop_in(
     };
     stopped.skipped = skipped;
     stopped.passed_over = passed_over;
-    let Some(scope) = scope else { return Ok((stopped, barriers)) };
+    let Some(scope) = scope else {
+        settle_spared(&mut stopped, &sparing);
+        return Ok((stopped, barriers));
+    };
 
     for _ in 0..8 {
         // The barrier lets through what a stopping job starts. If a spared process started it, it has outlived that job.
@@ -233,6 +239,7 @@ pub(super) fn stop_in(
         stopped.add(end_all(late, grace, false, progress));
     }
 
+    settle_spared(&mut stopped, &sparing);
     crate::failed::dismiss(&stores, &scope, |header| narrowing.admits(header));
     stopped.warnings.extend(registry.warnings());
     if let (Scope::Workspace(workspace), true) =
@@ -259,6 +266,24 @@ pub(super) fn stop_in(
         (None, trouble) => stopped.warnings.extend(trouble.map(|error| error.message)),
     }
     Ok((stopped, barriers))
+}
+
+/// One of the `sparing` jobs has left nothing after all, if this stop has proved each job that it spared empty.
+fn settle_spared(stopped: &mut Stopped, sparing: &[JobId]) {
+    let empty = stopped.jobs.iter().filter(|report| report.outcome == Outcome::Empty);
+    let empty: BTreeSet<JobId> = empty.map(|report| report.job.clone()).collect();
+    let is_moot = |report: &&mut Report| {
+        report.outcome == Outcome::Spared
+            && sparing.contains(&report.job)
+            && !report.spared_jobs.is_empty()
+            && report.spared_jobs.iter().all(|job| empty.contains(job))
+    };
+    for report in stopped.jobs.iter_mut().filter(is_moot) {
+        report.outcome = Outcome::Empty;
+        report.spared.clear();
+        report.spared_jobs.clear();
+    }
+    stopped.outcome = stopped.jobs.iter().map(|report| report.outcome).max().unwrap_or_default();
 }
 
 /// A keeper needs no record to end its job, and an id names its FIFO. It is still an error, since no report can be read.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tenure_keeper::recovery::scan::{Scan, stop_all};
-use tenure_keeper::{SpareRules, recovery, role};
+use tenure_keeper::{SpareRules, named, recovery, role};
 use tenure_os::capabilities::{ORPHANS_LEAVE_KEEPER, WORKING_DIRECTORIES};
 use tenure_os::procfs::{self, Stat, Table};
 use tenure_os::{me, now};
@@ -115,7 +115,10 @@ impl Sweeper {
             }
         }
         jobs.sort_by_key(|&(depth, ..)| depth);
-        jobs.into_iter().map(|(_, record, is_spared)| (record, is_spared)).collect()
+        let named_at = jobs.iter().position(|(_, record, _)| named::can_be_spared(record, here)).unwrap_or(usize::MAX);
+        let spares_job = |at: usize, record: &Record| at > named_at && record.header.policy.spares_named;
+        let jobs = jobs.into_iter().enumerate();
+        jobs.map(|(at, (_, record, is_spared))| (record, is_spared || spares_job(at, record))).collect()
     }
 
     /// False for a process that may be in a job which is newer than our sight of the records or of its parent.

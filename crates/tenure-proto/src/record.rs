@@ -63,6 +63,19 @@ pub struct Header {
     /// Present if `setup`'s wrapper made the job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<Box<AgentJob>>,
+    /// Present if the job has a name, and an owner that it ends with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owners: Option<Box<Owners>>,
+}
+
+/// Whom a job ends with. The keeper has its own hold on them, so this is for others to read.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Owners {
+    pub processes: Vec<Identity>,
+    /// The caller of a `run` that named no owner. It counts only until `run` returns.
+    pub caller: Option<Identity>,
+    pub has_lease: bool,
 }
 
 /// Where a job's cgroup is made. Only [`Status::cgroup_id`] says whether the one that is there now is the job's.
@@ -104,6 +117,9 @@ pub struct Status {
     pub state: State,
     /// The process that holds the job: the keeper, or the guard once it has taken over.
     pub keeper: Option<Identity>,
+    /// For a job with a name: its front if that stays, and its guard. Together with the keeper they are the whole job.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub holders: Vec<Identity>,
     pub leader: Option<Pid>,
     pub exit: Exit,
     /// How many times the command has been started.

@@ -244,6 +244,9 @@ pub struct Report {
     pub ended: Vec<Ended>,
     pub ended_total: usize,
     pub spared: Vec<Named>,
+    /// The nested jobs that `--spare named` let live on. Their processes are among the spared.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub spared_jobs: Vec<JobId>,
     pub survivors: Vec<Survivor>,
     pub usage: Usage,
     /// Which limit was reached, if that is the cause.
@@ -301,6 +304,7 @@ impl Report {
             ended: Vec::new(),
             ended_total: 0,
             spared: Vec::new(),
+            spared_jobs: Vec::new(),
             survivors: Vec::new(),
             usage: Usage::default(),
             limit: None,

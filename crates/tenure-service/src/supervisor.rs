@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tenure_keeper::channel::Outbox;
 use tenure_keeper::front::Front;
-use tenure_keeper::{Command, Ending, Message, Prepared, role};
+use tenure_keeper::{Command, Ending, Message, Prepared, named, role};
 use tenure_os::{Poll, Ready, me, now};
 use tenure_proto::{Cause, Code, Context, Error, Exit, Moment, Result, Spec};
 use tenure_store::{LogReader, Store};
@@ -23,6 +23,8 @@ struct Supervisor {
     console: Option<Console>,
     /// `tenure start`, until it has had its answer.
     starter: Option<Outbox<Result<()>>>,
+    /// The job around this one has ended the starter, and spared this job.
+    has_outlived_starter: bool,
     /// Why the first generation is being stopped.
     refusal: Option<(Code, String)>,
     /// While a generation runs.
@@ -56,6 +58,7 @@ pub fn run(prepared: Prepared, spec: Spec, console: Option<Console>, mut starter
                 store,
                 console,
                 starter,
+                has_outlived_starter: false,
                 refusal,
                 monitor,
                 succession: None,
@@ -79,7 +82,10 @@ impl Supervisor {
         let ending = loop {
             let mut poll = Poll::default();
             self.front.watch(&mut poll);
-            self.starter.iter().for_each(|starter| starter.watch_for_end(&mut poll));
+            self.starter
+                .iter()
+                .filter(|_| !self.has_outlived_starter)
+                .for_each(|starter| starter.watch_for_end(&mut poll));
             self.monitor.iter().for_each(|monitor| monitor.watch(&mut poll));
             self.succession.iter().for_each(|succession| succession.watch(&mut poll));
             self.console.iter_mut().for_each(|console| console.watch(&mut poll));
@@ -103,8 +109,12 @@ impl Supervisor {
     }
 
     fn advance(&mut self, ready: &Ready) {
-        if self.starter.take_if(|starter| starter.is_abandoned(ready)).is_some() {
-            self.front.send(&Command::Stop(Cause::Owner));
+        if !self.has_outlived_starter && self.starter.as_mut().is_some_and(|starter| starter.is_abandoned(ready)) {
+            self.has_outlived_starter = named::is_being_spared(&self.subject.header, &self.store);
+            if !self.has_outlived_starter {
+                self.starter = None;
+                self.front.send(&Command::Stop(Cause::Owner));
+            }
         }
         if let Some(console) = &mut self.console {
             console.advance(ready);

@@ -109,7 +109,7 @@ impl Store {
 
     /// The directory that has taken this one's place, if this one was deleted. It is never made here: that would bring
     /// back what someone is removing.
-    pub(crate) fn successor(&self) -> Option<Self> {
+    pub fn successor(&self) -> Option<Self> {
         let dir = (!self.dir.is_at(self.path())).then(|| Dir::private(self.path(), false).ok())??;
         Some(Self { dir: Arc::new(dir), place: self.place.clone() })
     }

@@ -45,6 +45,8 @@ pub struct Report {
     pub ended: Vec<Leftover>,
     /// The processes that were left running on request.
     pub spared: Vec<Leftover>,
+    /// The ids of the nested jobs that were spared because they have a name.
+    pub spared_jobs: Vec<String>,
     /// The processes that could not be ended.
     pub survivors: Vec<Leftover>,
     /// How many processes tenure ended, without the leader.
@@ -118,6 +120,7 @@ impl Report {
             containment: report.containment,
             truncated: report.truncated,
             ended: report.ended.iter().map(|one| leftover(one.pid, &one.name, Some(one.signal), None)).collect(),
+            spared_jobs: report.spared_jobs.iter().map(ToString::to_string).collect(),
             spared: report.spared.iter().map(|one| leftover(one.pid, &one.name, None, None)).collect(),
             survivors: report
                 .survivors

@@ -14,6 +14,8 @@ export type Check = "port" | (string & {});
 export interface JobOptions {
   /** Unique among the workspace's live jobs. */
   name?: string;
+  /** Labels to find the job by. */
+  label?: Readonly<Record<string, string>>;
   /** Where the command starts. The workspace has no say in that. */
   cwd?: Bytes | URL;
   /** The whole environment, as for `child_process`. */
@@ -44,8 +46,8 @@ export interface JobOptions {
   killWait?: Duration;
   /** The command's first signal. Default: TERM, or HUP with a terminal. */
   stopSignal?: SignalName;
-  /** Processes that may outlive the job. */
-  spare?: readonly ("sessions" | `name:${string}`)[];
+  /** Processes that may outlive the job. `"named"` is for nested jobs that have a name. */
+  spare?: readonly ("sessions" | "named" | `name:${string}`)[];
   /** Runs once the job has ended: a shell string, or a program and its arguments. */
   onEnd?: string | readonly Bytes[];
   /** Default: 10 s. */
@@ -132,6 +134,7 @@ function toTexts(values: readonly Bytes[], name: string): ReturnType<typeof toTe
 
 const JOB = {
   name: same,
+  label: same,
   cwd: toPath,
   newSession: same,
   bestEffort: same,

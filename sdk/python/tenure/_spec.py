@@ -21,6 +21,8 @@ class Options(TypedDict, total=False):
     shell: bool | Word
     """The command is one string, for `/bin/sh` or for this shell."""
     name: str | None
+    label: Mapping[str, str] | None
+    """Labels to find the job by."""
     cwd: Word | None
     env: Mapping[str, Word] | None
     """The whole environment, as in `subprocess`."""
@@ -162,6 +164,8 @@ def _value(name: str, value: Any) -> Any:
         return text(value)
     if name == "stop_signal":
         return signal_word(value)
+    if name == "label":
+        return dict(value)
     if name == "on_end":
         return text(value) if isinstance(value, str | bytes) else [text(word) for word in value]
     return value

@@ -1,6 +1,6 @@
 use serde::Serialize;
 use tenure_ops::front::NewJob;
-use tenure_ops::{short_life, start_here};
+use tenure_ops::{reuse_warning, short_life, start_here};
 use tenure_proto::answer::Started;
 use tenure_proto::stack::Launch;
 use tenure_proto::{Code, Result, Service, Spec};
@@ -39,8 +39,11 @@ impl Args {
             }
             error
         })?;
-        let advice = if started.reused { None } else { short_life(&spec) };
-        let warnings = Vec::from_iter(advice.map(|advice| format!("job {} will not last: {advice}", started.job)));
+        let warnings = Vec::from_iter(if started.reused {
+            reuse_warning(&started.job, &spec)
+        } else {
+            short_life(&spec).map(|advice| format!("job {} will not last: {advice}", started.job))
+        });
         output::warn(&warnings);
         let answer =
             self.out.render(&Answer { started: &started, warnings: &warnings }, |_| format!("{}\n", started.job));

@@ -268,9 +268,10 @@ impl Driver {
         let roots = if rung == Rung::Leader { self.tree.only(leaders) } else { self.tree.roots() };
         // Our own mark is the enclosing job's.
         let marks = self.job.header.mark.map(|ours| (ours, mark::own()));
+        let named = self.job.named_jobs();
         let (ladder, cgroup) = (self.job.machine.ladder_mut(), self.job.limits.cgroup.as_ref());
         let mut kills = Vec::new();
-        self.census = round(ladder, &mut Live { ground: &mut self.tree, marks }, roots, |step| {
+        self.census = round(ladder, &mut Live { ground: &mut self.tree, marks, named }, roots, |step| {
             self.above.replicate(&Update::Fact(Fact::Stepped(step.clone())));
             kills.extend((cgroup.is_some() && step.action == ladder::Action::Kill).then(|| step.clone()));
         });
@@ -288,7 +289,7 @@ impl Driver {
 
     fn has_only_spared(&mut self) -> bool {
         let ladder = self.job.machine.ladder();
-        ladder.may_spare() && self.tree.has_only_spared(ladder)
+        ladder.may_spare() && self.tree.has_only_spared(ladder, &self.job.named_jobs())
     }
 
     fn begin_flush(&mut self) {

@@ -382,7 +382,7 @@ impl Driver {
         if let Some(limit) = self.job.limits.cgroup.as_mut().and_then(Cgroup::take_breach) {
             self.offer(Event::Limit { limit, is_polled: false });
         } else if self.sampling_at().is_some()
-            && let Some(limit) = self.sampler.sample(&self.tree, self.job.machine.ladder(), self.job.spec.bounds())
+            && let Some(limit) = self.sampler.sample(&self.tree, &self.job)
         {
             self.offer(Event::Limit { limit, is_polled: true });
         }

@@ -23,6 +23,7 @@ impl Publisher {
         let cgroup_id = job.limits.cgroup.as_ref().map(Cgroup::id);
         Status {
             keeper: self.keeper,
+            holders: job.holders.clone().unwrap_or_default(),
             answers: self.answers.clone(),
             cgroup_id,
             output_bytes: self.output_bytes,

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tenure_os::now;
-use tenure_proto::{Bounds, Limit, Moment};
+use tenure_proto::{Limit, Moment};
 
 use crate::ground::who_has;
-use crate::ladder::{Ladder, Who};
+use crate::job::Job;
+use crate::ladder::{Sighting, Who};
 use crate::round::sighting;
 use crate::tree::Tree;
 
@@ -23,14 +24,16 @@ pub struct Sampler {
 
 impl Sampler {
     /// The limit that this sample and the one before it have both found exceeded. Does nothing unless one is due.
-    pub fn sample(&mut self, tree: &Tree, ladder: &Ladder, bounds: Bounds) -> Option<Limit> {
+    pub fn sample(&mut self, tree: &Tree, job: &Job) -> Option<Limit> {
         let began = Some(now()).filter(|&began| began >= self.due_at)?;
+        let (ladder, bounds, named) = (job.machine.ladder(), job.spec.bounds(), job.named_jobs());
         // Ending the job would not end those that it spares, so they do not count.
         let mut spared = BTreeSet::new();
         let (mut bytes, mut threads) = (0, 0);
         for member in tree.members() {
             let who = if ladder.may_spare() { who_has(member.pid) } else { Who::anyone(member.pid) };
-            if ladder.spares(&sighting(who, &member, spared.contains(&member.parent))) {
+            let nesting = named.place(ladder, &member).0;
+            if ladder.spares(&Sighting { nesting, ..sighting(who, &member, spared.contains(&member.parent)) }) {
                 spared.insert(member.pid);
             } else {
                 bytes += member.rss_bytes();

@@ -47,6 +47,15 @@ pub struct Schedule {
     pub kill_at: Moment,
 }
 
+/// What `--spare named` makes of a member.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Nesting {
+    Plain,
+    InNamedJob,
+    /// It may hold a named job whose record cannot be read.
+    Unknown,
+}
+
 /// A live member, as it is just before it might be signalled.
 #[derive(Debug, Clone, Copy)]
 pub struct Sighting<'a> {
@@ -55,6 +64,7 @@ pub struct Sighting<'a> {
     pub name: Option<&'a Text>,
     pub session: Pid,
     pub parent_is_spared: bool,
+    pub nesting: Nesting,
     pub children: &'a [Who],
     pub dies_of_term: bool,
     /// Filled in if the ladder [`needs_habits`](Ladder::needs_habits).
@@ -257,7 +267,12 @@ impl Ladder {
     }
 
     pub fn may_spare(&self) -> bool {
-        !self.spare.is_empty()
+        !self.spare.is_empty() || self.policy.spares_named
+    }
+
+    /// Whether this member has been told to stop, or is sure to be.
+    pub fn will_stop(&self, who: Who) -> bool {
+        self.live_leader() == Some(who.pid) || self.last(who).is_some_and(|last| !matches!(last, Action::Spare { .. }))
     }
 
     /// Whether the member has been spared, or would be now.
@@ -266,6 +281,7 @@ impl Ladder {
             return false;
         }
         seen.parent_is_spared
+            || seen.nesting == Nesting::InNamedJob
             || matches!(self.last(seen.who), Some(Action::Spare { .. }))
             || (seen.session != seen.who.pid && self.spared_sessions.contains(&seen.session))
             || self.spare.matches(seen.name.unwrap_or(&Text::default()), seen.who.pid, seen.session, self.leader)
@@ -314,12 +330,21 @@ impl Ladder {
         match rung {
             Rung::Idle => Verdict::default(),
             Rung::Leader if !is_leader && !self.head_start.is_heir(seen.who) => Verdict::default(),
+            // Not written in the ledger: once its job is ending anyway, or has crashed, it is a member like any other.
+            _ if seen.nesting == Nesting::InNamedJob && !is_leader => {
+                self.has_spared = true;
+                Verdict { step: None, visit: all(), is_spared: true }
+            }
             _ if self.spares(seen) => {
                 let spare = Action::Spare { leads_session: seen.session == seen.who.pid };
                 Verdict { step: (last != Some(spare)).then(|| step(spare)), visit: all(), is_spared: true }
             }
             // It might be one that the user wants spared. When unsure, signal nothing.
             _ if seen.name.is_none() && self.spare.needs_names() && !is_leader => Verdict::default(),
+            _ if seen.nesting == Nesting::Unknown && has_role(role::KEEPER) => Verdict::default(),
+            _ if seen.nesting == Nesting::Unknown && (has_role(role::GUARD) || has_role(role::SERVICE)) => {
+                Verdict { visit: all(), ..Verdict::default() }
+            }
             // It keeps other members from SIGPIPE, and leaves when they do.
             _ if has_role(role::DRAIN) && (self.has_spared || rung < Rung::Kill) => {
                 Verdict { is_spared: self.has_spared, ..Verdict::default() }

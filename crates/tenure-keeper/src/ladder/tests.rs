@@ -25,7 +25,16 @@ fn span(millis: u64) -> Span {
 }
 
 fn sighting(who: Who, name: Option<&Text>, session: Pid) -> Sighting<'_> {
-    Sighting { who, name, session, parent_is_spared: false, children: &[], dies_of_term: false, habits: None }
+    Sighting {
+        who,
+        name,
+        session,
+        parent_is_spared: false,
+        nesting: super::Nesting::Plain,
+        children: &[],
+        dies_of_term: false,
+        habits: None,
+    }
 }
 
 /// What a process does at its first signal.

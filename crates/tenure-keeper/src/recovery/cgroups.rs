@@ -29,7 +29,9 @@ impl Cgroups {
         let exempt = || procfs::ancestors().into_iter().map(|ancestor| ancestor.pid).chain([me::pid()]);
         // A cgroup is killed as a whole, so it must hold nobody who is to live.
         held.retain(|(_, cgroup)| {
-            top.header.policy.spare.is_empty() && !exempt().any(|pid| cgroup.holds(pid).unwrap_or(pid == me::pid()))
+            top.header.policy.spare.is_empty()
+                && !top.header.policy.spares_named
+                && !exempt().any(|pid| cgroup.holds(pid).unwrap_or(pid == me::pid()))
         });
         Self { top: top.job().clone(), held, outside: RefCell::default() }
     }

@@ -19,6 +19,7 @@ pub use self::dead_namespace::Namespaces;
 use self::scan::{Scan, stop_all};
 use crate::ladder::Ladder;
 use crate::limits;
+use crate::named::{self, NamedJobs};
 
 /// Every readable record of a state directory, by id.
 struct Archive(BTreeMap<JobId, Record>);
@@ -36,11 +37,17 @@ impl Archive {
         std::iter::successors(outer(&record), outer).take(self.0.len())
     }
 
-    /// A job and those nested in it.
+    /// Whether `record` is a named job that `top` spares, or is inside one.
+    fn is_spared_by(&self, record: &Record, top: &Record) -> bool {
+        let mut below_top = [record].into_iter().chain(self.above(record)).take_while(|job| job.job() != top.job());
+        top.header.policy.spares_named && below_top.any(|job| named::can_be_spared(job, &top.header.machine))
+    }
+
+    /// A job and those nested in it, less the spared. The marks of those would lead to members without their keeper.
     fn within<'a>(&'a self, top: &'a Record) -> impl Iterator<Item = &'a Record> {
         let is_within =
             |record: &&Record| record.job() == top.job() || self.above(record).any(|outer| outer.job() == top.job());
-        self.0.values().filter(is_within)
+        self.0.values().filter(is_within).filter(move |record| !self.is_spared_by(record, top))
     }
 
     fn marks(&self, top: &Record, here: &Machine) -> BTreeSet<Mark> {
@@ -143,7 +150,10 @@ pub fn recover(store: &Store, crashed: &[Record], grace: Option<Duration>) -> Re
     }
     // A job that is nested in another crashed one is covered by that one's scan.
     let is_open = |outer: &&Record| open.iter().any(|record| record.job() == outer.job());
-    let top_of = |record: &Record| archive.above(record).filter(is_open).last().unwrap_or(record).job().clone();
+    let top_of = |record: &Record| {
+        let covering = archive.above(record).filter(is_open).filter(|outer| !archive.is_spared_by(record, outer));
+        covering.last().unwrap_or(record).job().clone()
+    };
     let tops: Vec<&Record> = open.iter().copied().filter(|record| top_of(record) == *record.job()).collect();
     let cgroups: Vec<Cgroups> = tops.iter().map(|top| archive.cgroups(top, &here)).collect();
     let mut scans: Vec<Scan<'_>> =
@@ -260,7 +270,9 @@ fn scan_for<'a>(
         cgroups.hold(stat) || is_root(stat) || (is_marked(stat) && descends())
     });
     let was_paused = archive.crashed_within(record, here).any(|crashed| crashed.status.state == State::Paused);
-    scan.for_job(ladder, header.mark.map(|mark| (mark, enclosing)), grace).thawing(was_paused)
+    scan.for_job(ladder, header.mark.map(|mark| (mark, enclosing)), grace)
+        .thawing(was_paused)
+        .sparing(NamedJobs::of(header, Some(&record.store)))
 }
 
 /// For the `cmd:` checks that were running, if there were any. As ever, they get no grace and are never spared.

@@ -15,6 +15,7 @@ use tenure_proto::{Identity, Outcome, Pid, Policy, Reason, Report, Signal, Survi
 
 use crate::ground::{Ground, Live, Marks, Member};
 use crate::ladder::{Ladder, Rung};
+use crate::named::NamedJobs;
 use crate::round::{Census, round};
 
 /// A process that forks and exits in a loop is never in a scan. It is always among the newest pids.
@@ -41,6 +42,7 @@ pub struct Scan<'a> {
     ladder: Ladder,
     targets: Targets<'a>,
     marks: Marks,
+    named: NamedJobs,
     grace: Option<Duration>,
     census: Census,
     /// Those that were seen among the newest pids.
@@ -129,6 +131,7 @@ impl<'a> Scan<'a> {
             ladder: Ladder::new(policy, None),
             targets,
             marks: None,
+            named: NamedJobs::default(),
             grace: None,
             census: Census::default(),
             newcomers: BTreeSet::new(),
@@ -146,6 +149,10 @@ impl<'a> Scan<'a> {
     /// Makes it a scan for a job, which includes descendants.
     pub(crate) fn for_job(self, ladder: Ladder, marks: Marks, grace: Option<Duration>) -> Self {
         Self { ladder, marks, grace, ..self.with_descendants() }
+    }
+
+    pub(crate) fn sparing(self, named: NamedJobs) -> Self {
+        Self { named, ..self }
     }
 
     pub(crate) fn thawing(self, must_thaw: bool) -> Self {
@@ -191,8 +198,12 @@ impl<'a> Scan<'a> {
             _ => {}
         }
         let rung = self.ladder.rung(now());
-        self.census =
-            round(&mut self.ladder, &mut Live { ground: &mut self.targets, marks: self.marks }, roots, |_| {});
+        self.census = round(
+            &mut self.ladder,
+            &mut Live { ground: &mut self.targets, marks: self.marks, named: self.named.afresh() },
+            roots,
+            |_| {},
+        );
         // A parent that died during the round may have left children that the round did not come to.
         let is_quiet =
             self.census.alive.is_empty() && self.targets.held.len() <= self.census.spared.len() + self.drains();
@@ -225,7 +236,7 @@ impl<'a> Scan<'a> {
         if !parent_lives && rung > Rung::Leader {
             let census = round(
                 &mut self.ladder,
-                &mut Live { ground: &mut self.targets, marks: self.marks },
+                &mut Live { ground: &mut self.targets, marks: self.marks, named: self.named.afresh() },
                 vec![stat.pid],
                 |_| {},
             );
@@ -285,7 +296,12 @@ pub fn end_one(process: Process, stat: Stat, policy: &Policy) -> (Option<Signal>
     ladder.follow(ladder.plan(now(), None));
     let survival = loop {
         let is_overdue = ladder.rung(now()) == Rung::Overdue;
-        let census = round(&mut ladder, &mut Live { ground: &mut only, marks: None }, vec![process.pid()], |_| {});
+        let census = round(
+            &mut ladder,
+            &mut Live { ground: &mut only, marks: None, named: NamedJobs::default() },
+            vec![process.pid()],
+            |_| {},
+        );
         let reason = census.alive.first().map_or(Reason::StillRunning, |survivor| survivor.reason);
         if process.has_exited() {
             break None;

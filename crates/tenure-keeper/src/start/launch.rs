@@ -10,6 +10,7 @@ use crate::driver::{self, RunFront, Uplinks, become_subreaper};
 use crate::guard;
 use crate::job::Job;
 use crate::link::{Downlink, Link};
+use crate::mode::Mode;
 use crate::output::relay::Relay;
 use crate::signals::take_early;
 use crate::start::prepare::Prepared;
@@ -33,6 +34,9 @@ pub fn fork(Prepared { mut job, mut start, relay, fronts_own }: Prepared, run_fr
         && !job.front_must_flush()
         && me::pid() != 1
         && !children::any();
+    if job.mode != Mode::Background {
+        job.count_as_holder();
+    }
     let mut fork = || {
         if is_guard {
             become_subreaper()?;

@@ -131,6 +131,7 @@ impl Prepared {
         }
         let new_session = spec.new_session || mode.is_detached() || options.stdio.is_terminal;
         let mut header = header(&spec, &options, new_session)?;
+        header.owners = spec.name.as_ref().and_then(|_| owners.describe());
         let limits = Limits::plan(&spec, &mut header)?;
         reports.open_report(spec.report.as_ref())?;
         let signals = Signals::capture().system("cannot receive signals")?;
@@ -187,6 +188,7 @@ impl Prepared {
         let began = now();
         let job = Box::new(Job {
             machine: crate::job::machine(&spec, mode, &header, began),
+            holders: spec.name.as_ref().map(|_| Vec::new()),
             // Nothing can fail after this.
             limits: limits.make(&header.job)?,
             spec,
@@ -280,6 +282,7 @@ pub(super) fn header(spec: &Spec, options: &Options, new_session: bool) -> Resul
         cgroup: None,
         user: spec.user.clone(),
         stack: spec.stack.as_ref().map(|launch| Box::new(launch.membership.clone())),
+        owners: None,
         labels: Label::collect(&spec.label)?,
         agent: spec.agent.clone().map(|agent| Box::new(AgentJob { command: shown(agent.command).pop(), ..*agent })),
     })

@@ -72,6 +72,10 @@ pub fn plan(file: &StackFile, wanted: &[Wanted], jobs: &Jobs, named: &[usize], s
             && !(record.is_from(&jobs.registry.here) && owner.pid == me::pid())
         {
             plan.warnings.push(format!("{} will end with process {}, which started it", entry.name(), owner.pid));
+        } else if let (Intent::Keep(record), false) = (&intent, is_task)
+            && let Some(outer) = crate::reuse::foreign_outer_job(record, &jobs.registry.here)
+        {
+            plan.warnings.push(format!("{} will end with {outer}", entry.name()));
         }
         plan.intents.push(intent);
     }
