@@ -2,6 +2,24 @@
 
 package tenure
 
+// The job is one command, or one MCP server, of a coding agent.
+type AgentJob struct {
+	// The command that the agent meant, without the preamble that it ran it with. A long one is cut.
+	Command Text `json:"command"`
+	// Which agent, such as `claude`.
+	Name string    `json:"name"`
+	Role AgentRole `json:"role"`
+}
+
+// What a job is to the agent that it was made for.
+type AgentRole string
+
+const (
+	AgentRoleCommand   AgentRole = "command"
+	AgentRoleMcpServer AgentRole = "mcp_server"
+	AgentRoleUnknown   AgentRole = "unknown"
+)
+
 // What ended a job. Of several causes, the first is reported.
 type Cause string
 
@@ -181,14 +199,18 @@ const (
 )
 
 type JobInfo struct {
-	AgeMs     int64  `json:"age_ms"`
-	Argv      []Text `json:"argv"`
-	Directory Text   `json:"directory"`
+	AgeMs int64 `json:"age_ms"`
+	// Present if the wrapper that `tenure setup` installs made the job.
+	Agent     *AgentJob `json:"agent"`
+	Argv      []Text    `json:"argv"`
+	Directory Text      `json:"directory"`
 	// 1, and one more for each restart.
 	Generation int `json:"generation"`
 	// How each of the last 10 runs of the command ended. Absent until there has been a restart, or one is due.
 	Generations []Generation `json:"generations"`
 	Job         string       `json:"job"`
+	// Absent if it has none.
+	Labels map[string]string `json:"labels"`
 	// Where the job listened when it became ready, if it is running and no member listens there now. It is written as a check: `port:N`, `unix:PATH`, or `port` for any port.
 	LostListener string `json:"lost_listener"`
 	Name         Text   `json:"name"`
@@ -414,6 +436,8 @@ type Report struct {
 	Outcome Outcome `json:"outcome"`
 	Reason  Reason  `json:"reason"`
 	Spared  []Named `json:"spared"`
+	// The nested jobs that `--spare named` let live on. Their processes are among the spared.
+	SparedJobs []string `json:"spared_jobs"`
 	// Whether everything that was to end has ended. It says nothing of the command's status.
 	Success bool `json:"success"`
 	// The servers that took the leader's place when it had sent them to the background.

@@ -1,5 +1,6 @@
 //! Leaving some of a target's jobs out of a stop. Nothing here can add one.
 
+use tenure_keeper::Sandbox;
 use tenure_os::procfs::{self, Stat};
 use tenure_proto::record::Header;
 use tenure_proto::{AgentJob, AgentRole, JobId, Label};
@@ -55,8 +56,15 @@ fn own_agents_jobs(registry: &Registry) -> Vec<&JobId> {
     let around: Vec<Wrapped<'_>> = registry.enclosing().into_iter().filter_map(Wrapped::of).collect();
     // Not every agent lets its commands be wrapped.
     let ancestors: Vec<_> = procfs::ancestors().iter().map(Stat::identity).collect();
-    let is_above = |job: &Wrapped<'_>| {
-        job.record.is_from(&registry.here) && job.agent.process.is_some_and(|process| ancestors.contains(&process))
+    // An agent's sandbox hides the agent. Any run of it may then be the caller's.
+    let hidden = match Sandbox::around() {
+        Some(Sandbox::ClaudeCode) => Some("claude"),
+        Some(Sandbox::Codex) => Some("codex"),
+        Some(Sandbox::Other) | None => None,
+    };
+    let is_above = |job: &Wrapped<'_>| match job.record.is_from(&registry.here) {
+        true => job.agent.process.is_some_and(|process| ancestors.contains(&process)),
+        false => hidden == Some(&job.agent.name),
     };
     let is_own = |job: &&Wrapped<'_>| match job.agent.role {
         AgentRole::Command => around.iter().any(|outer| outer.record.job() == job.record.job()),

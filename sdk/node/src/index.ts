@@ -15,7 +15,7 @@ export type { OutputChunk, OutputOptions, Screen, ScreenOptions, StopOptions, Wa
 export type { Check, JobOptions } from "./options";
 export type { CheckOptions, FindOptions, ProbeOptions, ReplaceOptions } from "./processes";
 export type { Found, Probed, ProcessInfo, ProcessStopped, Replaced } from "./schema";
-export type { Cause, Generation, JobInfo, Leader, Member, Outcome, Report, Stray, Text } from "./schema";
+export type { AgentJob, Cause, Generation, JobInfo, Leader, Member, Outcome, Report, Stray, Text } from "./schema";
 export type { OpenShellOptions, ShellResult, ShellRunOptions, ShellWaitOptions } from "./shell";
 export type { StackEntry, StackEnv, StackUp } from "./schema";
 export type { DownOptions, StackEnvOptions, UpOptions } from "./stack";

@@ -154,6 +154,18 @@ export type Notifications = {
   };
 };
 
+/** The job is one command, or one MCP server, of a coding agent. */
+export type AgentJob = {
+  /** The command that the agent meant, without the preamble that it ran it with. A long one is cut. */
+  command?: Text | null;
+  /** Which agent, such as `claude`. */
+  name: string;
+  role: AgentRole;
+};
+
+/** What a job is to the agent that it was made for. */
+export type AgentRole = "command" | "mcp_server" | "unknown" | (string & {});
+
 export type CancelParams = {
   request: RequestId;
 };
@@ -258,6 +270,8 @@ export type JobExited = {
 
 export type JobInfo = {
   age_ms: number;
+  /** Present if the wrapper that `tenure setup` installs made the job. */
+  agent?: AgentJob | null;
   argv: Array<Text>;
   directory: Text;
   /** 1, and one more for each restart. */
@@ -265,6 +279,8 @@ export type JobInfo = {
   /** How each of the last 10 runs of the command ended. Absent until there has been a restart, or one is due. */
   generations?: Array<Generation>;
   job: string;
+  /** Absent if it has none. */
+  labels?: Record<string, string>;
   /** Where the job listened when it became ready, if it is running and no member listens there now. It is written as a check: `port:N`, `unix:PATH`, or `port` for any port. */
   lost_listener?: string | null;
   name: Text | null;
@@ -551,6 +567,8 @@ export type Report = {
   outcome: Outcome;
   reason: Reason | null;
   spared: Array<Named>;
+  /** The nested jobs that `--spare named` let live on. Their processes are among the spared. */
+  spared_jobs?: Array<string>;
   /** Whether everything that was to end has ended. It says nothing of the command's status. */
   success: boolean;
   /** The servers that took the leader's place when it had sent them to the background. */
@@ -792,6 +810,8 @@ export type Spec = {
   if_running?: IfRunning | null;
   /** Time from KILL to reporting survivors [default: 2s] */
   kill_wait?: string | number | null;
+  /** A label to find the job by (repeats) */
+  label?: Record<string, Text> | Text | Array<Text> | null;
   /** The command's head start on the rest [default: half the grace] */
   leader_grace?: string | number | null;
   /** When the command exits: end, keep or wait for the rest [default: end] */
@@ -840,7 +860,7 @@ export type Spec = {
   shell_program?: Text | null;
   /** The terminal's size [default: 80x24] */
   size?: string | null;
-  /** Let these live on: sessions or name:GLOB (repeats) */
+  /** Let these live on: sessions, name:GLOB, or named for nested jobs with a name (repeats) */
   spare?: string | Array<string> | null;
   /** null, or a pipe that `send` writes to [default: null] */
   stdin?: Stdin | null;

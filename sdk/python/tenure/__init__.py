@@ -27,6 +27,7 @@ from ._job import Job
 from ._prepared import Prepared
 from ._process import Process
 from ._schema import (
+    AgentJob,
     Cursor,
     Ended,
     Found,
@@ -64,6 +65,7 @@ from ._workspace import Workspace
 __version__ = _VERSION
 
 __all__ = [
+    "AgentJob",
     "BinaryError",
     "Chunk",
     "Cursor",

@@ -13,6 +13,17 @@ from ._values import Chunk
 
 
 @dataclass(frozen=True, kw_only=True)
+class AgentJob:
+    """The job is one command, or one MCP server, of a coding agent."""
+
+    name: str
+    """Which agent, such as `claude`."""
+    role: str
+    command: str | None = None
+    """The command that the agent meant, without the preamble that it ran it with. A long one is cut."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Cursor:
     """Counted from 0."""
 
@@ -75,8 +86,12 @@ class JobInfo:
     """Each parent comes before its children. Empty for a job in another PID namespace."""
     report: Report | None = None
     """Present once the job has ended."""
+    agent: AgentJob | None = None
+    """Present if the wrapper that `tenure setup` installs made the job."""
     generations: list[Generation] = field(default_factory=list)
     """How each of the last 10 runs of the command ended. Absent until there has been a restart, or one is due."""
+    labels: dict[str, str] = field(default_factory=dict)
+    """Absent if it has none."""
     lost_listener: str | None = None
     """Where the job listened when it became ready, if it is running and no member listens there now. It is written as a
     check: `port:N`, `unix:PATH`, or `port` for any port."""
@@ -272,6 +287,8 @@ class Report(_values._Report):
     """The check and its last answer, if the cause is `unhealthy` or `not_ready`."""
     limit: str | None = None
     """Which limit was reached, if that is the cause."""
+    spared_jobs: list[str] = field(default_factory=list)
+    """The nested jobs that `--spare named` let live on. Their processes are among the spared."""
     successors: list[Spared] = field(default_factory=list)
     """The servers that took the leader's place when it had sent them to the background."""
 

@@ -5,6 +5,7 @@ from typing import Any, Literal, overload
 
 from typing_extensions import Self, Unpack
 
+from . import AgentJob as AgentJob
 from . import BinaryError as BinaryError
 from . import Chunk as Chunk
 from . import Cursor as Cursor

@@ -119,12 +119,13 @@ pub async fn start(scope: &Rc<Scope>, arguments: Start) -> Result<Answer> {
         return Err(error);
     }
     // A task of its own, so that the connection follows the job also when the call is cancelled.
-    let connection = scope.connection.clone();
+    let (connection, asked) = (scope.connection.clone(), spec.clone());
     let starting =
         spawn_local(async move { rpc::start::start_spec(&connection, spec, None, &Default::default()).await });
     let started = starting.await.expect("a panic aborts")?;
     let mut facts = answer::job(&scope.find(&started.job.as_str().into())?);
     facts["reused"] = started.reused.then_some(true).into();
+    facts["warning"] = started.reused.then(|| tenure_ops::reuse_warning(&started.job, &asked)).flatten().into();
     Ok(Answer::new(facts))
 }
 
