@@ -1,19 +1,36 @@
 // Finding the tenure binary, and saying what is wrong with it.
 
 import { execFile } from "node:child_process";
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join, resolve, sep } from "node:path";
 
 import { TenureError } from "./errors";
 
-const BUNDLED = join(__dirname, "..", "bin", process.platform === "win32" ? "tenure.exe" : "tenure");
+const PROGRAM = process.platform === "win32" ? "tenure.exe" : "tenure";
 const ADVICE = "install the tenure package again, or set TENURE_BIN";
+
+let own: string | undefined;
 
 /** The binary that a local workspace runs: `$TENURE_BIN`, else the package's own, else `tenure` on the PATH. */
 export function binaryPath(): string {
   const chosen = process.env.TENURE_BIN;
   if (chosen) return chosen.includes("/") || chosen.includes(sep) ? resolve(chosen) : chosen;
-  return existsSync(BUNDLED) ? BUNDLED : "tenure";
+  return (own ??= ownBinary()) ?? "tenure";
+}
+
+/** A release has its binary in a package for each platform. An install from git has it in `bin`. */
+function ownBinary(): string | undefined {
+  try {
+    const manifest = JSON.parse(readFileSync(join(__dirname, "..", "package.json"), "utf8")) as object;
+    if ("optionalDependencies" in manifest) {
+      return require.resolve(`@tenure/${process.platform}-${process.arch}/bin/${PROGRAM}`);
+    }
+  } catch {
+    // The platform's package was left out, or a bundler has moved this file.
+    return undefined;
+  }
+  const bundled = join(__dirname, "..", "bin", PROGRAM);
+  return existsSync(bundled) ? bundled : undefined;
 }
 
 /** For a binary that could not be executed. */

@@ -1,0 +1,1 @@
+"""The parts of scripts/release. docs/internals/releasing.md describes them."""
