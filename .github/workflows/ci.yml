@@ -49,6 +49,17 @@ jobs:
           path: dist/
           if-no-files-found: error
 
+  licences:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v5
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: scripts/licences
+
   # tests/ needs Linux's namespaces, so these get the unit tests that need none, and scripts/smoke.
   others:
     strategy:
@@ -70,9 +81,6 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - uses: actions/setup-node@v5
-        with:
-          node-version: 22
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy
       - run: cargo clippy --locked --workspace --all-features -- -D warnings
       - run: cargo test --locked --lib --package tenure-proto --package tenure-os --package tenure-keeper
@@ -80,13 +88,8 @@ jobs:
         run: cargo test --locked --package tenure-cli --test windows
       - run: cargo build --release --locked --package tenure-cli
       - run: python scripts/smoke "$BINARY"
-      - name: Package
-        run: |
-          python -m pip wheel --no-deps --wheel-dir dist .
-          scripts/npm-package "$PWD/$BINARY" "$PWD/dist"
-          cp "$BINARY" dist/
       - uses: actions/upload-artifact@v4
         with:
           name: tenure-${{ runner.os }}-${{ runner.arch }}
-          path: dist/
+          path: ${{ matrix.binary }}
           if-no-files-found: error

@@ -10,8 +10,13 @@ from .platforms import Platform, this_machine
 from .project import CACHE, ROOT, TARGET, run
 
 ZIG, ZIGBUILD = "0.15.2", "0.24.0"
-# With no optimisation at all, an emulated keeper takes seconds to end a large job.
-QUICK = ["--no-default-features", *(f"--config=profile.dev.package.tenure-{c}.opt-level=1" for c in ("os", "keeper"))]
+QUICK = [
+    "--no-default-features",
+    "--config=profile.dev.package.tenure-cli.strip=true",
+    # With no optimisation at all, an emulated keeper takes seconds to end a large job.
+    "--config=profile.dev.package.tenure-os.opt-level=1",
+    "--config=profile.dev.package.tenure-keeper.opt-level=1",
+]
 
 
 def toolchain() -> Path:

@@ -15,6 +15,8 @@ from .platforms import Platform, this_machine
 from .project import HERE, ROOT, ReleaseError, run
 
 LICENCE_FILE = re.compile(r"(licen[cs]e|copying|copyright|notice|unlicense)(?!.*\.(rs|py|sh|toml)$)", re.IGNORECASE)
+# Its exception lets the whole have any licence, so it is not among the binary's.
+GCC_LICENCE = "GPL-3.0-or-later WITH GCC-exception-3.1"
 # Where a crate offers a choice, we take the first of these that it offers.
 PREFERRED = ["MIT", "Apache-2.0"]
 
@@ -37,7 +39,8 @@ def notices(platform: Platform) -> Notices:
     rust = Path(run("rustc", "--print", "sysroot").strip()) if platform == this_machine() else build.toolchain()
     own = Part(f"tenure {project.version()}", "MIT", [(ROOT / "LICENSE").read_text()])
     parts = [own, *runtime(platform, rust), *standard_library(rust), *crates(platform, rust)]
-    licence = " AND ".join(dict.fromkeys(name for part in parts for name in chosen(part.licence)))
+    names = {name for part in parts for name in chosen(part.licence)} - {"MIT", GCC_LICENCE}
+    licence = " AND ".join(["MIT", *sorted(names)])
 
     lines = [f"tenure {project.version()} for {platform.target} is made of the parts below.", f"Together: {licence}"]
     first_with: dict[str, str] = {}
@@ -77,7 +80,7 @@ def runtime(platform: Platform, rust: Path) -> list[Part]:
         return [Part(f"Zig's compiler runtime {build.ZIG}", "MIT", [licence.read_text()])]
 
     texts = [standard_text(name, rust) for name in ("GCC-exception-3.1", "GPL-3.0-or-later")]
-    gcc = Part("GCC's runtime library", "GPL-3.0-or-later WITH GCC-exception-3.1", texts)
+    gcc = Part("GCC's runtime library", GCC_LICENCE, texts)
     if platform.system == "windows":
         # Most of it is in the public domain. Its notice has the terms of the rest.
         terms = Path("/usr/share/doc/mingw-w64-common/copyright").read_text()

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 SCRIPTS = Path(__file__).resolve().parents[2] / "scripts"
-FOR_MACS = ["cross", "dist", "lint", "npm-package", "setup", "test", "toolchain", "wheel"]
+FOR_MACS = ["cross", "dist", "lint", "setup", "test", "toolchain"]
 
 COMMAND = r"(?:^|[;&|({]|\b(?:if|then|else|do|exec|xargs)\b)\s*(?:! )?"
 # Up to the end of that command.

@@ -1,16 +1,15 @@
-"""The npm tarball, installed where there is no checkout, no Rust, no network and no other tenure."""
+"""The npm packages, installed where there is no checkout, no Rust, no network and no other tenure."""
 
 import json
-import os
 import shutil
-import tarfile
 from pathlib import Path
 
 import pytest
 
-from support import Box
-from support.isolation import SYSTEM_PATH
+from support import Actor, Box
+from support.isolation import BIN, SYSTEM_PATH
 from support.node import ROOT, SDK
+from support.release import VERSION, Release, contents
 
 pytestmark = pytest.mark.needs("node", "npm")
 
@@ -42,32 +41,55 @@ export async function main(): Promise<[string, Buffer, Report]> {
 
 
 @pytest.fixture
-def tarball() -> Path:
-    tarballs = list((ROOT / "dist").glob("*.tgz"))
-    if not tarballs and os.environ.get("TENURE_BIN"):
-        pytest.skip("needs the tarball that scripts/dist builds")
-    assert len(tarballs) == 1, "dist/ must hold one npm tarball: run scripts/dist"
-    return tarballs[0]
-
-
-@pytest.fixture
-def installed(box: Box, tarball: Path) -> Box:
+def release(box: Box) -> Release:
     tools = box.mkdir("/tmp/tools")
     for program in ("node", "npm", "sh", "setsid", "sleep", "echo"):
         (tools / program).symlink_to(shutil.which(program, path=SYSTEM_PATH) or program)
-    box.env["PATH"] = f"{box.dir}/node_modules/.bin:{tools}"
-    box.run("npm install --offline --no-audit", shutil.copy(tarball, "/tmp"))
+    box.env |= {"PATH": f"{box.dir}/node_modules/.bin:{tools}", "npm_config_update_notifier": "false"}
+    return Release()
+
+
+@pytest.fixture
+def installed(box: Box, release: Release) -> Box:
+    box.run("npm install --no-audit tenure --registry", release.npm_registry(box))
     return box
 
 
-def test_it_holds_the_built_binary_and_runs_nothing_at_install_time(tarball: Path) -> None:
-    with tarfile.open(tarball) as archive:
-        files = {member.name: file.read() for member in archive if (file := archive.extractfile(member))}
-    assert files["package/bin/tenure"] == (ROOT / "dist/tenure").read_bytes()
-    manifest = json.loads(files["package/package.json"])
-    assert [key for key in manifest if key == "scripts" or key.lower().endswith("dependencies")] == []
-    assert manifest["os"] == ["linux"]
-    assert "package/LICENSE" in files
+def test_they_hold_the_built_binary_and_run_nothing_at_install_time(release: Release) -> None:
+    library, binary = contents(release.npm_library), contents(release.npm_binary)
+    assert binary["package/bin/tenure"] == (ROOT / "dist/tenure").read_bytes()
+    first, second = (json.loads(files["package/package.json"]) for files in (library, binary))
+    asks = [key for key in (*first, *second) if key == "scripts" or key.lower().endswith("dependencies")]
+    assert asks == ["optionalDependencies"]
+    assert first["optionalDependencies"][second["name"]] == second["version"] == VERSION
+    assert second["os"] == ["linux"]
+    assert "package/LICENSE" in library
+
+
+def test_installed_globally_the_command_becomes_the_binary(box: Box, release: Release) -> None:
+    prefix = box.dir / "it's $global"
+    box.run("npm install --no-audit --global tenure --prefix", prefix, "--registry", release.npm_registry(box))
+    box.env |= {"PATH": f"{prefix}/bin:/tmp/tools", "place": "mine", "found": "too"}
+    assert box.tenure("run -c", 'echo "$place $found $PATH"; exit 3', code=3).out == f"mine too {box.env['PATH']}\n"
+    front = box.launch("run --", BIN / "actor", "leader")
+    Actor("leader")
+    assert Path(f"/proc/{front.pid}/exe").read_bytes() == release.binary
+    front.signal(9)
+    box.await_empty()
+
+
+def test_they_install_from_files(box: Box, release: Release) -> None:
+    for how in ("--no-save", "--global"):
+        box.run(f"npm install --offline --no-audit {how} --prefix .", release.npm_library, release.npm_binary)
+    for command in ("node_modules/.bin/tenure", "node_modules/tenure/bin/tenure", "bin/tenure"):
+        assert box.run(f"{command} run echo hi").out == "hi\n"
+
+
+def test_without_its_binary_the_command_says_so_and_the_library_uses_the_path(box: Box, release: Release) -> None:
+    box.run("npm install --offline --no-audit", release.npm_library)
+    assert f"@tenure/{release.node} is not installed" in box.tenure("run echo hi", code=125).err
+    box.write("main.cjs", 'const { binaryPath, Workspace } = require("tenure");' + PROGRAM)
+    assert box.run("node main.cjs", env={"PATH": f"{BIN}:/tmp/tools"}).out == "hi 1 true tenure\n"
 
 
 def test_the_command_is_the_binary_itself_and_runs_a_job(installed: Box) -> None:
@@ -77,12 +99,12 @@ def test_the_command_is_the_binary_itself_and_runs_a_job(installed: Box) -> None
     installed.await_empty()
 
 
-def test_the_library_runs_a_job_from_import_and_from_require(installed: Box) -> None:
+def test_the_library_runs_a_job_from_import_and_from_require(installed: Box, release: Release) -> None:
     installed.write("main.mjs", 'import { binaryPath, Workspace } from "tenure";' + PROGRAM)
     installed.write("main.cjs", 'const { binaryPath, Workspace } = require("tenure");' + PROGRAM)
     for program in ("main.mjs", "main.cjs"):
         result = installed.run("node", program, env={"PATH": "/tmp/tools"})
-        assert result.out == f"hi 1 true {installed.dir}/node_modules/tenure/bin/tenure\n"
+        assert result.out == f"hi 1 true {installed.dir}/node_modules/@tenure/{release.node}/bin/tenure\n"
     installed.await_empty()
 
 

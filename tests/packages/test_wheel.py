@@ -1,4 +1,4 @@
-"""The Python package, installed from its wheel or from git, where there is no checkout, network or other tenure."""
+"""The Python package, installed from its wheel or its source, where there is no checkout, network or other tenure."""
 
 import json
 import os
@@ -12,6 +12,7 @@ import pytest
 
 from support import Box
 from support.isolation import BIN
+from support.release import VERSION, Release
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -50,11 +51,7 @@ ARTIFACT = {
 
 @pytest.fixture
 def wheel() -> Path:
-    wheels = list((ROOT / "dist").glob("*.whl"))
-    if not wheels and os.environ.get("TENURE_BIN"):
-        pytest.skip("needs the wheel that scripts/dist builds")
-    assert len(wheels) == 1, "dist/ must hold one wheel: run scripts/dist"
-    return wheels[0]
+    return Release().wheel
 
 
 def output(*argv: str | Path, **env: str) -> str:
@@ -101,7 +98,8 @@ def test_installed_it_runs_a_job_by_command_and_by_library(box: Box, wheel: Path
     box.await_empty()
 
 
-def test_it_installs_from_a_git_url(box: Box) -> None:
+@pytest.mark.parametrize("source", ["git", "sdist"])
+def test_it_installs_from_source(box: Box, source: str) -> None:
     if not (cargo := shutil.which("cargo")):
         pytest.skip("needs cargo")
     repository, place = box.dir / "repository", box.dir / "installed"
@@ -125,7 +123,8 @@ def test_it_installs_from_a_git_url(box: Box) -> None:
     env = {**os.environ, "PATH": f"{tools}:{Path(sys.executable).parent}:{os.environ['PATH']}", "CARGO": "cargo"}
     env.pop("CARGO_TARGET_DIR", None)
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-index", "--no-build-isolation", "--no-cache-dir"]
-    output(*pip, "--target", place, f"git+file://{repository}", **env)
+    wanted = f"git+file://{repository}" if source == "git" else Release().dir / f"tenure-{VERSION}.tar.gz"
+    output(*pip, "--target", place, wanted, **env)
     shutil.rmtree(repository)
 
     sources = {path.name for path in (ROOT / "sdk/python/tenure").iterdir() if path.is_file()}
