@@ -87,7 +87,9 @@ def runtime(platform: Platform, rust: Path) -> list[Part]:
         return [Part("The mingw-w64 runtime", "ZPL-2.1", [terms]), gcc]
 
     from_debian = Path("/usr/share/doc/libc6-dev/copyright")
-    version = debian.glibc_version() if shutil.which("dpkg-query") else str(os.confstr("CS_GNU_LIBC_VERSION")).split()[1]
+    version = (
+        debian.glibc_version() if shutil.which("dpkg-query") else str(os.confstr("CS_GNU_LIBC_VERSION")).split()[1]
+    )
     notice = (HERE / "glibc-notice.txt").read_text()
     notice = notice.format(
         glibc=version,
@@ -130,7 +132,9 @@ def crates(platform: Platform, rust: Path) -> list[Part]:
     linked = {tuple(line.split()[:2]) for line in tree.splitlines()}
     metadata = run("cargo", "metadata", "--locked", "--format-version", "1", "--filter-platform", platform.target)
     packages = json.loads(metadata)["packages"]
-    return [crate(each, rust) for each in packages if each["source"] and (each["name"], f"v{each['version']}") in linked]
+    return [
+        crate(each, rust) for each in packages if each["source"] and (each["name"], f"v{each['version']}") in linked
+    ]
 
 
 def crate(package: Any, rust: Path) -> Part:

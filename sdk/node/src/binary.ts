@@ -18,19 +18,20 @@ export function binaryPath(): string {
   return (own ??= ownBinary()) ?? "tenure";
 }
 
-/** A release has its binary in a package for each platform. An install from git has it in `bin`. */
+/** An install from git has the binary in `bin`. A release has a script there, and a package for each platform. */
 function ownBinary(): string | undefined {
+  const bundled = join(__dirname, "..", "bin", PROGRAM);
+  if (existsSync(bundled) && !isRelease()) return bundled;
   try {
-    const manifest = JSON.parse(readFileSync(join(__dirname, "..", "package.json"), "utf8")) as object;
-    if ("optionalDependencies" in manifest) {
-      return require.resolve(`@tenure/${process.platform}-${process.arch}/bin/${PROGRAM}`);
-    }
+    return require.resolve(`@tenure/${process.platform}-${process.arch}/bin/${PROGRAM}`);
   } catch {
-    // The platform's package was left out, or a bundler has moved this file.
     return undefined;
   }
-  const bundled = join(__dirname, "..", "bin", PROGRAM);
-  return existsSync(bundled) ? bundled : undefined;
+}
+
+function isRelease(): boolean {
+  const manifest = join(__dirname, "..", "package.json");
+  return existsSync(manifest) && readFileSync(manifest, "utf8").includes('"@tenure/');
 }
 
 /** For a binary that could not be executed. */
