@@ -3,7 +3,6 @@
 import functools
 import html
 import json
-import os
 import re
 import shutil
 from dataclasses import dataclass
@@ -87,9 +86,7 @@ def runtime(platform: Platform, rust: Path) -> list[Part]:
         return [Part("The mingw-w64 runtime", "ZPL-2.1", [terms]), gcc]
 
     from_debian = Path("/usr/share/doc/libc6-dev/copyright")
-    version = (
-        debian.glibc_version() if shutil.which("dpkg-query") else str(os.confstr("CS_GNU_LIBC_VERSION")).split()[1]
-    )
+    version = debian.glibc_version() if shutil.which("dpkg-query") else run("getconf", "GNU_LIBC_VERSION").split()[1]
     notice = (HERE / "glibc-notice.txt").read_text()
     notice = notice.format(
         glibc=version,
@@ -131,10 +128,8 @@ def crates(platform: Platform, rust: Path) -> list[Part]:
     tree = run("cargo", "tree", "--locked", *which, "--prefix", "none")
     linked = {tuple(line.split()[:2]) for line in tree.splitlines()}
     metadata = run("cargo", "metadata", "--locked", "--format-version", "1", "--filter-platform", platform.target)
-    packages = json.loads(metadata)["packages"]
-    return [
-        crate(each, rust) for each in packages if each["source"] and (each["name"], f"v{each['version']}") in linked
-    ]
+    others = [each for each in json.loads(metadata)["packages"] if each["source"]]
+    return [crate(each, rust) for each in others if (each["name"], f"v{each['version']}") in linked]
 
 
 def crate(package: Any, rust: Path) -> Part:

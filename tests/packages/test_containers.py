@@ -73,7 +73,7 @@ def test_with_glibc(box: Box, platform: str) -> None:
         install_script && job .local/bin/tenure
         python3 {pips[0]}/pip install -q --no-index --find-links /release {for_pip} --target site tenure
         job site/bin/tenure
-        npm install --offline {for_npm} /release/npm/{release.npm_library.name} /release/npm/{release.npm_binary.name} >&2
+        npm install --offline {for_npm} /release/npm/tenure-{VERSION}.tgz /release/npm/{release.npm_binary.name} >&2
         job node_modules/.bin/tenure
     """
     assert podman.run(f"{run} sh -ec", JOB + script).out == DONE * 3

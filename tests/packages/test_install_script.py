@@ -40,7 +40,7 @@ def test_piped_to_a_shell_it_installs_everything(box: Box, release: Release) -> 
 @pytest.mark.needs("busybox")
 def test_with_only_busybox_it_replaces_a_tenure_that_is_running(box: Box, release: Release) -> None:
     prefix = "-it's $here"
-    words = [release.dir / "install.sh", "--from", serve(release.dir), "--prefix", prefix]
+    words = [f"{release.dir}/install.sh", "--from", serve(release.dir), "--prefix", prefix]
     box.run("sh", *words, env=(env := only_busybox(box)))
     tenure = box.dir / prefix / "bin/tenure"
     front, old = box.spawn("env", tenure, "run", "/tmp/bin/actor", "leader"), tenure.stat().st_ino
