@@ -64,7 +64,8 @@ def test_a_live_agents_servers(box: Box) -> None:
     its = {"CLAUDECODE": "1", "CLAUDE_PID": str(agent.pid)}
     orphan(box, "server", "--port 3000", cwd=tree, env=its)
     orphan(box, "homeless", cwd=doomed, env=its)
-    orphan(box, "mcp", env={"CLAUDECODE": "1", "CLAUDE_CODE_MESSAGING_SOCKET": f"/tmp/socks/{agent.pid}.sock"})
+    # The agent that started this one has gone, and its pid was inherited.
+    orphan(box, "mcp", env=GONE | {"CLAUDE_CODE_MESSAGING_SOCKET": f"/tmp/socks/{agent.pid}.sock"})
     orphan(box, "nested", env=its | {"CODEX_THREAD_ID": "7"})
     orphan(box, "traceless", "--port 3001", cwd=tree)
     box.run(f"env -i {BIN}/actor cleared --background --port 3002", cwd=other)
@@ -87,7 +88,8 @@ def test_the_servers_of_a_live_script_and_of_a_live_editor(box: Box) -> None:
     box.spawn("sh -c", "actor fixture --port 3000 --background; exec actor script", cwd=tree)
     script = Actor("script")
     orphan(box, "preview", "--port 3001", cwd=tree, env={"VSCODE_PID": str(script.pid)})
-    assert verdicts(box) == ONLY_THE_LEAK | {"fixture": "session_alive", "preview": "editor_alive"}
+    orphan(box, "typed", env={"CLAUDECODE": "1", "CLAUDE_CODE_SSE_PORT": "4000"})
+    assert verdicts(box) == ONLY_THE_LEAK | {"fixture": "session_alive", "preview": "editor_alive", "typed": None}
 
 
 def test_the_callers_ancestors_and_pipeline(box: Box) -> None:

@@ -100,7 +100,6 @@ def test_every_leak_is_found_and_nothing_that_is_wanted(box: Box) -> None:
     assert (by_port[DATABASE]["cwd"], by_port[CACHE]["cwd"]) == ("/tmp/data/pg", "/tmp/data")
     others = [(tree["ports"], tree["doubt"]) for tree in box.json("leaks --all")["trees"] if not tree["leak"]]
     assert sorted(others) == [([LIVE_CACHE], "agent_alive"), ([LIVE], "agent_alive")]
-    print(box.tenure("leaks --all").out)
 
     wanted = [pid for name in ("bash", "less", "tmux: server", "sleep", "ssh-agent", "claude") for pid in named(name)]
     ended = box.json("leaks --kill", *(tree["token"] for tree in found))["trees"]

@@ -80,7 +80,7 @@ enum Command {
     Sweep(sweep::Args),
     /// Find a process, and print its token
     Find(find::Args),
-    /// List the processes that were left behind, and whose they were
+    /// Show what was left running, and whose it was
     Leaks(commands::leaks::Args),
     /// Check that a job or a process itself answers
     Probe(probe::Args),

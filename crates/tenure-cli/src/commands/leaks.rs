@@ -154,6 +154,7 @@ fn below(tree: &Tree) -> impl Iterator<Item = String> {
             "may be wanted: {}",
             match doubt {
                 Doubt::AgentAlive => format!("the {agent} that started it is still running"),
+                Doubt::AgentMayBeAlive if tree.agent.is_none() => "a live agent may have started it".to_owned(),
                 Doubt::AgentMayBeAlive => format!("the {agent} that started it may still be running"),
                 Doubt::EditorAlive => "the editor that started it is still running".to_owned(),
                 Doubt::SessionAlive => "the session that it started in is still running".to_owned(),

@@ -45,14 +45,16 @@ pub fn traces(environment: &Environment) -> Vec<Trace> {
             conversation: conversation.map(str::to_owned),
         })
     };
-    // Claude Code gives its pid to commands. An MCP server has only the socket that is named after it.
-    let socket = || text("CLAUDE_CODE_MESSAGING_SOCKET")?.rsplit('/').next()?.strip_suffix(".sock");
+    // Claude Code gives its pid to commands. An MCP server has only the socket that is named after it, so a pid there
+    // is that of an outer agent.
+    let socket = text("CLAUDE_CODE_MESSAGING_SOCKET").and_then(|path| path.rsplit('/').next()?.strip_suffix(".sock"));
+    let (socket, pid) = (socket.filter(|name| name.parse::<Pid>().is_ok()), text("CLAUDE_PID"));
     // Its editor extensions give `CLAUDECODE` to the user's own terminals too.
     let is_editors = text("CLAUDE_CODE_SSE_PORT").is_some() && text("CLAUDE_CODE_ENTRYPOINT").is_none();
-    let claude = ["CLAUDECODE", "CLAUDE_PID"];
+    let claude = |pid| trace("claude", &["CLAUDECODE", "CLAUDE_PID"], pid, text("CLAUDE_CODE_SESSION_ID"));
     let all = [
-        trace("claude", &claude, text("CLAUDE_PID").or_else(socket), text("CLAUDE_CODE_SESSION_ID"))
-            .filter(|_| !is_editors),
+        claude(socket.or(pid)).filter(|_| !is_editors),
+        claude(pid).filter(|_| pid.is_some()),
         trace("codex", &["CODEX_THREAD_ID", "CODEX_SANDBOX"], None, text("CODEX_THREAD_ID")),
         trace("gemini", &["GEMINI_CLI"], None, None),
         trace("opencode", &["OPENCODE", "OPENCODE_PID"], text("OPENCODE_PID"), None),

@@ -3,6 +3,7 @@
 //! A tree is a leak only if there is evidence against it and nothing speaks for it. What cannot be found out speaks for it.
 
 mod agents;
+mod doubts;
 mod end;
 mod places;
 mod survey;

@@ -164,6 +164,8 @@ fn what_windows_lacks_is_refused_before_anything_starts(scene: &Scene) {
         "start --stop-signal HUP -- PART mark ran",
         "init -- PART mark ran",
         "sweep .",
+        "leaks",
+        "leaks --kill",
         "find --pid 4",
         "pause -w some",
         "send done text",
