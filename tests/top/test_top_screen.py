@@ -34,8 +34,11 @@ def test_workspaces_trees_ports_and_the_selected_log(box: Box) -> None:
     box.start("-w other --name db -c", "printf '10%%\\r99%%\\ra\\tb\\n'; exec actor db")
     leader, worker = Actor("web"), Actor("worker")
     top = Top(box, flags="")
-    text = top.expect(rf"> {web} +web +running +\S+ +0% +\d+[KM] +8123 +/bin/sh -c echo booting")
-    assert "3 jobs in 3 workspaces" in text and f"\n{box.dir}\n" in text and "\nother\n" in text
+    text = top.expect(rf"> {web} +web +running +2 +\S+ +0% +\d+[KM] +8123 +/bin/sh -c echo booting")
+    assert "3 jobs in 3 workspaces" in text and f" {worker.pid} " not in text
+    assert f"\n{box.dir}  1 job, 2 processes, " in text and "\nother  1 job, 1 process, " in text
+    top.press("t")
+    text = top.expect(rf" {worker.pid} .* actor worker")
     assert re.search(rf" {leader.pid} .* 8123 +actor web", text) and re.search(rf" {worker.pid} .* actor worker", text)
     leader.speak()
     top.expect(rf"── web \({web}\) ─+\nbooting\nweb speaks\n")
@@ -176,13 +179,32 @@ def test_the_list_scrolls_to_the_selection(box: Box) -> None:
         box.start(f"--name job{number} -- actor job{number} --fan", 30 if number == 3 else 0)
     Actor("job3")
     top = Top(box, size="100x18")
+    top.press("t")
     assert "job5" not in top.expect(r"showing 1 to 4")
+    top.expect("6 jobs, 36 processes")
     top.press("end")
     assert "job0" not in top.expect(r"> \w+ +job5")
     top.press("up", "up")
     top.expect(r"> \w+ +job3")
     top.press("home", "l")
     top.expect(r"> \w+ +job0 .*\n── job0")
+
+
+def test_the_first_screen_has_three_stacks_whole(box: Box) -> None:
+    for workspace in ("one", "two", "three"):
+        for number in range(5):
+            box.start(f"-w {workspace} --name job{number} --label top=yes -- sleep 100")
+    text = Top(box, "--label top=yes", "80x24").expect("── job0")
+    assert text.count("5 jobs, 5 processes") == 3 and text.count(" running ") == 15
+
+
+def test_owners_and_nested_jobs(box: Box) -> None:
+    labels = "--label agent=claude --label conversation=0123456789"
+    box.start(f"--name outer {labels} --ready port -c", "tenure run actor inner --port 8123 & exec actor outer")
+    Actor("outer")
+    top = Top(box)
+    text = top.expect(r"outer +running +claude 01234567 +1 ")
+    assert "OWNER" in text and "2 jobs, 2 processes" in text
 
 
 def test_a_flood_shows_its_end(box: Box) -> None:

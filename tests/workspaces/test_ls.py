@@ -7,7 +7,8 @@ import resource
 
 import pytest
 
-from support import Actor, Box, Channel, Terminal
+from support import Actor, Box, Channel, Terminal, until
+from support.recipes import make_repository
 
 COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
@@ -160,3 +161,70 @@ def test_json_that_repeats_nested_members_is_never_held_whole(box: Box) -> None:
     jobs = json.loads(text)["jobs"]
     assert len(jobs) == 15
     assert all(word for job in jobs for member in job["processes"] for word in member["argv"])
+
+
+def test_short_has_a_line_for_each_job_with_its_totals_and_its_workspaces(box: Box) -> None:
+    web = box.start("-w one --name web -c", "actor child --port 4001 & exec actor web --port 4000 --fan 2")
+    box.start("-w one --name db --port 4002 actor db")
+    box.start("-w two --name queue actor queue")
+    for name in ("child", "web", "db", "queue"):
+        Actor(name)
+    heading, one, first, second, two, third = box.tenure("ls --short").out.splitlines()
+    assert heading.split() == ["JOB", "NAME", "STATE", "PROCS", "AGE", "CPU", "MEM", "PORTS", "COMMAND"]
+    assert re.fullmatch(rf"{web} +web +running +4 +\S+ +\S+ +\d+[KM] +4000,4001 +/bin/sh -c actor child .*", first)
+    assert "(4002)" in second and third.index("actor queue") == heading.index("COMMAND")
+    assert re.fullmatch(r"one  2 jobs, 5 processes, \d+[KM]", one) and two.startswith("two  1 job, 1 process, ")
+    total = sum(member["rss_bytes"] for job in box.jobs("-w one").values() for member in job["processes"])
+    assert one.endswith(f" {total >> 20}M")
+    assert len(box.jobs("--short")[web]["processes"]) == 4
+
+
+@pytest.mark.parametrize("words", ["ls", "ls -w outer", "stop --all --dry-run"])
+def test_a_nested_job_is_in_a_table_once_and_without_tenures_own_processes(box: Box, words: str) -> None:
+    nested = "tenure start -w inner --restart always actor db; tenure run -w inner actor web --port 4000"
+    job = box.start("-w outer --ready port -c", f"{nested} & tenure wait $TENURE_JOB & exec actor leader")
+    pids = {str(Actor(name).pid) for name in ("db", "web", "leader")}
+    until(lambda: any("wait" in member["argv"] for member in box.jobs()[job]["processes"]), "the waiter")
+    members = box.jobs()[job]["processes"]
+    assert {"tenure-keeper", "tenure-service"} <= {member["name"] for member in members}
+    pids |= {str(member["pid"]) for member in members if "wait" in member["argv"]}
+    shown = re.findall(r" (\d+) +[\d.]+s +[\d.]+s ", box.tenure(words).out)
+    assert sorted(shown) == sorted(pids)
+    assert "not listening" not in box.tenure(words).out
+
+
+def test_a_nested_job_is_counted_once(box: Box) -> None:
+    box.start("-c", "tenure run actor inner --fan 2 & exec actor outer")
+    Actor("inner"), Actor("outer")
+    assert "  2 jobs, 4 processes, " in box.tenure("ls --short").out
+
+
+@pytest.mark.needs("git")
+def test_tenures_own_git_calls_are_only_in_the_json(box: Box) -> None:
+    make_repository(box)
+    box.run("git worktree add --quiet --detach tree")
+    box.tenure("run git --no-optional-locks status")
+    box.tenure("worktree remove tree")
+    assert sum(job["argv"][0] == "git" for job in box.jobs("--all").values()) > 1
+    assert box.tenure("ls --all").out.count("git --no-optional-locks") == 1
+
+
+@pytest.mark.parametrize("words", ["ls", "ls --short"])
+def test_the_owner_has_a_column_if_any_job_has_one(box: Box, words: str) -> None:
+    box.start("--name mine sleep 100")
+    assert "OWNER" not in box.tenure(words).out
+    box.start("--name its --label agent=codex --label conversation=0123456789abcdef sleep 100")
+    text = box.tenure(words).out
+    assert "OWNER" in text and re.search(r"its +running +codex 01234567 +\d", text)
+
+
+def test_an_agents_command_is_shown_as_it_was_meant(box: Box) -> None:
+    script = "PREAMBLE=" + "x" * 5000 + "; actor web; :"
+    box.launch("wrap claude command --conversation 0123456789 --meant", "npm run\ndev", "--", "sh", "-c", script)
+    Actor("web")
+    long, short = (box.tenure(words).out for words in ("ls", "ls --short"))
+    assert re.search(r"claude 01234567 .* npm run\\ndev\n.* sh -c …\n.*─ actor web\n", long)
+    assert re.search(r"claude 01234567 +2 .* npm run\\ndev\n", short) and "PREAMBLE" not in long + short
+    ((job, info),) = box.jobs().items()
+    assert info["processes"][0]["argv"] == ["sh", "-c", script]
+    assert "its output goes to claude" in box.tenure("logs", job).complaint

@@ -4,6 +4,7 @@
 mod commands;
 mod help;
 mod lines;
+mod listing;
 mod output;
 mod progress;
 mod show;

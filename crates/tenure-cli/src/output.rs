@@ -1,6 +1,6 @@
 //! Printing: results to stdout, as JSON or for people, and complaints to stderr.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use serde::Serialize;
 pub use tenure_ops::front::complain;
@@ -65,6 +65,13 @@ fn exit_unless_written(written: io::Result<()>, more: &str) {
             complain(&format!("cannot write to stdout: {error}{more}"));
             me::exit(1)
         }
+    }
+}
+
+/// Explains an empty result to a person. A program that reads either stream gets nothing.
+pub fn remark(message: &str) {
+    if io::stdout().is_terminal() && io::stderr().is_terminal() {
+        complain(message);
     }
 }
 

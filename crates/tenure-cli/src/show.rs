@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use console::style;
-use tenure_proto::answer::{JobInfo, Member, Stopped, Swept};
-use tenure_proto::record::State;
+use tenure_ops::Record;
+use tenure_proto::answer::{Member, Stopped, Swept};
 use tenure_proto::{JobId, Pid, Reason, Report, Text};
 
 /// Said of a job that was ready, and whose listener has gone.
@@ -95,65 +95,13 @@ pub fn has_failed(report: Option<&Report>) -> bool {
     report.is_some_and(|report| report.name.is_some() && report.has_failed())
 }
 
-fn job_rows(job: &JobInfo) -> Vec<Vec<String>> {
-    let word = style(job.state.to_string());
-    let state = match job.state {
-        State::Running | State::Kept if job.lost_listener.is_none() => word.green(),
-        State::Crashed => word.red(),
-        State::Ended if has_failed(job.report.as_ref()) => style(FAILED.to_owned()).red(),
-        State::Ended => word.dim(),
-        _ => word.yellow(),
-    };
-    let state = if job.generation > 1 { format!("{state} #{}", job.generation) } else { state.to_string() };
-    let state = if job.lost_listener.is_some() { format!("{state}, {}", style(NOT_LISTENING).red()) } else { state };
-    let mut about = vec![job.job.to_string(), job.name.as_ref().map(Text::to_string).unwrap_or_default(), state];
-    // Its own port, until a member is seen to listen on it.
-    let is_bound = |port: &u16| job.processes.iter().any(|member| member.ports.contains(port));
-    let mut promised = job.port.filter(|port| !is_bound(port)).map(|port| style(format!("({port})")).dim().to_string());
-    if job.processes.is_empty() {
-        let ended = job
-            .report
-            .as_ref()
-            .map(|report| format!("  (cause: {}; {})", cause(report), report.exit()))
-            .unwrap_or_default();
-        about.extend(["", &duration(job.age_ms), "", "", &promised.unwrap_or_default()].map(str::to_owned));
-        // A long command is cut at the terminal's edge, which must not hide why the job failed.
-        about.push(match command(&job.argv, &"?".into()) {
-            command if has_failed(job.report.as_ref()) => format!("{}  {command}", ended.trim_start()),
-            command => command + &ended,
-        });
-        return vec![about];
+/// For a job whose log is empty. `None` if all that it writes is logged.
+pub fn why_no_log(record: &Record) -> Option<String> {
+    match &record.header.agent {
+        _ if record.can("restart") => None,
+        Some(agent) => Some(format!("its output goes to {}", Text::from(agent.name.as_str()))),
+        None => Some("`tenure run` writes to its caller, and `tenure start` keeps a log".to_owned()),
     }
-    let row = |(member, branch): (&Member, String)| {
-        let mut row = std::mem::replace(&mut about, vec![String::new(); 3]);
-        let ports = member
-            .ports
-            .iter()
-            .map(|port| style(port).cyan().to_string())
-            .chain(promised.take())
-            .collect::<Vec<_>>()
-            .join(",");
-        row.extend([
-            member.pid.to_string(),
-            duration(member.age_ms),
-            duration(member.cpu_ms),
-            size(member.rss_bytes),
-            ports,
-        ]);
-        row.push(branch + &command(&member.argv, &member.name));
-        row
-    };
-    job.processes.iter().zip(branches(&job.processes)).map(row).collect()
-}
-
-/// A table for each workspace.
-pub fn jobs(jobs: &[JobInfo]) -> String {
-    let workspace = |jobs: &[JobInfo]| {
-        let rows =
-            [heading("JOB NAME STATE PID AGE CPU MEM PORTS COMMAND")].into_iter().chain(jobs.iter().flat_map(job_rows));
-        table([vec![style(&jobs[0].workspace).bold().to_string()]]) + &table(rows)
-    };
-    jobs.chunk_by(|one, other| one.workspace == other.workspace).map(workspace).collect::<Vec<_>>().join("\n")
 }
 
 pub fn few(total: usize, each: impl Iterator<Item = String>) -> String {

@@ -1,11 +1,11 @@
 //! Being the front of a job. This is for a process that is tenure alone: the binary, or a host in its role as helper.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use tenure_keeper::{Ending, Options, read_spec};
 use tenure_os::{Signals, Sink, fd, me, now};
-use tenure_proto::{Result, Service, Spec, Text};
+use tenure_proto::{Cause, Result, Service, Span, Spec, Text};
 
 // A job to start: flags, a spec, or flags over a spec.
 #[derive(Debug, Default, clap::Args)]
@@ -55,11 +55,28 @@ pub struct Foreground {
 
 impl Foreground {
     pub fn run(self, spec: Spec) -> ! {
+        // A program that started the job learns of a timeout from its report, and stderr is then the command's alone.
+        let is_for_person = !(self.cleanup || self.quiet || self.take_terminal) && spec.events.is_none();
+        let timeouts = (spec.timeout, spec.idle_timeout);
         let run = if spec.service.pty { tenure_service::run_on_pty } else { tenure_keeper::front::run };
         let options = Options { cleanup: self.cleanup, takes_terminal: self.take_terminal, ..Options::default() };
         let mut ending = run(spec, options);
         ending.error.take_if(|_| self.quiet);
+        if is_for_person && let Some((cause @ (Cause::Timeout | Cause::Idle), _)) = ending.end {
+            tell_of_timeout(cause, timeouts);
+        }
         finish(&ending)
+    }
+}
+
+/// Only on a terminal: anywhere else, stderr must hold exactly what the command wrote.
+#[cold]
+fn tell_of_timeout(cause: Cause, timeouts: (Option<Span>, Option<Span>)) {
+    match (cause, timeouts) {
+        _ if !io::stderr().is_terminal() => {}
+        (Cause::Timeout, (Some(span), _)) => complain(&format!("timed out after {span} (--timeout)")),
+        (Cause::Idle, (_, Some(span))) => complain(&format!("timed out after {span} without output (--idle-timeout)")),
+        _ => {}
     }
 }
 

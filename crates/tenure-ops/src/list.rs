@@ -20,7 +20,7 @@ pub fn list(workspace: Option<&Text>, labels: &[Label], with_finished: bool) -> 
 }
 
 /// As [`list`], for people: the members of a nested job that is listed too are left out of its outer jobs, and
-/// named jobs that have [failed](super::failed()) are there.
+/// named jobs that have [failed](super::failed()) are there. tenure's own calls of git are not.
 pub fn list_briefly(workspace: Option<&Text>, labels: &[Label], with_finished: bool) -> Result<Listing> {
     list_with(workspace, labels, with_finished, true)
 }
@@ -49,23 +49,25 @@ fn list_with(workspace: Option<&Text>, labels: &[Label], with_finished: bool, is
     records.sort_by(|one, other| {
         (&one.header.workspace, one.header.created_ms).cmp(&(&other.header.workspace, other.header.created_ms))
     });
-    let mut jobs = describe_with(&records, is_brief)?;
+    let mut jobs = describe_among(&records, if is_brief { &records } else { &[] })?;
+    let git_calls = records.iter().filter(|record| is_brief && super::is_own_git_call(record));
+    let git_calls: BTreeSet<_> = git_calls.map(Record::job).collect();
+    jobs.retain(|job| !git_calls.contains(&job.job));
     jobs.retain(|job| with_finished || job.state != State::Ended || failed_jobs.contains(&job.job));
     Ok(Listing { jobs, warnings })
 }
 
 /// The jobs as they are now, with their members.
 pub fn describe(records: &[Record]) -> Result<Vec<JobInfo>> {
-    describe_with(records, false)
+    describe_among(records, &[])
 }
 
-fn describe_with(records: &[Record], is_brief: bool) -> Result<Vec<JobInfo>> {
+/// As [`describe`], without the members of any nested job that is among `listed`.
+pub fn describe_among(records: &[Record], listed: &[Record]) -> Result<Vec<JobInfo>> {
     let look = || Ok(Inspector::new(me::machine()?, Family::new()?));
     let mut inspector = look().system("cannot read /proc")?;
-    if is_brief {
-        let keepers = records.iter().filter(|record| record.is_live() && record.is_from(&inspector.here));
-        inspector.listed_apart = keepers.filter_map(|record| record.status.keeper).collect();
-    }
+    let keepers = listed.iter().filter(|record| record.is_live() && record.is_from(&inspector.here));
+    inspector.listed_apart = keepers.filter_map(|record| record.status.keeper).collect();
     // An outer job is the older one, and looking at it first finds the members of all those inside it.
     let mut order: Vec<usize> = (0..records.len()).collect();
     order.sort_by_key(|&index| records[index].header.created_ms);
@@ -162,7 +164,16 @@ impl Inspector {
             None => Vec::new(),
         };
         let header = record.header.clone();
-        let processes: Vec<Member> = members.iter().map(|member| self.member(member)).collect();
+        let mut processes: Vec<Member> = members.iter().map(|member| self.member(member)).collect();
+        let lost_listener = super::service::lost_listener(record, &members, &processes);
+        // Those of nested jobs, if they were needed to look for the listener.
+        let apart = members.iter().filter(|member| self.listed_apart.contains(&member.identity()));
+        let mut above: BTreeSet<Pid> = apart.map(|keeper| keeper.pid).collect();
+        processes.retain(|member| {
+            let is_nested = above.contains(&member.ppid);
+            above.extend(is_nested.then_some(member.pid));
+            !is_nested
+        });
         JobInfo {
             job: header.job,
             name: header.name,
@@ -174,7 +185,7 @@ impl Inspector {
             labels: header.labels,
             agent: header.agent.map(|agent| AgentJob { process: None, ..*agent }),
             port: header.port,
-            lost_listener: super::service::lost_listener(record, &members, &processes),
+            lost_listener,
             generation: record.status.generation.max(1),
             generations: record.status.generations.clone(),
             age_ms: tenure_os::wall_ms().saturating_sub(header.created_ms),

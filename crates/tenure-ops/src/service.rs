@@ -23,6 +23,11 @@ const ATTEMPT: Duration = Duration::from_secs(30);
 
 /// `tenure start`, in this process. It forks and takes over signals: a host uses [`helper::start`](super::helper::start).
 pub fn start_here(spec: &Spec) -> Result<Started> {
+    start_here_telling(spec, &mut |_| {})
+}
+
+/// As [`start_here`]. `tell` is given the words that follow "waiting for" as each wait begins, and `None` before a fork.
+pub fn start_here_telling(spec: &Spec, tell: &mut dyn FnMut(Option<String>)) -> Result<Started> {
     let number = |place: &Text| tenure_keeper::descriptor::number(place, 1)?.ok();
     if let Some(started) = tenure_os::portable::start_elsewhere(spec, number) {
         return started;
@@ -30,8 +35,10 @@ pub fn start_here(spec: &Spec) -> Result<Started> {
     let mut taken = None;
     // Another start may win the name between our stop and our start, but not for ever.
     for _ in 0..8 {
+        tell(None);
+        let mut on_wait = |check: &Check| tell(Some(format!("the job to pass --ready {check}")));
         // The start comes first, so that a spec with a mistake in it costs nobody their running job.
-        match (tenure_service::start(spec.clone()), spec.service.if_running) {
+        match (tenure_service::start(spec.clone(), &mut on_wait), spec.service.if_running) {
             (Err(error), Some(IfRunning::Reuse | IfRunning::Replace)) if error.code == Code::NameTaken => {
                 taken = Some(error)
             }
@@ -46,9 +53,11 @@ pub fn start_here(spec: &Spec) -> Result<Started> {
             continue;
         };
         if spec.service.if_running == Some(IfRunning::Replace) {
+            tell(Some(format!("job {}, which has the name, to end", holder.job())));
             replace(&holder)?;
             continue;
         }
+        tell(Some(format!("job {}, which has the name, to be ready", holder.job())));
         match await_reusable(&holder, &spec.service) {
             Ok(()) => return Ok(Started { job: holder.job().clone(), port: holder.header.port, reused: true }),
             // It ended instead, so the name is free.

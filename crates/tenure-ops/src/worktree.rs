@@ -56,6 +56,12 @@ fn parse_listing(listing: &[u8]) -> Vec<Entry> {
     entries
 }
 
+/// Whether a job is one of those in which `worktree remove` runs git. One that has crashed needs the user's attention.
+pub fn is_own_git_call(record: &tenure_store::Record) -> bool {
+    let is_git = record.header.argv.starts_with(&["git".into(), "--no-optional-locks".into()]);
+    record.header.cleanup && is_git && record.state() != tenure_proto::record::State::Crashed
+}
+
 struct Git<'a> {
     worktree: &'a Path,
 }

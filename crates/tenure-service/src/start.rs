@@ -4,15 +4,15 @@ use tenure_keeper::channel::{Inbox, channel};
 use tenure_keeper::{Mode, Options, Prepared, front};
 use tenure_os::{Poll, fd, me, portable};
 use tenure_proto::answer::Started;
-use tenure_proto::{Code, Context, Error, Port, Result, Spec};
+use tenure_proto::{Check, Code, Context, Error, Port, Result, Spec};
 use tenure_store::Store;
 
 use crate::console::{Console, Device};
 use crate::{net, port, supervisor};
 
 /// Returns when the command has been executed, or its readiness check has passed. It forks, so only tenure's own
-/// processes may call it.
-pub fn start(mut spec: Spec) -> Result<Started> {
+/// processes may call it. `on_wait` is called after the last fork, if there is a check to wait for.
+pub fn start(mut spec: Spec, on_wait: &mut dyn FnMut(&Check)) -> Result<Started> {
     spec.validate()?;
     spec.service.ready.iter().chain(&spec.service.health).try_for_each(net::require)?;
     // If `up` is killed, the next `up` or `down` must wait until it can see this job.
@@ -36,6 +36,13 @@ pub fn start(mut spec: Spec) -> Result<Started> {
     if mode == Mode::Background {
         return front::start(prepared).map(|()| started);
     }
+    let ready = spec.service.ready.clone();
+    let mut await_verdict = |verdict, started| {
+        if let Some(check) = &ready {
+            on_wait(check);
+        }
+        await_verdict(verdict, started)
+    };
     if !tenure_os::capabilities::KEEPER_IS_PROCESS {
         let (starter, verdict) = match channel().system("cannot make a pipe") {
             Ok(ends) => ends,

@@ -21,7 +21,7 @@ fn lines(finding: &Finding) -> String {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let mut diagnosis = ops::doctor();
+        let mut diagnosis = crate::progress::while_forking("the checks of this machine", ops::doctor);
         diagnosis.checks.extend(tenure_agents::findings());
         self.out.show(&diagnosis, |diagnosis| diagnosis.checks.iter().map(lines).collect());
         achieved(diagnosis.containment.is_some())

@@ -24,7 +24,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let (grace, mut waiting) = (self.grace.map(|span| span.0), Waiting::new());
+        let (grace, mut waiting) = (self.grace.map(|span| span.0), Waiting::about("the stack's jobs to end"));
         let stopped = with_many_descriptors(|| {
             stack::down(&self.file.search(), &self.names, grace, &mut |jobs| waiting.show(jobs))
         })?;

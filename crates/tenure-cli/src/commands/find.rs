@@ -5,6 +5,7 @@ use tenure_proto::{JobId, Result};
 
 use super::achieved;
 use crate::output::{self, Out};
+use crate::progress::Waiting;
 use crate::show;
 
 #[derive(clap::Args)]
@@ -21,7 +22,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let found = ops::find(&self.selectors)?;
+        let found = Waiting::about("two scans of the processes to agree").during(|| ops::find(&self.selectors))?;
         let is_found = found.result == Presence::Found;
         self.out.show(&found, |found| match &found.processes[..] {
             [one] if is_found && self.quiet => format!("{}\n", one.token),

@@ -6,6 +6,7 @@ use tenure_proto::{Result, Span, Text};
 
 use super::achieved;
 use crate::output::{self, Out};
+use crate::progress::Waiting;
 use crate::show;
 
 #[derive(clap::Args)]
@@ -38,7 +39,8 @@ impl Args {
             });
             return Ok(0);
         }
-        let (stopped, pruned) = with_many_descriptors(|| ops::gc(self.grace.map(|span| span.0)))?;
+        let (stopped, pruned) = Waiting::about("the processes of crashed jobs to end")
+            .during(|| with_many_descriptors(|| ops::gc(self.grace.map(|span| span.0))))?;
         output::warn(&stopped.warnings);
         self.out.show(&Collected { stopped: &stopped, pruned }, |_| {
             let (crashed, finished) =

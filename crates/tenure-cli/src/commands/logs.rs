@@ -9,6 +9,8 @@ use tenure_proto::{Error, Label, Pattern, Result, Size, Span, Text};
 
 use crate::lines::Printer;
 use crate::output::{self, Out};
+use crate::progress::{self, Waiting};
+use crate::show;
 
 /// How much is held in memory at a time, when it need not be one document.
 const BATCH_BYTES: usize = 1 << 20;
@@ -105,6 +107,16 @@ impl Args {
         if !self.label.is_empty() && !self.follow && self.since.is_none() && merged.records().next().is_none() {
             output::complain(&format!("no job of the workspace has a log and {}", super::with_labels(&self.label)));
         }
+        if !self.jobs.is_empty() {
+            merged.records().for_each(|record| self.explain_if_empty(record));
+        } else if self.label.is_empty()
+            && !self.follow
+            && self.since.is_none()
+            && !self.out.json
+            && merged.records().next().is_none()
+        {
+            output::complain("no job of this workspace has a log: `tenure start` keeps one, and `tenure run` does not");
+        }
         let label = |record: &Record| record.header.name.clone().unwrap_or_else(|| record.job().as_str().into());
         printer.reserve(&merged.records().map(label).collect::<Vec<_>>());
         let read = |merged: &mut Merged| -> Result<Vec<Entry>> {
@@ -132,16 +144,35 @@ impl Args {
             last.extend(later);
             printer.print(last.make_contiguous());
         }
+        let is_silent = self.follow && self.lines.is_none();
+        let mut waiting = is_silent.then(|| Waiting::about("the first line of output"));
         while !merged.is_over() {
             let mut poll = Poll::default();
             merged.watch(&mut poll);
             poll.wait();
-            printer.print(&read(&mut merged)?);
+            let entries = read(&mut merged)?;
+            waiting.take_if(|_| !entries.is_empty());
+            printer.print(&entries);
         }
         Ok(0)
     }
 
+    fn explain_if_empty(&self, record: &Record) {
+        if self.out.json || Follower::new(record.clone(), 0).end() > 0 {
+            return;
+        }
+        let job = progress::label(record);
+        match show::why_no_log(record) {
+            Some(why) => output::complain(&format!("{job} has no log: {why}")),
+            None if !record.is_live() => output::remark(&format!("{job} wrote nothing")),
+            None if self.follow || self.wait.is_some() => {}
+            None => output::remark(&format!("{job} has written nothing yet")),
+        }
+    }
+
     fn print_bytes(&self, record: Record) -> Result<u8> {
+        self.explain_if_empty(&record);
+        let mut waiting = (self.follow || self.wait.is_some()).then(|| Waiting::for_job(&record, "to write something"));
         let mut plain = self.plain.then(|| Plain::new(&record.store, record.job()));
         let mut follower = Follower::new(record, self.after.unwrap_or(0));
         if let Some(lines) = self.lines {
@@ -155,6 +186,7 @@ impl Args {
         for is_first in [true].into_iter().chain(std::iter::repeat(false)) {
             let limit = if is_one_document { room } else { room.min(BATCH_BYTES) };
             let mut output = follower.read_by(limit, deadline);
+            drop(waiting.take());
             let length: usize = output.chunks.iter().map(|chunk| chunk.data.as_bytes().len()).sum();
             let is_cut_by_room = length + 4 > limit && limit < BATCH_BYTES;
             let is_done = if self.follow { output.closed } else { length == 0 || output.cursor >= end };

@@ -1,8 +1,8 @@
 use tenure_ops as ops;
 use tenure_proto::{Label, Result, Text};
 
+use crate::listing::{long, short};
 use crate::output::{self, Out};
-use crate::show;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -13,6 +13,9 @@ pub struct Args {
     /// Only jobs with this label (repeats)
     #[arg(long, value_name = "K=V")]
     label: Vec<Label>,
+    /// One line for each job, with totals
+    #[arg(short, long)]
+    short: bool,
     /// Finished jobs too
     #[arg(short, long)]
     all: bool,
@@ -26,7 +29,10 @@ impl Args {
         let list = if self.out.json { ops::list } else { ops::list_briefly };
         let listing = list(self.workspace.as_ref(), &self.label, self.all)?;
         output::warn(&listing.warnings);
-        self.out.show(&listing, |listing| show::jobs(&listing.jobs));
+        self.out.show(&listing, |listing| if self.short { short(&listing.jobs) } else { long(&listing.jobs) });
+        if listing.jobs.is_empty() && !self.out.json {
+            output::remark("no jobs to list");
+        }
         Ok(0)
     }
 }

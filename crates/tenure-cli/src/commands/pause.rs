@@ -4,6 +4,7 @@ use tenure_proto::{Error, Result, Span, Text};
 
 use super::achieved;
 use crate::output::Out;
+use crate::progress::Waiting;
 use crate::show;
 
 #[derive(clap::Args)]
@@ -46,12 +47,14 @@ impl Jobs {
     }
 
     pub fn resume(self) -> Result<u8> {
-        self.show(&ops::resume(&self.target()?)?, "resumed")
+        let resumed = Waiting::about("the jobs to resume").during(|| ops::resume(&self.target()?))?;
+        self.show(&resumed, "resumed")
     }
 }
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        self.jobs.show(&ops::pause(&self.jobs.target()?, self.end_after.map(|span| span.0))?, "paused")
+        let (target, end_after) = (self.jobs.target()?, self.end_after.map(|span| span.0));
+        self.jobs.show(&Waiting::about("the jobs to pause").during(|| ops::pause(&target, end_after))?, "paused")
     }
 }

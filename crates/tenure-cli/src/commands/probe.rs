@@ -5,6 +5,7 @@ use tenure_proto::{Error, Result, Text, Token};
 
 use super::achieved;
 use crate::output::Out;
+use crate::progress::Waiting;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -25,11 +26,13 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
+        let waiting = Waiting::about(format!("an answer to {}", self.probe.check));
         let probed = match (&self.job, &self.process) {
             (Some(job), _) => ops::probe_job(&ops::find_job(job, self.workspace.as_ref())?, &self.probe)?,
             (_, Some(token)) => ops::probe_process(token, &self.probe)?,
             _ => return Err(Error::usage("probe needs a target: JOB or --process TOKEN")),
         };
+        drop(waiting);
         let is_healthy = probed.result == Health::Healthy;
         let result = if is_healthy { style(probed.result).green() } else { style(probed.result).red() };
         self.out.show(&probed, |probed| format!("{result}: {}\n", probed.detail));

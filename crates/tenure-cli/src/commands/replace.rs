@@ -5,6 +5,7 @@ use tenure_proto::process::{ProcessInfo, Replace, Replaced, Replacement, Selecto
 
 use super::achieved;
 use crate::output::Out;
+use crate::progress::Waiting;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -19,7 +20,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let replaced = ops::replace(&self.selectors, &self.how)?;
+        let waiting = Waiting::about(format!("the process to end, and for a new one to pass {}", self.how.ready));
+        let replaced = waiting.during(|| ops::replace(&self.selectors, &self.how))?;
         self.out.show(&replaced, describe);
         achieved(replaced.result != Replacement::Failed)
     }

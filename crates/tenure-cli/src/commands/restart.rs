@@ -3,6 +3,7 @@ use tenure_proto::Result;
 
 use super::OneJob;
 use crate::output::Out;
+use crate::progress::Waiting;
 use crate::show;
 
 #[derive(clap::Args)]
@@ -16,7 +17,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let job = ops::restart(&self.job.find()?)?;
+        let record = self.job.find()?;
+        let job = Waiting::for_job(&record, "to end, and to be ready again").during(|| ops::restart(&record))?;
         self.out.show(&job, |job| {
             format!("{}: restarted, generation {}\n", show::label(job.name.as_ref(), &job.job), job.generation)
         });

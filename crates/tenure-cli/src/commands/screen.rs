@@ -3,6 +3,7 @@ use tenure_proto::{Pattern, Result, Span};
 
 use super::OneJob;
 use crate::output::Out;
+use crate::progress::Waiting;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -25,7 +26,14 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let timeout = Some(self.timeout.0).filter(|timeout| !timeout.is_zero());
-        let screen = ops::screen(&self.job.find()?, self.until.as_ref(), self.settle.map(|span| span.0), timeout)?;
+        let (record, settle) = (self.job.find()?, self.settle.map(|span| span.0));
+        let what = match (&self.until, settle) {
+            (Some(pattern), _) => format!("to show {pattern}"),
+            (None, Some(_)) => "to stop writing".to_owned(),
+            (None, None) => "to answer".to_owned(),
+        };
+        let waiting = Waiting::for_job(&record, &what);
+        let screen = waiting.during(|| ops::screen(&record, self.until.as_ref(), settle, timeout))?;
         self.out.show(&screen, |screen| format!("{}\n", screen.text));
         Ok(0)
     }

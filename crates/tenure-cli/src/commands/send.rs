@@ -1,4 +1,4 @@
-use std::io::Read;
+use std::io::{IsTerminal, Read};
 
 use serde::Serialize;
 use tenure_os::now;
@@ -7,6 +7,7 @@ use tenure_service::console::{Client, MAX_PASTE_BYTES};
 
 use super::OneJob;
 use crate::output::Out;
+use crate::progress::Waiting;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -51,6 +52,9 @@ impl Args {
             return Err(Error::usage("nothing to paste: give TEXT or --stdin"));
         }
         let record = self.job.find()?;
+        // What the user types must not be drawn over.
+        let is_typed = self.stdin && std::io::stdin().is_terminal();
+        let waiting = (!is_typed).then(|| Waiting::for_job(&record, "to take the input"));
         let mut client = Client::connect(&record)?;
         let deadline = || (!self.timeout.0.is_zero()).then(|| now() + self.timeout.0);
         let text = self.text.as_ref().map_or(&[][..], Text::as_bytes);
@@ -74,6 +78,7 @@ impl Args {
         if self.eof {
             client.end_of_file(deadline())?;
         }
+        drop(waiting);
         self.out.show(&Sent { job: record.job() }, |_| String::new());
         Ok(0)
     }

@@ -4,6 +4,7 @@ use tenure_proto::{Result, Span, Text};
 
 use super::OneJob;
 use crate::output::{self, Out};
+use crate::progress::Waiting;
 use crate::show;
 
 /// `EX_TEMPFAIL`
@@ -52,10 +53,17 @@ pub struct Wait {
 impl Command {
     pub fn run(self) -> Result<u8> {
         match self {
-            Self::Run { shell, command, wait } => Ok(wait.show(&holder::run(&shell, command, wait.yield_after)?)),
-            Self::Wait { job, wait } => Ok(wait.show(&holder::wait(&job.find()?, wait.yield_after)?)),
+            Self::Run { shell, command, wait } => {
+                let waiting = Waiting::about("the command to finish");
+                Ok(wait.show(&waiting.during(|| holder::run(&shell, command, wait.yield_after))?))
+            }
+            Self::Wait { job, wait } => {
+                let record = job.find()?;
+                let waiting = Waiting::for_job(&record, "to finish");
+                Ok(wait.show(&waiting.during(|| holder::wait(&record, wait.yield_after))?))
+            }
             Self::Close { shell, out } => {
-                let stopped = holder::close(&shell)?;
+                let stopped = Waiting::about("the shell's jobs to end").during(|| holder::close(&shell))?;
                 output::warn(&stopped.warnings);
                 out.show(&stopped, |_| stopped.jobs.iter().filter(|job| !job.is_clean()).map(show::report).collect());
                 super::achieved(stopped.success())

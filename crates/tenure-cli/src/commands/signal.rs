@@ -4,6 +4,7 @@ use tenure_proto::{JobId, Result, Signal};
 
 use super::OneJob;
 use crate::output::Out;
+use crate::progress::Waiting;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -28,7 +29,7 @@ struct Sent<'a> {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let record = self.job.find()?;
-        ops::signal(&record, self.signal, self.members)?;
+        Waiting::for_job(&record, "to answer").during(|| ops::signal(&record, self.signal, self.members))?;
         self.out.show(&Sent { job: record.job(), signal: self.signal }, |_| String::new());
         Ok(0)
     }

@@ -1,11 +1,12 @@
 use serde::Serialize;
 use tenure_ops::front::NewJob;
-use tenure_ops::{reuse_warning, short_life, start_here};
+use tenure_ops::{reuse_warning, short_life, start_here_telling};
 use tenure_proto::answer::Started;
 use tenure_proto::stack::Launch;
 use tenure_proto::{Code, Result, Service, Spec};
 
 use crate::output::{self, Out, print_or_say};
+use crate::progress::Waiting;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -32,7 +33,13 @@ struct Answer<'a> {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let spec = Spec { stack: self.stack.map(Box::new), ..self.job.into_spec(self.service)? };
-        let started = start_here(&spec).map_err(|mut error| {
+        let mut waiting = None;
+        let started = start_here_telling(&spec, &mut |what| {
+            drop(waiting.take());
+            waiting = what.map(Waiting::about);
+        });
+        drop(waiting);
+        let started = started.map_err(|mut error| {
             // Another state directory would only lead to the warning.
             if let Some(advice) = (error.code == Code::StateUnusable).then(|| short_life(&spec)).flatten() {
                 error.message = format!("{}; even then, {advice}", error.message);

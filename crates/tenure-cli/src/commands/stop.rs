@@ -20,6 +20,10 @@ pub struct Args {
     /// Every job of this workspace; with JOB, where to look for the name
     #[arg(short, long)]
     workspace: Option<Text>,
+    /// The innermost job that listens on this TCP port
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(conflicts_with_all = ["jobs", "workspace", "under", "all", "label", "process"])]
+    port: Option<u16>,
     /// Every job whose workspace or starting directory is at or under this one
     #[arg(long, value_name = "DIR", conflicts_with_all = ["jobs", "workspace"])]
     under: Option<Text>,
@@ -50,6 +54,9 @@ pub struct Args {
 
 impl Args {
     fn target(&self) -> Result<Target> {
+        if let Some(port) = self.port {
+            return Ok(Target::Jobs { jobs: vec![ops::job_on_port(port)?.as_str().into()], workspace: None });
+        }
         Ok(match (&self.jobs[..], &self.workspace, &self.under) {
             ([_, ..], ..) => Target::Jobs { jobs: self.jobs.clone(), workspace: self.workspace.clone() },
             (_, Some(workspace), _) => {
@@ -59,7 +66,7 @@ impl Args {
             _ if self.all || !self.label.is_empty() => Target::All,
             _ => {
                 return Err(Error::usage(
-                    "stop needs a target: JOB, -w WORKSPACE, --under DIR, --label K=V, --all or --process TOKEN",
+                    "stop needs a target: JOB, -w WORKSPACE, --port N, --under DIR, --label K=V, --all or --process TOKEN",
                 ));
             }
         })
@@ -67,7 +74,8 @@ impl Args {
 
     pub fn run(self) -> Result<u8> {
         if let Some(token) = &self.process {
-            let stopped = ops::stop_process(token, self.grace.map(|span| span.0))?;
+            let stopped = Waiting::about(format!("pid {} to end", token.who.pid))
+                .during(|| ops::stop_process(token, self.grace.map(|span| span.0)))?;
             self.out.show(&stopped, |stopped| format!("{}\n", stopped.detail));
             return achieved(stopped.outcome == Outcome::Empty);
         }
@@ -83,7 +91,7 @@ impl Args {
             self.out.show(&preview, |preview| {
                 let heading = format!("would end {}\n", show::count(preview.jobs.len(), "job"));
                 heading
-                    + &show::jobs(&preview.jobs)
+                    + &crate::listing::long(&preview.jobs)
                     + &show::skipped(&preview.skipped)
                     + &passed_over(&preview.passed_over)
             });
@@ -94,6 +102,9 @@ impl Args {
             ops::stop_narrowed(&target, &narrowing, self.grace.map(|span| span.0), &mut |jobs| waiting.show(jobs))
         })?;
         drop(waiting);
+        if let Some(port) = self.port.filter(|_| stopped.success()) {
+            ops::insist_on_free_port(port, &mut stopped);
+        }
         if self.then.is_some() {
             barriers.insist(&mut stopped);
         }

@@ -4,6 +4,7 @@ use tenure_proto::{Outcome, Result, Span, Text};
 
 use super::achieved;
 use crate::output::Out;
+use crate::progress::Waiting;
 use crate::show;
 
 #[derive(clap::Args)]
@@ -28,6 +29,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let swept = if self.kill {
+            let _waiting = Waiting::about(format!("the processes in {} to end", self.directory));
             with_many_descriptors(|| ops::end_strays(&self.directory, self.deleted, self.grace.map(|span| span.0)))?
         } else {
             ops::strays(&self.directory, self.deleted)?

@@ -3,6 +3,7 @@ use tenure_proto::{Awaited, Result, Span, json_line};
 
 use super::OneJob;
 use crate::output::{self, Out};
+use crate::progress::Waiting;
 use crate::show;
 
 #[derive(clap::Args)]
@@ -23,13 +24,22 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let (record, timeout) = (self.job.find()?, self.timeout.map(|span| span.0));
+        let waiting = Waiting::for_job(
+            &record,
+            &match &self.awaited {
+                Awaited::End => "to end".to_owned(),
+                Awaited::Exit => "to exit".to_owned(),
+                Awaited::Ready => "to be ready".to_owned(),
+                Awaited::Check(check) => format!("to pass {check}"),
+            },
+        );
         if self.awaited != Awaited::End {
-            let waited = ops::wait_for(&record, &self.awaited, timeout)?;
+            let waited = waiting.during(|| ops::wait_for(&record, &self.awaited, timeout))?;
             self.out.show(&waited, |_| String::new());
             let exit = waited.leader.map(|leader| leader.exit).unwrap_or_default();
             return Ok(if self.awaited == Awaited::Exit { exit.as_code() } else { 0 });
         }
-        let report = ops::wait(&record, timeout)?;
+        let report = waiting.during(|| ops::wait(&record, timeout))?;
         if self.out.json {
             output::print(&json_line(&report));
         } else if !report.is_clean() {

@@ -39,7 +39,8 @@ impl Command {
             "end" => Occupants::End,
             _ => Occupants::Refuse,
         };
-        let (grace, mut waiting) = (args.grace.map(|span| span.0), Waiting::new());
+        let (grace, mut waiting) =
+            (args.grace.map(|span| span.0), Waiting::about(format!("{} to be emptied and removed", args.path)));
         let removed = with_many_descriptors(|| {
             ops::remove_worktree(&args.path, args.force, occupants, grace, &mut |jobs| waiting.show(jobs))
         })?;

@@ -19,6 +19,10 @@ const CTRL_L: u8 = 12;
 const CTRL_Z: u8 = 26;
 /// For good news. Bad news stays until a key is pressed.
 const NEWS_LASTS: Duration = Duration::from_secs(5);
+/// With its title.
+const SMALLEST_LOG: usize = 3;
+/// How many jobs beyond each edge of the screen are read for the totals of their workspace.
+const MOST_UNSEEN: usize = 50;
 
 /// It holds the record, so the answer is for that job wherever its row has gone.
 pub struct Question {
@@ -74,7 +78,7 @@ impl Board {
             selected: None,
             in_sight: 0..0,
             heights: Heights::default(),
-            shows_trees: true,
+            shows_trees: false,
             is_log_large: false,
         })
     }
@@ -103,7 +107,7 @@ impl Board {
         self.tell(news);
         self.jobs.refresh(self.selected.as_ref());
         self.arrange(rows);
-        if self.trees.look(&self.jobs.records[self.in_sight.clone()]) {
+        if self.trees.look(&self.jobs.records, self.watched()) {
             self.jobs.doubt();
         }
         self.log.iter_mut().for_each(Log::refresh);
@@ -113,8 +117,12 @@ impl Board {
     pub fn arrange(&mut self, rows: u16) {
         let rows = usize::from(rows).saturating_sub(1);
         let head = if rows >= 6 { 2 } else { 0 };
+        let workspaces = self.jobs.records.chunk_by(|one, other| one.header.workspace == other.header.workspace);
+        let needed = self.jobs.records.len() + workspaces.count();
         let log = match rows - head {
             free @ 4.. if self.is_log_large => free - 2,
+            // The log gives way, if the whole list then fits.
+            free @ 9.. if !self.shows_trees && needed + SMALLEST_LOG <= free => (free / 3).min(free - needed),
             free @ 9.. => free / 3,
             _ => 0,
         };
@@ -125,14 +133,32 @@ impl Board {
         // How many jobs fit is known only once their trees are.
         for _ in 0..2 {
             self.scroll(selected);
-            self.trees.meet(&self.jobs.records[self.in_sight.clone()]);
+            self.trees.meet(&self.jobs.records, self.watched());
         }
         self.scroll(selected);
-        let around = self.in_sight.start.saturating_sub(self.heights.list)..self.in_sight.end + self.heights.list;
+        let watched = self.watched();
+        let around = watched.start.saturating_sub(self.heights.list)..watched.end + self.heights.list;
         self.trees.retain(&self.jobs.records[around.start..around.end.min(self.jobs.records.len())]);
         if self.log.as_ref().map(Log::job) != self.selected.as_ref() {
             self.log = self.record().map(Log::new);
         }
+    }
+
+    /// The places in `jobs` of the workspace that has the job at `index`.
+    pub fn workspace_of(&self, index: usize) -> Range<usize> {
+        let (records, workspace) = (&self.jobs.records, &self.jobs.records[index].header.workspace);
+        records.partition_point(|record| record.header.workspace < *workspace)
+            ..records.partition_point(|record| record.header.workspace <= *workspace)
+    }
+
+    /// The jobs whose processes are read: those in sight, and the rest of their workspaces unless that is too many.
+    pub fn watched(&self) -> Range<usize> {
+        let Range { start, end } = self.in_sight;
+        if start == end {
+            return start..end;
+        }
+        let (first, last) = (self.workspace_of(start).start, self.workspace_of(end - 1).end);
+        (if start - first <= MOST_UNSEEN { first } else { start })..(if last - end <= MOST_UNSEEN { last } else { end })
     }
 
     /// Whether the job at `index` has its workspace's name above it, in a list that begins at `first`.

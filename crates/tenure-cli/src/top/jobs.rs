@@ -87,6 +87,7 @@ impl Jobs {
         let failed = tenure_ops::failed(self.workspace.as_ref()).unwrap_or_default();
         records.retain(|record| failed.iter().all(|failed| failed.job() != record.job()));
         records.extend(failed);
+        records.retain(|record| !tenure_ops::is_own_git_call(record));
         records.retain(|record| Label::all_in(&self.labels, &record.header.labels));
         if records.iter().all(|record| Some(record.job()) != kept) {
             let last = self.records.iter().find(|record| Some(record.job()) == kept);

@@ -1,9 +1,10 @@
-//! The processes of the jobs that are in sight.
+//! The processes of the jobs that are in sight, and of the others in their workspaces.
 //!
 //! Each look reads only their `stat` files. Arguments and ports cost several times as much, and are read again when
 //! those have changed, or now and then.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::time::Duration;
 
 use tenure_ops::{self as ops, Record};
@@ -13,7 +14,7 @@ use tenure_proto::answer::{JobInfo, Member};
 use tenure_proto::record::State;
 use tenure_proto::{JobId, Moment, Pid, Text};
 
-use crate::show;
+use crate::{listing, show};
 
 /// A process can begin to listen without using a tick of CPU time or a page of memory.
 const DESCRIBE_ANYWAY: Duration = Duration::from_secs(5);
@@ -84,13 +85,14 @@ impl Trees {
     }
 
     /// Looks at the jobs that have just come into sight.
-    pub fn meet(&mut self, records: &[Record]) {
-        let new: Vec<&Record> = records.iter().filter(|record| !self.known.contains_key(record.job())).collect();
-        self.sample(new, true);
+    pub fn meet(&mut self, listed: &[Record], watched: Range<usize>) {
+        let new: Vec<&Record> =
+            listed[watched].iter().filter(|record| !self.known.contains_key(record.job())).collect();
+        self.sample(new, listed, true);
     }
 
     /// Gives whether a job has lost its keeper, which its record may not have told yet.
-    pub fn look(&mut self, records: &[Record]) -> bool {
+    pub fn look(&mut self, listed: &[Record], watched: Range<usize>) -> bool {
         let is_due = now() >= self.describe_all_at;
         if is_due {
             self.describe_all_at = now() + DESCRIBE_ANYWAY;
@@ -99,10 +101,10 @@ impl Trees {
             self.get(record.job())
                 .is_none_or(|tree| tree.looked_at.until(now()) >= SHORTEST_INTERVAL || tree.recorded != record.state())
         };
-        self.sample(records.iter().filter(is_ripe).collect(), is_due)
+        self.sample(listed[watched].iter().filter(is_ripe).collect(), listed, is_due)
     }
 
-    fn sample(&mut self, records: Vec<&Record>, describes_all: bool) -> bool {
+    fn sample(&mut self, records: Vec<&Record>, listed: &[Record], describes_all: bool) -> bool {
         let Some(Ok(family)) = (!records.is_empty()).then(Family::new) else { return false };
         let (mut changed, mut pulses, mut has_lost_keeper) = (Vec::new(), Vec::new(), false);
         for record in records {
@@ -118,7 +120,9 @@ impl Trees {
                 }
             }
         }
-        let described = if changed.is_empty() { Vec::new() } else { ops::describe(&changed).unwrap_or_default() };
+        let mut described =
+            if changed.is_empty() { Vec::new() } else { ops::describe_among(&changed, listed).unwrap_or_default() };
+        listing::tidy(&mut described);
         for ((record, pulse), info) in changed.iter().zip(pulses).zip(described) {
             let tree = Tree::new(&info, record.state(), pulse, self.get(record.job()));
             self.known.insert(info.job, tree);

@@ -13,20 +13,21 @@ use tenure_proto::{Text, Workspace};
 use super::actions::{Action, News};
 use super::board::{Board, Question};
 use super::trees::{self, Process, Tree, Usage};
-use crate::show;
+use crate::{listing, show};
 
-/// JOB, NAME, STATE, PID, AGE, CPU, MEM and PORTS.
-type Cells = [Span<'static>; 8];
+/// JOB, NAME, STATE, OWNER, PID or PROCS, AGE, CPU, MEM and PORTS.
+type Cells = [Span<'static>; 9];
 
-const HEADINGS: &str = "JOB NAME STATE PID AGE CPU MEM PORTS";
-const ALIGNMENTS: [Alignment; 8] = [Left, Left, Left, Right, Right, Right, Right, Left];
+const OWNER: usize = 3;
+const PORTS: usize = 8;
+const ALIGNMENTS: [Alignment; 9] = [Left, Left, Left, Left, Right, Right, Right, Right, Left];
 /// The least keeps columns from moving as their numbers change.
-const WIDTHS: [(usize, usize); 8] = [(8, 32), (4, 20), (7, 14), (3, 10), (4, 6), (4, 7), (4, 7), (5, 17)];
+const WIDTHS: [(usize, usize); 9] = [(8, 32), (4, 20), (7, 14), (5, 22), (5, 10), (4, 6), (4, 7), (4, 7), (5, 17)];
 /// The narrowest screen that has the column.
-const NEEDS: [usize; 8] = [0, 0, 0, 90, 76, 48, 56, 64];
+const NEEDS: [usize; 9] = [0, 0, 0, 72, 90, 76, 48, 56, 64];
 
 enum Row {
-    Workspace(String),
+    Workspace { name: String, totals: String },
     Cells { cells: Box<Cells>, command: Vec<Span<'static>>, is_selected: bool },
 }
 
@@ -65,7 +66,7 @@ fn age(millis: u64) -> Span<'static> {
     if millis < 10_000 { format!("{}s", millis / 1000) } else { show::duration(millis) }.into()
 }
 
-fn job_row(record: &Record, tree: Option<&Tree>, is_selected: bool) -> Row {
+fn job_row(record: &Record, tree: Option<&Tree>, shows_trees: bool, is_selected: bool) -> Row {
     let (header, status) = (&record.header, &record.status);
     let state = tree.map_or(record.state(), |tree| tree.state);
     let word = if status.generation > 1 { format!("{state} #{}", status.generation) } else { state.to_string() };
@@ -84,16 +85,23 @@ fn job_row(record: &Record, tree: Option<&Tree>, is_selected: bool) -> Row {
     if let Some(port) = header.port.filter(|_| ports.content.is_empty()) {
         ports = format!("({port})").dim();
     }
-    let pid = tree.filter(|tree| tree.count == 1).map(|tree| tree.processes[0].pid.to_string()).unwrap_or_default();
+    let pid = match tree {
+        Some(tree) if !shows_trees => tree.count.to_string(),
+        Some(Tree { count: 1, processes, .. }) => processes[0].pid.to_string(),
+        _ => String::new(),
+    };
+    let owner = listing::owner(&header.labels, header.agent.as_deref());
+    let argv = listing::meant(header.agent.as_deref()).map_or(&header.argv[..], std::slice::from_ref);
     let name = header.name.as_ref().map(Text::to_string).unwrap_or_default();
     let lived = status.report.as_ref().map(|report| report.usage.wall_ms);
     let age = age(lived.unwrap_or_else(|| tenure_os::wall_ms().saturating_sub(header.created_ms)));
-    let cells = Box::new([header.job.to_string().into(), name.bold(), word, pid.into(), age, cpu, memory, ports]);
+    let cells =
+        Box::new([header.job.to_string().into(), name.bold(), word, owner.into(), pid.into(), age, cpu, memory, ports]);
     let ended = status.report.iter().map(|report| format!("({}; {}) ", show::cause(report), report.exit()).dim());
     let lost = lost.map(|listener| format!("({} has gone) ", Text::from(listener)).red());
     Row::Cells {
         cells,
-        command: ended.chain(lost).chain([trees::command(&header.argv, &"?".into()).into()]).collect(),
+        command: ended.chain(lost).chain([trees::command(argv, &"?".into()).into()]).collect(),
         is_selected,
     }
 }
@@ -101,8 +109,9 @@ fn job_row(record: &Record, tree: Option<&Tree>, is_selected: bool) -> Row {
 fn tree_rows(tree: &Tree) -> Vec<Row> {
     let since = tree.described_at.until(now()).as_millis() as u64;
     let row = |process: &Process| {
-        let ([job, name, state], [cpu, memory, ports]) = (Default::default(), usage_cells(&process.usage));
-        let cells = [job, name, state, process.pid.to_string().into(), age(process.age_ms + since), cpu, memory, ports];
+        let ([job, name, state, owner], [cpu, memory, ports]) = (Default::default(), usage_cells(&process.usage));
+        let cells =
+            [job, name, state, owner, process.pid.to_string().into(), age(process.age_ms + since), cpu, memory, ports];
         let command = vec![format!("  {}", process.branch).dim(), process.command.clone().into()];
         Row::Cells { cells: Box::new(cells), command, is_selected: false }
     };
@@ -114,15 +123,32 @@ fn tree_rows(tree: &Tree) -> Vec<Row> {
     tree.processes.iter().map(row).chain(more).take(tree.rows()).collect()
 }
 
+/// Only the number of jobs, for a workspace that is too large to read whole.
+fn workspace_row(board: &Board, index: usize) -> Row {
+    let (jobs, watched) = (board.workspace_of(index), board.watched());
+    let records = &board.jobs.records[jobs.clone()];
+    let trees: Option<Vec<&Tree>> = records.iter().map(|record| board.trees.get(record.job())).collect();
+    let totals = match trees.filter(|_| watched.start <= jobs.start && jobs.end <= watched.end) {
+        Some(trees) => {
+            let processes = trees.iter().map(|tree| tree.count).sum();
+            let totals = listing::totals(jobs.len(), processes, trees.iter().map(|tree| tree.total.rss_bytes).sum());
+            let cpu = trees.iter().filter_map(|tree| tree.total.cpu).reduce(|one, other| one + other);
+            totals + &cpu.map(|percent| format!(", {:.0}% CPU", percent.abs())).unwrap_or_default()
+        }
+        None => show::count(jobs.len(), "job"),
+    };
+    Row::Workspace { name: place(&records[0].header.workspace), totals }
+}
+
 fn rows(board: &Board) -> Vec<Row> {
     let mut rows = Vec::new();
     for index in board.in_sight.clone() {
         let record = &board.jobs.records[index];
         let tree = board.trees.get(record.job());
         if board.has_heading(index, board.in_sight.start) {
-            rows.push(Row::Workspace(place(&record.header.workspace)));
+            rows.push(workspace_row(board, index));
         }
-        rows.push(job_row(record, tree, board.selected.as_ref() == Some(record.job())));
+        rows.push(job_row(record, tree, board.shows_trees, board.selected.as_ref() == Some(record.job())));
         rows.extend(tree.filter(|_| board.shows_trees).map(tree_rows).unwrap_or_default());
     }
     rows.truncate(board.heights.list);
@@ -130,20 +156,29 @@ fn rows(board: &Board) -> Vec<Row> {
 }
 
 /// The headings, and then the rows.
-fn table(rows: Vec<Row>, columns: usize) -> Vec<Line<'static>> {
-    let widths: [usize; 8] = std::array::from_fn(|column| {
+fn table(rows: Vec<Row>, shows_trees: bool, columns: usize) -> Vec<Line<'static>> {
+    let widths: [usize; 9] = std::array::from_fn(|column| {
         let width = |row: &Row| if let Row::Cells { cells, .. } = row { cells[column].width() } else { 0 };
         rows.iter().map(width).max().unwrap_or_default().clamp(WIDTHS[column].0, WIDTHS[column].1)
     });
-    let mut words = HEADINGS.split(' ');
+    let has_owners = rows.iter().any(|row| matches!(row, Row::Cells { cells, .. } if cells[OWNER].width() > 0));
+    // The owner takes its room from the other columns, but never from the ports.
+    let left =
+        if has_owners && columns >= NEEDS[OWNER] { (columns - widths[OWNER]).max(NEEDS[PORTS]) } else { columns };
+    let is_shown = |column: usize| match column {
+        OWNER => has_owners && columns >= NEEDS[OWNER],
+        _ => left >= NEEDS[column],
+    };
+    let processes = if shows_trees { "PID" } else { "PROCS" };
+    let mut words = ["JOB NAME STATE OWNER", processes, "AGE CPU MEM PORTS"].into_iter().flat_map(|it| it.split(' '));
     let cells = Box::new(std::array::from_fn(|_| words.next().unwrap_or_default().dim()));
     let headings = Row::Cells { cells, command: vec!["COMMAND".dim()], is_selected: false };
     let line = |row| match row {
-        Row::Workspace(name) => Line::from(name.bold().blue()),
+        Row::Workspace { name, totals } => Line::from(vec![name.bold().blue(), format!("  {totals}").dim()]),
         Row::Cells { cells, command, is_selected } => {
             let cell = |(column, cell): (usize, Span<'static>)| {
                 let padded = || fit(&cell.content, widths[column], ALIGNMENTS[column]) + "  ";
-                (columns >= NEEDS[column]).then(|| Span::styled(padded(), cell.style))
+                is_shown(column).then(|| Span::styled(padded(), cell.style))
             };
             let spans = [Span::from(if is_selected { "> " } else { "  " })].into_iter();
             let spans = spans.chain(cells.into_iter().enumerate().filter_map(cell)).chain(command);
@@ -171,7 +206,7 @@ fn log(board: &Board, columns: usize) -> Vec<Line<'static>> {
     let Some((record, log)) = board.record().zip(board.log.as_ref()) else { return Vec::new() };
     let title = Line::from(vec!["── ".dim(), label(record).bold(), format!(" {}", "─".repeat(columns)).dim()]);
     if log.lines.is_empty() {
-        let why = if record.can("restart") { "No output yet." } else { "No log: `tenure run` writes to its caller." };
+        let why = show::why_no_log(record).map_or_else(|| "No output yet.".to_owned(), |why| format!("No log: {why}."));
         return vec![title, why.dim().into()];
     }
     let last = &log.lines[log.lines.len().saturating_sub(board.heights.log.saturating_sub(1))..];
@@ -189,7 +224,8 @@ fn footer(board: &Board) -> Line<'static> {
         (None, Some((News::Good(news), _))) => news.clone().into(),
         (None, Some((News::Bad(news), _))) => news.clone().red().into(),
         (None, None) => {
-            let help = "q quit,↑↓ select,s stop,r restart,t trees,l log".split(',').filter_map(|it| it.split_once(' '));
+            let help =
+                "q quit,↑↓ select,s stop,r restart,t processes,l log".split(',').filter_map(|it| it.split_once(' '));
             help.flat_map(|(key, does)| [key.bold(), format!(" {does}   ").dim()]).collect()
         }
     }
@@ -198,7 +234,7 @@ fn footer(board: &Board) -> Line<'static> {
 /// One for each row of the screen.
 pub fn lines(board: &Board, columns: u16, screen_rows: u16) -> Vec<Line<'static>> {
     let (heights, columns) = (board.heights, usize::from(columns));
-    let mut lines = table(rows(board), columns);
+    let mut lines = table(rows(board), board.shows_trees, columns);
     lines.insert(0, title(board));
     if board.jobs.records.is_empty() {
         lines.push("  No jobs. `tenure start -- COMMAND` starts one.".dim().into());

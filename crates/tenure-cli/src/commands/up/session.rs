@@ -20,6 +20,9 @@ pub struct Session {
     ties: Option<Ties>,
     signal: Option<Signal>,
     began: Vec<Record>,
+    /// The entries that have begun and are not done, each with what it is to do.
+    pending: Vec<(String, &'static str)>,
+    waiting: Option<Waiting>,
     /// Whether logs are being printed, which would run into a line of progress that is redrawn.
     pub shows_logs: bool,
 }
@@ -33,7 +36,7 @@ struct Ties {
 impl Session {
     /// What it starts stays, also after an interrupt.
     pub fn lasting(out: Out) -> Self {
-        Self { out, ties: None, signal: None, began: Vec::new(), shows_logs: false }
+        Self { out, ties: None, signal: None, began: Vec::new(), pending: Vec::new(), waiting: None, shows_logs: false }
     }
 
     pub fn owning(out: Out) -> Result<Self> {
@@ -43,7 +46,9 @@ impl Session {
 
     pub fn up(&mut self, stack: &Stack) -> Result<(StackUp, Vec<Text>)> {
         let lease = self.ties.as_ref().map(|ties| ties.lease.0.try_clone()).transpose().system("cannot copy a pipe")?;
-        stack.up(lease.as_ref().map(AsFd::as_fd), self).inspect(|(up, _)| output::warn(&up.warnings))
+        let up = stack.up(lease.as_ref().map(AsFd::as_fd), self);
+        self.waiting = None;
+        up.inspect(|(up, _)| output::warn(&up.warnings))
     }
 
     pub fn watch(&self, poll: &mut Poll) {
@@ -66,17 +71,17 @@ impl Session {
 
     /// Stops what was started, dependents first. Gives whether all of it has ended.
     pub fn stop(&mut self) -> bool {
-        let (mut waiting, mut awaited) = (Waiting::new(), String::new());
+        let (mut waiting, mut awaited) = ((!self.shows_logs).then(Waiting::new), String::new());
         let stopped = stack::stop_started(&std::mem::take(&mut self.began), &mut |jobs| {
-            if self.shows_logs {
+            if let Some(waiting) = &mut waiting {
+                waiting.show(jobs);
+            } else {
                 let labels: Vec<_> = jobs.iter().map(|job| show::label(job.header.name.as_ref(), job.job())).collect();
                 let line = format!("waiting for {} to end\n", labels.join(", "));
                 if !jobs.is_empty() && line != awaited {
                     self.say(&line);
                     awaited = line;
                 }
-            } else {
-                waiting.show(jobs);
             }
             // A further signal means not to wait. The lease then ends the rest side by side.
             if let Some(signal) = self.ties.as_ref().and_then(|ties| ties.caught.take()) {
@@ -87,6 +92,19 @@ impl Session {
         output::warn(&stopped.warnings);
         self.say(&show::stopped(&stopped));
         stopped.success()
+    }
+
+    fn note_pending(&mut self, step: &Step<'_>) {
+        let (name, what) = match *step {
+            Step::Began(_) | Step::Queued => return,
+            Step::Stopping { name, .. } => (name, Some("end")),
+            Step::Starting { name, kind: EntryKind::Task } => (name, Some("finish")),
+            Step::Starting { name, .. } | Step::Awaiting { name } => (name, Some("be ready")),
+            Step::Done { name, .. } | Step::Failed { name } => (name, None),
+        };
+        // Every stop is over before anything starts.
+        self.pending.retain(|(known, doing)| known != name && (*doing != "end" || what == Some("end")));
+        self.pending.extend(what.map(|what| (name.to_owned(), what)));
     }
 
     /// [`stop`](Self::stop), and then the way to exit.
@@ -107,6 +125,7 @@ impl Session {
 
 impl Observer for Session {
     fn step(&mut self, step: Step<'_>) {
+        self.note_pending(&step);
         let line = match step {
             Step::Began(record) => return self.began.push(record.clone()),
             Step::Queued => "waiting for another `up` or `down` of this stack".to_owned(),
@@ -123,7 +142,10 @@ impl Observer for Session {
             }
             Step::Failed { name } => format!("{name}: failed"),
         };
+        self.waiting = None;
         self.say(&(line + "\n"));
+        let each: Vec<String> = self.pending.iter().map(|(name, what)| format!("{name} to {what}")).collect();
+        self.waiting = (!each.is_empty() && !self.shows_logs).then(|| Waiting::about(each.join(", ")));
     }
 
     fn is_cancelled(&mut self) -> bool {

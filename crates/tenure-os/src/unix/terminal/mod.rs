@@ -68,6 +68,13 @@ impl Terminal {
     }
 }
 
+/// Whether this is our controlling terminal, and another process group is in its foreground.
+pub fn is_in_background(fd: impl AsFd) -> bool {
+    // SAFETY: it only looks.
+    check(unsafe { libc::tcgetpgrp(fd.as_fd().as_raw_fd()) })
+        .is_ok_and(|group| group > 0 && group as Pid != me::group())
+}
+
 /// Columns and rows, if this is a terminal that knows them.
 pub fn size(fd: impl AsFd) -> Option<(u16, u16)> {
     termios::tcgetwinsize(fd).ok().map(|size| (size.ws_col, size.ws_row)).filter(|&(cols, rows)| cols > 0 && rows > 0)
