@@ -21,11 +21,12 @@ import (
 func TestAServiceFromStartToStop(t *testing.T) {
 	onBoth(t, func(t *testing.T, ws *tenure.Workspace) {
 		options := &tenure.StartOptions{Shell: "/bin/sh", Port: tenure.AutoPort, Ready: "log:up", ExtraEnv: []string{"A=\xff"}}
-		options.Name = "web"
+		options.Name, options.Label = "web", []string{"team=red"}
 		script := []string{"trap 'echo hup' HUP; " + daemon + "echo up $PORT $A; while :; do sleep 0.01; done"}
 		job := must(ws.Start(ctx, script, options))
 		equal(t, must(job.Logs(ctx, nil)), fmt.Sprintf("up %d \xff\n", job.Port))
 		equal(t, must(job.Probe(ctx, "port", nil)).Reason, tenure.WhyNotListening)
+		equal(t, must(job.Info(ctx)).Labels, map[string]string{"team": "red"})
 		check(job.Signal(ctx, "HUP"))
 		check(job.WaitFor(ctx, "log:hup"))
 

@@ -269,3 +269,13 @@ def test_reuse_warns_of_a_job_that_will_end_with_someone_else(box: Box) -> None:
     assert f"will end with its owner, owner ({owner.pid})" in warnings("owned")[0]
     assert f"will end with job {outer}, which it was started in" in warnings("nested")[0]
     assert box.json("up")["warnings"] == [f"db will end with job {outer}, which it was started in"]
+
+
+def test_starts_that_race_with_the_end_are_held_or_gone(box: Box) -> None:
+    starts = [f"tenure start --name n{n} {'--restart always' * (n % 2)} sleep 100 &" for n in range(6)]
+    script = f"{' '.join(starts)} tenure start --name first sleep 100"
+    box.tenure("run --spare named --linger 0 --grace 10m --report report -c", script)
+    assert by_name(box)["first"]["job"] in box.report()["spared_jobs"]
+    assert set(box.jobs()) <= set(box.report()["spared_jobs"])
+    assert box.json("stop -w .")["outcome"] == "empty"
+    box.await_empty()

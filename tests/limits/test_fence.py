@@ -1,6 +1,5 @@
 """`--fence-signals`. The broad kills in here reach at most the test's own PID namespace."""
 
-import ctypes
 import json
 import signal
 from pathlib import Path
@@ -8,10 +7,7 @@ from pathlib import Path
 import pytest
 
 from support import Actor, Box, await_state
-
-LANDLOCK_CREATE_RULESET, ASK_VERSION, HAS_SIGNAL_SCOPE = 444, 1, 6
-CAN_FENCE = ctypes.CDLL(None).syscall(LANDLOCK_CREATE_RULESET, None, 0, ASK_VERSION) >= HAS_SIGNAL_SCOPE
-fenced = pytest.mark.skipif(not CAN_FENCE, reason="needs Landlock's signal scope, of Linux 6.12")
+from support.fence import CAN_FENCE, fenced
 
 
 def test_a_machine_without_landlock_fails_the_start(box: Box) -> None:

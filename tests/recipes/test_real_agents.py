@@ -7,6 +7,7 @@ import pytest
 
 from support import Actor, Box, settle, until
 from support.agents import MARKS, add_shell_prefix, end, set_up, shell, start
+from support.fence import fenced
 from support.isolation import BIN
 from support.model import Model
 from support.recipes import install, install_mcp_server, make_repository, snippets
@@ -76,6 +77,7 @@ def test_without_tenure_a_daemon_outlives_the_agent(box: Box, model: Model, agen
     assert Actor("daemon").untouched
 
 
+@fenced
 @either_agent
 @either_ending
 def test_a_whole_agent(box: Box, model: Model, agent: str, ending: str) -> None:

@@ -9,6 +9,7 @@ import pytest
 
 from support import Box, named, settle, until
 from support.agents import MARKS, add_shell_prefix, end, set_up, shell, start
+from support.fence import fenced
 from support.isolation import BIN
 from support.model import Model
 from support.recipes import snippets
@@ -121,6 +122,7 @@ def test_a_start_in_codexs_sandbox_warns_and_can_be_given_up(box: Box, model: Mo
     box.tenure("stop -w w")
 
 
+@fenced
 def test_under_a_whole_codex_the_end_of_its_sandbox_is_proved(box: Box, model: Model) -> None:
     (line,) = [line for line in snippets("A whole agent")[0].splitlines() if "codex" in line]
     front = start(box, model, "codex", line, sandbox="workspace-write")

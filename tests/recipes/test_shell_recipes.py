@@ -9,9 +9,11 @@ import pytest
 import tomllib
 
 from support import Actor, Box, Channel, Process, settle
+from support.fence import fenced
 from support.recipes import LEAKY, install, make_repository, paste, snippets
 
 
+@fenced
 @pytest.mark.parametrize(("agent", "line"), [("claude", 0), ("codex", 1)])
 def test_a_whole_agent(box: Box, agent: str, line: int) -> None:
     install(box, agent, LEAKY)

@@ -236,3 +236,22 @@ def test_a_released_job_with_no_fifo_is_stopped(box: Box) -> None:
     leader = Actor("leader")
     (box.state / "fifo" / job).unlink()
     assert (box.json("stop", job)["outcome"], leader.signals) == ("empty", ["TERM"])
+
+
+def test_the_release_reads_and_stops_jobs_with_todays_fields(box: Box) -> None:
+    versions = Versions(box, "tenure", released.install(box))
+    outer = versions.start("--label team=red --spare named -c", "tenure start --name db actor db; exec actor leader")
+    box.spawn("tenure wrap claude server -- actor server")
+    db, server = Actor("db"), Actor("server")
+    Actor("leader")
+    assert versions.manage("stop --json", outer).json["outcome"] == "spared"
+    assert versions.listed(outer)["report"]["outcome"] == "spared"
+    assert db.untouched and server.untouched
+    assert len(versions.manage("stop --json -w .").json["jobs"]) == 2
+    box.await_empty()
+
+
+def test_a_named_job_of_the_release_is_ended_whole(box: Box) -> None:
+    box.tenure("run --spare named --report report", released.install(box), "start", "--name", "db", "actor", "db")
+    assert box.report()["outcome"] == "empty"
+    box.await_empty()

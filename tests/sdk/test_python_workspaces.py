@@ -357,3 +357,11 @@ async def test_the_first_example_serves_with_a_program_that_ignores_the_variable
     async with tenure.Workspace() as ws:
         web = await ws.start(f"{npm}; {command}", shell=True, ready="port", port="auto")
         assert any(web.port in member.ports for member in (await web.info()).processes)
+
+
+@everywhere
+@in_a_loop
+async def test_labels_are_given_and_listed(box: Box, place: str) -> None:
+    async with workspace(place) as ws:
+        await ws.start(["actor", "web"], label={"team": "red"})
+        assert [info.labels for info in await ws.jobs()] == [{"team": "red"}]

@@ -9,6 +9,7 @@ from support import Box
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/state-v1"
 STAMPED = FIXTURE.with_name("state-v1-stamps")
+LABELLED = FIXTURE.with_name("state-v1-labels")
 FINISHED, UNFINISHED = "c0df9ufe", "kjehgtw2"
 
 
@@ -60,6 +61,15 @@ def test_a_log_with_stamps(box: Box) -> None:
         "2026-12-31T00:50:37.910Z api | second run",
         "2026-12-31T00:50:37.933Z api * ended (exit code 0)",
     ]
+
+
+def test_records_with_labels_an_agent_and_a_spared_job(box: Box) -> None:
+    for file in LABELLED.glob("*/*"):
+        box.write(box.state / file.relative_to(LABELLED), file.read_bytes(), 0o600)
+    command, db = box.jobs("--all -w labelled").values()
+    assert (command["labels"], db["labels"]) == ({"agent": "claude", "conversation": "c1"}, {"tier": "data"})
+    assert command["agent"] == {"name": "claude", "role": "command", "command": "start the database"}
+    assert command["report"]["spared_jobs"] == [db["job"]]
 
 
 def test_an_unfinished_record_is_read_far_enough_to_see_that_its_boot_is_over(box: Box) -> None:

@@ -238,3 +238,10 @@ test("a workspace can give every job a session, so that it can be paused", async
   await ws.close();
   assert.equal((await running).report.success, true);
 });
+
+test("labels are given and listed", async () => {
+  const ws = await open();
+  const job = await ws.start(["actor", "labelled"], { label: { team: "red" } });
+  assert.deepEqual((await job.info()).labels, { team: "red" });
+  await ws.stop();
+});

@@ -164,6 +164,8 @@ fn a_value_that_makes_no_sense_starts_nothing() {
         (touch().arg("a\0b").spawn(), "NUL"),
         (touch().env("A=B", "C").spawn(), "'A=B' cannot be the name"),
         (touch().spare_named("longer-than-the-kernel-keeps").spawn(), "15 bytes"),
+        (touch().label("a=b", "c").spawn(), "holds '='"),
+        (touch().label("a b", "c").spawn(), "a key is 1 to 63"),
         (touch().arg("x".repeat(17 << 20)).spawn(), "16 MiB"),
         (touch().on_end([""; 0]).spawn(), "empty"),
         (touch().stdout(Stdio::piped()).start(), "has a log"),
