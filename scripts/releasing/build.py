@@ -50,9 +50,11 @@ def build(platform: Platform, quick: bool) -> Path:
         case "linux-arm64":
             debian.install("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross")
             env["CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER"] = "aarch64-linux-gnu-gcc"
-            # The cross compiler's own glibc gets no security updates.
-            glibc = debian.glibc() / "arm64"
-            flags = ["-Ctarget-feature=+crt-static", f"-Clink-arg=-B{glibc}", f"-Lnative={glibc}"]
+            flags = ["-Ctarget-feature=+crt-static"]
+            # The cross compiler's own glibc gets no security updates, so it will do only for tests.
+            if not quick:
+                glibc = debian.glibc() / "arm64"
+                flags += [f"-Clink-arg=-B{glibc}", f"-Lnative={glibc}"]
         case "windows-x64":
             debian.install("x86_64-w64-mingw32-gcc", "gcc-mingw-w64-x86-64-win32")
         case "macos-arm64" | "macos-x64":

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import struct
+import sys
 import tempfile
 from pathlib import Path
 
@@ -53,7 +54,8 @@ def run_a_job(tenure: list[str | Path], work: Path, *shell: str) -> None:
         raise ReleaseError(f"{tenure[-1]} is {said}, not tenure {project.version()}")
     said = run(*tenure, "run", "--timeout", "5m", "--report", "report", "--", *shell, "echo hello", env=env, cwd=work)
     outcome = json.loads((work / "report").read_text())["outcome"]
-    if (said.strip(), outcome) != ("hello", "empty"):
+    # On a Mac, tenure cannot prove that a job is empty.
+    if (said.strip(), outcome) != ("hello", "unverified" if sys.platform == "darwin" else "empty"):
         raise ReleaseError(f"a job of {tenure[-1]} printed {said!r}, and its outcome was {outcome}")
 
 

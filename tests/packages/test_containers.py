@@ -83,7 +83,8 @@ def test_with_glibc(box: Box, platform: str) -> None:
 def test_copied_from_the_image(box: Box, platform: str) -> None:
     podman, release, run = prepare(box, platform)
     cpu = "amd64" if platform == "linux-x64" else "arm64"
-    image = podman.run(f"pull --quiet --arch {cpu} oci-archive:{release.image}").out.strip()
+    podman.run(f"pull --quiet --arch {cpu} oci-archive:{release.image}")
+    image = f"localhost/tenure:{VERSION}"
     assert podman.run("image inspect --format {{.Architecture}}", image).out == f"{cpu}\n"
     if platform == HERE:
         assert podman.run(f"run --rm --pull=never {image} --version").out == f"tenure {VERSION}\n"
