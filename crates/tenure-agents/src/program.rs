@@ -1,7 +1,8 @@
 //! The copy of tenure that agents' settings name.
 //!
-//! An agent whose prefix cannot be executed runs no command at all. The installed tenure may be moved or removed, be in a
-//! cache of npx's, or be in a project where a sandboxed command can rewrite it. So the settings name a copy.
+//! If its shell prefix cannot be executed, an agent can run no command at all. The installed tenure may be moved or
+//! removed, may be in npx's cache, or may be in a project where a sandboxed command can rewrite it. So the settings
+//! name a copy.
 
 use std::fs::{self, File};
 use std::io::{self, Read};

@@ -68,8 +68,9 @@ impl Change {
 }
 
 pub fn setup(request: &Request) -> Result<Outcome> {
-    let agent = agents::named(request.agent.as_bytes())
-        .ok_or_else(|| Error::usage(format!("{} is no agent that setup knows", Text::from(request.agent.as_str()))))?;
+    let agent = agents::named(request.agent.as_bytes()).ok_or_else(|| {
+        Error::usage(format!("unknown agent {}; see `tenure setup`", Text::from(request.agent.as_str())))
+    })?;
     let mut plan = Plan::new(agent, request.project.then(project_root).transpose()?, request.allow_start)?;
     // One at a time, with no lock file to leave behind. Where that cannot be had, each file is still checked.
     let _turn = File::open(&plan.home).inspect(|home| drop(home.lock()));

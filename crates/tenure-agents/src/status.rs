@@ -88,7 +88,7 @@ fn trial(agent: &'static Agent) -> Result<(), String> {
         match child.try_wait() {
             Ok(None) => std::thread::sleep(Duration::from_millis(5)),
             Ok(Some(status)) if status.success() => return Ok(()),
-            _ => return Err("the wrapper made no job of a command".to_owned()),
+            _ => return Err("the wrapper could not run a test command as a job".to_owned()),
         }
     }
     let _ = child.kill().and_then(|()| child.wait());

@@ -1,4 +1,5 @@
-//! The `tenure` command: one file a command, each thin over the library.
+//! The `tenure` binary. Each command has a file in `commands`, which parses its flags, calls `tenure-ops` or
+//! `tenure-server`, and prints the result.
 #![no_main]
 
 mod commands;

@@ -1,4 +1,4 @@
-//! Printing: results to stdout, as JSON or for people, and complaints to stderr.
+//! Printing. Results go to stdout, as JSON or as text for people. Errors and warnings go to stderr.
 
 use std::io::{self, IsTerminal, Write};
 

@@ -1,4 +1,5 @@
-//! Results for people. Text from outside reaches here only through `Text`'s `Display`, which escapes it.
+//! Formatting results for people. Untrusted text, such as a process's name, is printed only through `Text`'s `Display`,
+//! which escapes it.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -119,7 +120,10 @@ pub fn report(report: &Report) -> String {
             format!("{}: it had crashed, and all that was found of it has ended", style("recovered").yellow())
         }
         (_, Some(Reason::Unmarked)) => {
-            format!("{}: it crashed and is unmarked here, so nothing was signalled", style("unverified").red())
+            format!(
+                "{}: it crashed, and its processes cannot be identified, so nothing was signalled",
+                style("unverified").red()
+            )
         }
         (outcome, Some(reason)) => format!("{} ({reason})", style(outcome).red()),
         (outcome, None) => style(outcome).red().to_string(),
@@ -130,7 +134,7 @@ pub fn report(report: &Report) -> String {
         let successor = report.successors.iter().find(|successor| successor.pid == leader.pid);
         let who =
             successor.map_or("its leader".to_owned(), |successor| format!("its leader's successor {}", successor.name));
-        format!("{who} ({}) went with {}", leader.pid, leader.exit)
+        format!("{who} ({}) ended with {}", leader.pid, leader.exit)
     }));
     if report.ended_total > 0 {
         let each = report.ended.iter().map(|ended| format!("{} ({}, {})", ended.name, ended.pid, ended.signal));

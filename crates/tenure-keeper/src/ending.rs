@@ -1,4 +1,4 @@
-//! How a front is to return.
+//! What the front gives its caller at the end: an exit status, and any errors and warnings.
 
 use serde::{Deserialize, Serialize};
 use tenure_proto::{Cause, Code, Error, Exit, Outcome, Report, Survivor};
@@ -40,7 +40,8 @@ impl Ending {
             let survivors: Vec<String> = report.survivors.iter().take(5).map(name).collect();
             complaints.push(format!("survivors, which KILL did not end: {}", survivors.join(", ")));
         } else if !report.is_clean() {
-            complaints.push("could not prove that the job is empty".to_owned());
+            complaints
+                .push("could not prove that the job is empty: some of its processes may still be running".to_owned());
         }
         if report.truncated {
             let why = "because nothing was reading it or it could not be written";

@@ -1,5 +1,5 @@
-//! The process that the caller waits on. It stands in for the leader: it passes signals down, and shows the leader's
-//! stops and status as its own.
+//! The front: the process that the caller started and waits for. It stands in for the leader. It passes signals down,
+//! is suspended when the leader is, and exits with the leader's status.
 
 use std::fs::File;
 use std::time::Duration;
@@ -68,7 +68,7 @@ pub fn init(mut spec: Spec) -> Ending {
         return run(spec, Options::default());
     }
     if spec.may_outlive_front() {
-        return Error::usage("nothing can outlive PID 1, so --leftovers keep and --spare make no sense here").into();
+        return Error::usage("nothing can outlive PID 1, so leave out --leftovers keep and --spare").into();
     }
     match Prepared::new(spec, Options { mode: Mode::Init, ..Options::default() }) {
         Ok(Prepared { job, start, .. }) => {

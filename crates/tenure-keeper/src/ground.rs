@@ -1,4 +1,4 @@
-//! The real processes that a [round](crate::round) walks over.
+//! Lets a [round](crate::round) list and signal real processes. The simulation gives it a model instead.
 
 use std::io;
 use std::rc::Rc;

@@ -1,4 +1,4 @@
-//! The keeper's parent. It sleeps until the keeper dies, and then becomes the keeper.
+//! The guard: the keeper's parent. It sleeps until the keeper dies, and then becomes the keeper.
 
 use serde_json::value::RawValue;
 use tenure_os::children::{self, Change, Reaped};

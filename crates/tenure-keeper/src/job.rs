@@ -1,4 +1,4 @@
-//! What guard and keeper both hold, so that either can finish the job.
+//! The state and descriptors that the guard and the keeper both have, so that either can finish the job.
 
 use tenure_os::Signals;
 use tenure_proto::record::Header;

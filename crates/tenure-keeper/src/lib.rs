@@ -1,4 +1,9 @@
-//! Holds a job and ends it.
+//! The processes that hold a job and end it.
+//!
+//! A **job** is a command and all its descendants. Those are its **members**, and the command's own process is the
+//! **leader**. The **keeper** is the leader's parent: it adopts every orphan, and ends the members. The **guard** is
+//! the keeper's parent, and takes over if the keeper dies. The **front** is the process that the caller started and
+//! waits for. It often acts as the guard too. `docs/internals/architecture.md` gives the reasons.
 //!
 //! ```text
 //! caller ── front (and guard) ── keeper ── leader ── ...

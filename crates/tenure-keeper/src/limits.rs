@@ -1,4 +1,4 @@
-//! A job's cgroup, fence and user, from the start that asks for them to the recovery that finds them.
+//! A job's cgroup, signal fence and `--user`: setting them up at the start, and finding the cgroup again in a recovery.
 
 use std::io;
 

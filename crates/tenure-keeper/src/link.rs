@@ -1,7 +1,8 @@
 //! The pipes between a keeper and its front or guard.
 //!
-//! A line that has been sent is in the pipe, and so outlives the keeper. It wakes nobody: the other side reads when it
-//! is woken, or when the keeper exits. Waking the guard for each line doubled the time to end a large job.
+//! A line that has been sent waits in the pipe, so it is not lost if the keeper dies. Sending does not wake the reader,
+//! which reads when it is woken separately or when the keeper exits. Waking the guard for each line would double the
+//! time to end a large job.
 
 use std::io;
 use std::time::Duration;

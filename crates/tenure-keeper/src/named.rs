@@ -1,8 +1,8 @@
 //! `--spare named`: which members belong to a nested job that has a name.
 //!
-//! The proof is that job's own record. It is locked, so the job lives, and it has the pid and the start time of each
-//! process that holds the job. Whoever descends from one of those is the job's. A job says who holds it before its
-//! command runs, so one that is not known yet has run nothing.
+//! The proof is the nested job's own record. Its lock shows that the job is alive, and it has the pid and start time of
+//! each tenure process that holds the job. Any descendant of those belongs to the job. They are recorded before the
+//! command runs, so a job that cannot be found this way yet has run nothing.
 
 use std::cell::OnceCell;
 

@@ -1,4 +1,4 @@
-//! One pass over a set of processes, doing what the ladder says.
+//! A **round**: one pass over a set of processes, sending each the signal that the ladder chooses.
 
 use std::collections::BTreeSet;
 use std::io;

@@ -1,7 +1,7 @@
 //! Recognising a PID namespace that was made for one command, as an agent's sandbox is for one tool call.
 //!
-//! Nothing marks such a namespace, and a container looks much the same. So this knows a few by sight, and is used only
-//! for advice and for doubt. It never leads to a signal.
+//! Nothing marks such a namespace, and a container looks much the same. So this only recognises a few known sandboxes.
+//! The answer is used to give advice, or to say that a result is uncertain. It never leads to a signal.
 
 use tenure_os::procfs::{self, Stat};
 use tenure_os::{me, namespaces};

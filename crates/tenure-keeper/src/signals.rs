@@ -1,4 +1,4 @@
-//! What a signal to the front, or to `init`, asks of the keeper.
+//! Turning a signal that the front or `init` receives into a request to the keeper.
 
 use tenure_os::terminal::Terminal;
 use tenure_os::{Origin, Received, Signals, me};

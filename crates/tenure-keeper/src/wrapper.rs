@@ -1,6 +1,7 @@
 //! Wrappers: the shells and script runners that stand between a job's leader and its server.
 //!
-//! A wrapper that dies of a signal needs none of this. These are the ones that outlive it and do not pass it on.
+//! A wrapper that dies of a signal needs no special handling. This module is for those that survive the signal and do
+//! not pass it on.
 
 use tenure_os::habits::{self, Disposition};
 use tenure_os::procfs::{self, Family, Stat};

@@ -1,4 +1,4 @@
-//! The head and the tail of one stream of a run, in bounded memory.
+//! Keeping the first and the last bytes of one of a command's output streams, in bounded memory.
 
 use std::collections::VecDeque;
 

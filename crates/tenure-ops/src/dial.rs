@@ -1,4 +1,4 @@
-//! Connecting to a port that a workspace holds.
+//! Connecting to a port on which one of a workspace's jobs listens.
 
 use std::net::{IpAddr, TcpStream};
 use std::time::Duration;

@@ -26,7 +26,7 @@ pub(crate) fn apply(paths: &[Text], spec: &mut Spec) -> Result<()> {
     let mut weakest = Vec::new();
     for path in paths {
         if path.is_empty() {
-            return Err(Error::usage("--env-file is empty"));
+            return Err(Error::usage("--env-file is empty: give the path of a file"));
         }
         for (name, value) in read(path.as_path())? {
             if spec.env_clear || std::env::var_os(&name).is_none() {

@@ -1,4 +1,4 @@
-//! A named job that has failed stays in sight until it is started again or stopped.
+//! Keeps a named job that has failed in the listings, until it is started again or stopped.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,5 @@
-//! Being the front of a job. This is for a process that is tenure alone: the binary, or a host in its role as helper.
+//! Making this process the front of a job: the process that the caller waits for. Only for a process that runs nothing
+//! but tenure, which is the binary, or a program that was executed as its own [helper](crate::helper).
 
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;

@@ -1,7 +1,8 @@
-//! What the commands do, with results as data. The command line, the servers and the public types are thin over this.
+//! The work of each command, with results as data. The command line, the servers and the `tenure` crate all call this.
+//! Most modules are named after a command, and the manual's glossary (`docs/README.md`) defines their terms.
 //!
-//! Not public API. But for `front`, `start_here` and `doctor`, nothing here forks, reaps a stranger or touches signal
-//! state, so it is safe in any host and thread.
+//! This is not public API. Except in `front`, `start_here` and `doctor`, nothing here forks, reaps a child that it did
+//! not start, or changes how signals are handled. So it is safe to call from any program, on any thread.
 
 mod cut;
 mod dial;

@@ -1,4 +1,4 @@
-//! Leaving some of a target's jobs out of a stop. Nothing here can add one.
+//! Filters that leave some jobs out of a stop. A filter can never add a job.
 
 use tenure_keeper::Sandbox;
 use tenure_os::procfs::{self, Stat};

@@ -1,7 +1,8 @@
 //! The other commands of the caller's pipeline, such as the `sort` of `tenure sweep . --kill | sort`.
 //!
-//! They are told by the pipes, and not by the process group, which in a script also has the background jobs. The
-//! direction counts: a stray that merely inherited the caller's stdout is no part of it.
+//! They are recognised by following the pipes. The process group would not do, because in a script it also has the
+//! background jobs. The direction of a pipe matters: a process that merely inherited the caller's stdout is not in the
+//! pipeline.
 
 use std::collections::{BTreeMap, BTreeSet};
 

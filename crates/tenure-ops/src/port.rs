@@ -1,7 +1,7 @@
 //! `stop --port`: which job listens on a port, and whether it is safe to end that one.
 //!
-//! Nothing here signals. The answer is a job's id, which is never used again, so whoever takes the port afterwards cannot
-//! be hit by the stop that follows.
+//! Nothing here sends a signal. The answer is a job's id, which is never used again, so the stop that follows cannot
+//! hit another process that takes the port in the meantime.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

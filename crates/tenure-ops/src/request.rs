@@ -28,7 +28,7 @@ pub(super) fn ask(record: &Record, capability: &str, make: impl FnOnce(u32) -> R
     if !record.can(capability) {
         return Err(Error::new(
             Code::Unsupported,
-            format!("job {job} is held by an older tenure, which cannot {capability}"),
+            format!("job {job} is held by an older tenure, which cannot {capability}; stop it and start it again"),
         ));
     }
     let line = record.call().system("cannot open the job's FIFO")?.filter(|_| record.is_live()).ok_or_else(ended)?;
@@ -42,7 +42,10 @@ pub(super) fn ask(record: &Record, capability: &str, make: impl FnOnce(u32) -> R
             Some(answer) => return answer.error.map_or(Ok(()), Err),
             None if is_closed => return Err(ended()),
             None if began.until(now()) > PATIENCE => {
-                return Err(Error::new(Code::Timeout, format!("the keeper of job {job} did not answer")));
+                return Err(Error::new(
+                    Code::Timeout,
+                    format!("the keeper of job {job} did not answer; `tenure ls` shows the job's state"),
+                ));
             }
             None => nudge(&record),
         }

@@ -117,7 +117,7 @@ pub fn restart(record: &Record) -> Result<JobInfo> {
     if !record.can("restart") {
         return Err(Error::new(
             Code::Unsupported,
-            format!("job {} cannot be restarted: it was not begun by `start`", record.job()),
+            format!("job {} cannot be restarted: it was not begun by `start`; stop it and run it again", record.job()),
         ));
     }
     let before = record.reread().map_or(0, |record| record.status.generation);

@@ -65,7 +65,10 @@ impl Barriers {
     /// For a caller that goes on to rely on the barriers: without them, the stop has not succeeded.
     pub fn insist(&self, stopped: &mut Stopped) {
         if !self.stand() {
-            stopped.doubt("new jobs cannot be kept out, because the state directory cannot hold a barrier".to_owned());
+            stopped.doubt(
+                "new jobs cannot be kept out, because the state directory cannot hold a barrier (see `tenure doctor`)"
+                    .to_owned(),
+            );
         }
     }
 }
@@ -87,7 +90,7 @@ impl Target {
             Self::Jobs { jobs, .. } if jobs.is_empty() => return Err(Error::usage("no job was named")),
             Self::Jobs { .. } => None,
             Self::Workspace(value) => Some(Scope::Workspace(workspace::parse(value)?)),
-            Self::Under(top) if top.is_empty() => return Err(Error::usage("the directory is empty")),
+            Self::Under(top) if top.is_empty() => return Err(Error::usage("the directory's path is empty")),
             Self::Under(top) => Some(Scope::Under(workspace::canonical(top.as_path())?.into())),
             Self::All => Some(Scope::All),
         })
@@ -250,13 +253,13 @@ pub(super) fn stop_in(
     for damage in unreadable(&registry, &scope).filter(|damage| narrowing.may_admit(damage)) {
         stopped.doubt(match &damage.job {
             Some(job) if !damage.held => {
-                format!("job {job} may be alive; to give it up, run `tenure gc --forget {job}`")
+                format!("job {job} may be alive; to forget it anyway, run `tenure gc --forget {job}`")
             }
             Some(job) if damage.path.as_path().exists() => {
                 format!("job {job} may be alive; `tenure stop {job}` asks its keeper to end it")
             }
             Some(job) => format!("job {job} may be alive"),
-            None => "a job may be alive that could not be reached".to_owned(),
+            None => "a job may be alive that could not be reached; see `tenure ls`".to_owned(),
         });
     }
     match (doubt, barriers.trouble.clone()) {
@@ -382,7 +385,7 @@ fn forget_damaged(registry: &Registry, job: &Text) -> Result<Option<Stopped>> {
 }
 
 fn stays_listed(job: &JobId) -> String {
-    format!("job {job} stays listed; to give it up, run `tenure gc --forget {job}`")
+    format!("job {job} stays listed; to forget it, run `tenure gc --forget {job}`")
 }
 
 /// Another stop's own work (`--then`, git removing a worktree) is only waited for, unless it `was_named`.

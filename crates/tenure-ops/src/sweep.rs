@@ -162,7 +162,7 @@ pub(super) fn check_not_home(top: &Path) -> Result<()> {
     if top.parent().is_none() || home.is_some_and(|home| home.starts_with(top)) {
         let top = Text::from(top);
         return Err(Error::usage(format!(
-            "refusing to end the processes in {top}: it is, or holds, the home directory"
+            "refusing to end the processes in {top}: it is, or holds, the home directory; give a narrower directory"
         )));
     }
     Ok(())

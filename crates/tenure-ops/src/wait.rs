@@ -1,4 +1,4 @@
-//! Waiting for a job's end, which needs no socket: its FIFO closes, and its record says why.
+//! Waiting for a job to end. That needs no socket: the keeper's FIFO closes, and the job's record says why.
 
 use std::time::Duration;
 

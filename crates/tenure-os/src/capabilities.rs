@@ -1,6 +1,7 @@
-//! Where the platforms differ in what they can do. Each name means one thing, and other crates ask by that name.
+//! What each platform can do. Other crates test these names, and never the platform itself.
 //!
-//! A `bool` picks one of two ways to do the same work. A [`Feature`] has no other way, so it is refused where it is missing.
+//! A `bool` chooses between two ways to do the same work. A [`Feature`] has no alternative, so it is refused on a
+//! platform that lacks it.
 
 use tenure_proto::{Code, Error, Result};
 

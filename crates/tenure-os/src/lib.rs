@@ -2,13 +2,14 @@
 //!
 //! This is the only crate with `unsafe` or platform conditions. Two rules hold throughout:
 //!
-//! - A signal needs a [`Process`], which is one's own unreaped child or is pinned. No function signals a number.
+//! - Sending a signal needs a [`Process`]. That is either our own child that has not been reaped, or a process that is
+//!   **pinned**: held by a handle that cannot come to mean another process. No function signals a bare pid.
 //! - Every descriptor that tenure opens is close-on-exec, so one that is not belongs to the caller.
 //!
 //! # What a platform must provide
 //!
-//! The exports at the end of this file are the whole list. Every platform has each of them, with the same meaning, unless
-//! a `cfg` says otherwise. One that lacks the mechanism takes a stand-in from `unsupported`, and says so in
+//! The exports at the end of this file are the whole list. Every platform has each of them, with the same meaning,
+//! unless a `cfg` says otherwise. One that lacks the mechanism takes a stand-in from `unsupported`, and says so in
 //! [`capabilities`]. Other crates ask for a capability, never for a platform.
 //!
 //! | Exports | Contract |

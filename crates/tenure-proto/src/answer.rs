@@ -1,4 +1,4 @@
-//! What the commands print with `--json`, less the `version` field.
+//! What the commands print with `--json`, except for the `version` field.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! What `leaks` gives, less the `version` field.
+//! The result of `leaks`, except for the `version` field.
 
 use serde::Serialize;
 

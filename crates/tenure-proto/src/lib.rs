@@ -1,4 +1,7 @@
-//! The data that tenure's processes, files and users exchange. No I/O.
+//! The data that tenure's processes, files and users exchange. This crate does no I/O.
+//!
+//! A **spec** says what to run and how it ends. A **record** is the file that describes a job to other commands. A
+//! **report** says how a job ended. The manual's glossary (`docs/README.md`) has the other terms.
 
 mod agent;
 pub mod answer;

@@ -1,4 +1,4 @@
-//! Where a pid means something, and how two such places compare.
+//! Identifying a boot and a PID namespace, since a pid has a meaning only within those, and comparing two of them.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,4 @@
-//! What `find`, `probe`, `stop --process` and `replace` take and give, less the `version` field.
+//! The arguments and results of `find`, `probe`, `stop --process` and `replace`, except for the `version` field.
 
 use serde::{Deserialize, Serialize};
 

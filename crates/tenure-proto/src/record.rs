@@ -1,6 +1,7 @@
 //! What the state directory holds about a job, and what its keeper can be asked.
 //!
-//! These shapes are stored, and old keepers meet new commands: fields may be added, with a default, and none may change.
+//! These types are stored on disk, and a newer command may talk to an older keeper. So a field may be added, with a
+//! default, but none may change.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! Stacks: what a job's record says of its stack, and what `up` and `env` answer.
+//! What a job's record says about its stack, and the results of `up` and `env`.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;

@@ -1,4 +1,4 @@
-//! A name for one process that no other will ever have.
+//! A **token**: a name for one process that, unlike a pid, no other process will ever have.
 
 use std::fmt;
 use std::str::FromStr;

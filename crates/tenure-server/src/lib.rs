@@ -1,4 +1,5 @@
-//! The servers. Each is a module behind a feature, and thin over the library.
+//! tenure's servers: `serve` (JSON-RPC, in `rpc`), `mcp` and `sshd`. Each is a module behind a Cargo feature. They
+//! handle their protocols, and leave the work on jobs to `tenure-ops` and the `tenure` crate.
 
 #[cfg(feature = "mcp")]
 pub mod mcp;

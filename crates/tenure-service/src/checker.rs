@@ -1,4 +1,5 @@
-//! One attempt at a check, in a process of its own. Whatever it does, the service goes on, and can end it.
+//! One attempt at a check. It runs in a process of its own, so the service process goes on whatever happens to it, and
+//! can end it.
 
 use std::cell::Cell;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! Whether a debugger holds a job's server, which then cannot answer through no fault of its own.
+//! Whether a debugger has suspended a job's server. A check that fails for that reason does not count.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

@@ -1,7 +1,7 @@
-//! One generation's checks: readiness until it passes, and then health.
+//! The checks during one run of the command: readiness until it passes, and then health.
 //!
-//! A failure ends a job, so it counts only after two excuses have been ruled out: that output was lost on its way to the
-//! log, and that a debugger holds the server.
+//! A failure ends the job, so it counts only after two other explanations have been ruled out: that output was lost on
+//! its way to the log, and that a debugger has suspended the server.
 
 use std::time::Duration;
 

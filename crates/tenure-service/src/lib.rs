@@ -1,7 +1,7 @@
-//! What sits above a keeper: checks, restarts and terminals.
+//! Checks, restarts and terminals: the features that are built on top of a keeper.
 //!
-//! A job that needs any of these has one more process, `tenure-service`, which is its front and stays. A plain `run`
-//! never comes here.
+//! A job that needs any of these has one more process, the **service process** (`tenure-service` in `ps`). It is the
+//! job's front, and stays for the job's whole life. A plain `run` does not use this crate.
 
 mod backoff;
 mod checker;

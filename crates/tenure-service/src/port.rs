@@ -82,5 +82,8 @@ fn claim_first(
             return Ok((port, claim));
         }
     }
-    Err(Error::new(Code::System, format!("no port from {} to {} is free", RANGE.start, RANGE.end - 1)))
+    Err(Error::new(
+        Code::System,
+        format!("no port from {} to {} is free; give a port's number instead", RANGE.start, RANGE.end - 1),
+    ))
 }

@@ -1,4 +1,4 @@
-//! `tenure start`, as far as the caller sees it.
+//! The part of `tenure start` that runs in the caller's process: it begins the job, and waits for the answer.
 
 use tenure_keeper::channel::{Inbox, channel};
 use tenure_keeper::{Mode, Options, Prepared, front};

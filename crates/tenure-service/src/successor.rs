@@ -1,7 +1,7 @@
 //! Choosing who takes the place of a leader that has exited 0: a daemon, or a new master after a re-exec.
 //!
-//! A successor is always the top of a tree, and so the keeper's own child. Only a parent gets a status, and a process that
-//! has another parent in the job may be that one's to restart.
+//! A successor is always the top of a process tree, and so is the keeper's own child. There are two reasons: only a
+//! parent gets an exit status, and a process whose parent is still in the job may be one that its parent restarts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

@@ -1,6 +1,6 @@
-//! Keeps starts from slipping past a stop.
+//! A **barrier** is a locked file that keeps new jobs from starting while a stop is in progress.
 //!
-//! A stop raises its barrier and then lists the records. A start publishes its record and then looks for barriers.
+//! A stop writes its barrier and then lists the records. A start writes its record and then looks for barriers.
 //! Whichever comes second sees the other.
 
 use std::fs::File;

@@ -1,5 +1,5 @@
-//! A hold on one name or one port, from choosing it until the job's record has it. Starts that want different ones do not
-//! queue, so a slow one delays nobody else.
+//! A lock on one job name or one port, held from when it is chosen until it is in the job's record. Starts that want
+//! different ones do not wait for each other, so a slow start delays nobody else.
 
 use std::fs::File;
 use std::time::Duration;

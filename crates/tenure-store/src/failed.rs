@@ -1,5 +1,5 @@
-//! Named jobs that have failed, and that nobody has stopped since. Each has an empty file, `failed/ID`, so that a listing
-//! with none reads no finished record.
+//! Named jobs that have failed, and that nobody has stopped since. Each has an empty file, `failed/ID`, so that a
+//! listing can find them without reading the records of all finished jobs.
 
 use tenure_os::Open;
 use tenure_proto::JobId;

@@ -185,7 +185,7 @@ impl Store {
         patience: Duration,
         try_lock: fn(&File) -> Result<(), TryLockError>,
     ) -> Result<File> {
-        let what = || format!("cannot take a turn at {task} in {}", Text::from(self.path()));
+        let what = || format!("cannot lock {task}.lock in {}", Text::from(self.path()));
         let file = self.dir.open(&format!("{task}.lock"), Open::Lock).context(Code::StateUnusable, what)?;
         let deadline = tenure_os::now() + patience;
         loop {
@@ -195,7 +195,10 @@ impl Store {
                     std::thread::sleep(Duration::from_millis(2));
                 }
                 Err(TryLockError::WouldBlock) => {
-                    return Err(Error::new(Code::Timeout, format!("{}: another tenure is still at it", what())));
+                    return Err(Error::new(
+                        Code::Timeout,
+                        format!("{}: another tenure still holds it; try again", what()),
+                    ));
                 }
                 Err(TryLockError::Error(cause)) => return Err(cause).context(Code::StateUnusable, what),
             }

@@ -1,4 +1,5 @@
-//! The state directory. There is no daemon: every fact is a file, and a held lock is the only sign of life.
+//! The state directory, through which commands find jobs. There is no daemon. Each job has a **record**, a file that
+//! its keeper and guard keep locked, and that lock is the only sign that they are alive.
 //!
 //! ```text
 //! live/ID      an unfinished job's record, and its lock

@@ -9,7 +9,7 @@
 //! u8   1 for stdout, 2 for stderr
 //! ```
 //!
-//! A frame that ends where the one before it did is no output, but a [stamp](crate::times).
+//! A frame that ends at the same position as the one before it holds no output. It is a [time stamp](crate::times).
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};

@@ -1,7 +1,8 @@
 //! Reaching the records, FIFOs and barriers that were deleted while they were in use.
 //!
-//! Their holders still have them open, so they can be opened again through `/proc`. What is proved is the file and never
-//! the process: it is this user's, and it had that very name in this very state directory. It is then used as any other.
+//! The processes that use such a file still have it open, so it can be opened again through `/proc`. The process is not
+//! trusted. Instead the file is checked: it must belong to this user, and have had exactly that name in this state
+//! directory. It is then used like any other.
 
 use std::collections::BTreeMap;
 use std::fs::File;

@@ -1,16 +1,17 @@
-//! Knowing that a record or a barrier is missing, without looking at any process.
+//! Detecting that a record or a barrier has been deleted, without examining any process.
 //!
-//! The holder of each also holds a number in the kernel, where no deletion reaches. A number that no file accounts for
-//! is only a reason to [search](crate::lost): anyone can hold any number, and two directories can share theirs.
+//! A process that holds one also holds a [number](tenure_os::HeldNumbers) in the kernel, which cannot be deleted. A
+//! number with no matching file is only a reason to [search](crate::lost), and proves nothing: anyone can hold any
+//! number, and two state directories can use the same ones. A number has these parts:
 //!
 //! ```text
-//! 16 bits  the state directory's path, and the user
-//!  2 bits  a job whose id tells its workspace, any other job, or a barrier
-//! 14 bits  the workspace, as the id tells it
-//! 30 bits  the id
+//! 16 bits  a hash of the state directory's path and the user
+//!  2 bits  the kind: a job whose id includes a hash of its workspace, any other job, or a barrier
+//! 14 bits  that hash of the workspace
+//! 30 bits  a hash of the job's id, or of the barrier's name
 //! ```
 //!
-//! These are read by later versions, and may not change.
+//! Later versions read these numbers, so the layout may not change.
 
 use std::io;
 use std::ops::Range;

@@ -1,4 +1,4 @@
-//! Records, as everyone else sees them.
+//! Reading records, for every process other than the job's own guard and keeper.
 
 use std::fmt;
 use std::fs::File;
@@ -117,7 +117,7 @@ fn parse(name: &str, bytes: &[u8], held: bool) -> Result<(Header, Status), Strin
     }
     let header = header.map_err(garbled)?;
     if header.job.as_str() != name {
-        return Err(format!("is garbled (it speaks of job {})", header.job));
+        return Err(format!("is garbled (it describes another job, {})", header.job));
     }
     let status = lines.next_back().map(serde_json::from_slice).transpose().map_err(garbled)?;
     if !held {

@@ -1,4 +1,4 @@
-//! What lasts of a stack while it is down: its ports. No command is here, and nothing is signalled on its word.
+//! The ports that stay reserved for a stack while it is down. These files hold no command, and never cause a signal.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};

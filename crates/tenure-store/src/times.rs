@@ -1,9 +1,11 @@
 //! When a log's bytes were written.
 //!
-//! A **stamp** follows a frame of output, in the same write, and gives the time of that frame and of those after it. It
-//! is six bytes, the milliseconds since 1970, in a frame that ends where the output before it ended. A reader that knows
-//! nothing of stamps takes that for bytes that it has had already, and skips it. No frame can begin before the log does,
-//! so a stamp in a log of fewer than six bytes is spread over several frames.
+//! A **stamp** is a frame of the log that holds a time. It follows a frame of output, in the same write, and dates that
+//! frame and those after it. It is six bytes: the milliseconds since 1970.
+//!
+//! A stamp's position is set so that it ends where the output before it ended. A reader that knows nothing of stamps
+//! therefore takes it for bytes that it has already read, and skips it. No frame can begin before the log does, so a
+//! stamp in a log of fewer than six bytes is spread over several frames.
 
 use std::io::{BufReader, Read, Seek, SeekFrom};
 

@@ -46,7 +46,7 @@ fn resolve(mut resolved: PathBuf, path: &Path, links_left: &mut u32) -> PathBuf 
 /// The value of `-w`.
 pub fn parse(value: &Text) -> Result<Workspace> {
     if value.is_empty() {
-        return Err(Error::usage("the workspace is empty"));
+        return Err(Error::usage("the workspace is empty: give a name or a directory"));
     }
     Workspace::named(value).map_or_else(|| canonical(value.as_path()).map(Workspace::at), Ok)
 }

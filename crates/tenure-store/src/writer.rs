@@ -1,4 +1,4 @@
-//! A record, as its job's guard and keeper hold it.
+//! Writing a record, which only the job's guard and keeper do.
 
 use std::fs::File;
 use std::io::{self, Read, Write};

@@ -60,7 +60,7 @@ impl Command {
         Ok(job.wait_with_output()?.report)
     }
 
-    /// Runs the job to its end, and captures its output. A process that it leaves behind cannot hold this up.
+    /// Runs the job to its end, and captures its output. A process that it leaves behind cannot delay this call.
     pub fn output(&self) -> Result<Output> {
         self.spawn_with([Stdio::null(), Stdio::piped(), Stdio::piped()])?.wait_with_output()
     }

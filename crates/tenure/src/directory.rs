@@ -1,4 +1,4 @@
-//! Strays, and removing a worktree.
+//! Finding and ending strays (processes left in a directory), and removing a worktree.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use crate::plan::span;
 use crate::report::os_string;
 use crate::{Outcome, Reason, Report, Result};
 
-/// Where to look for strays. Any path converts to one.
+/// Where to look for [strays](Stray). Any path converts to one.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Sweep {
@@ -21,7 +21,7 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    /// At or under this directory, which may have been deleted.
+    /// Looks at or under this directory, which may have been deleted.
     pub fn new(directory: impl AsRef<Path>) -> Self {
         Self { directory: directory.as_ref().into(), only_deleted: false, grace: None }
     }
@@ -53,7 +53,8 @@ pub struct Swept {
     pub unreadable: usize,
 }
 
-/// A process in a directory that stopping the directory's jobs would not end, such as the user's own shell.
+/// A process whose working directory is in the swept directory, and that would still run if that directory's jobs were
+/// stopped. The user's own shell is an example.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stray {
@@ -65,7 +66,7 @@ pub struct Stray {
     pub argv: Vec<OsString>,
     /// Its working directory.
     pub directory: PathBuf,
-    /// Whether that has been deleted.
+    /// Whether its working directory has been deleted.
     pub deleted: bool,
     /// The id of the job that it belongs to, if any.
     pub job: Option<String>,
@@ -121,7 +122,7 @@ pub enum Occupants {
     /// Fail, before anything has been stopped.
     #[default]
     Refuse,
-    /// Remove the worktree from under them.
+    /// Remove the worktree, and leave them running.
     Leave,
     /// End them.
     End,
@@ -148,12 +149,12 @@ pub struct Removal {
 }
 
 impl Removal {
-    /// Of the worktree at this path.
+    /// Removes the worktree at this path.
     pub fn new(worktree: impl AsRef<Path>) -> Self {
         Self { worktree: worktree.as_ref().into(), force: 0, occupants: Occupants::default(), grace: None }
     }
 
-    /// As often as git's `--force` would be given: 1 to lose changes, 2 to ignore a lock as well.
+    /// How many times to give git `--force`: 1 to lose changes, 2 to ignore a lock as well.
     pub fn force(self, force: u8) -> Self {
         Self { force, ..self }
     }

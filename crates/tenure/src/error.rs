@@ -9,7 +9,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure: a stable [`Code`] for programs, and one line for people that is safe to print.
 ///
-/// It converts to an [`io::Error`] of the kind that the standard library would give, and stays inside that as its payload.
+/// It converts to an [`io::Error`] of the kind that the standard library would give, with this as the inner error.
 ///
 /// ```
 /// # tenure::helper_main();

@@ -12,7 +12,7 @@ const PIECE_BYTES: usize = 1 << 20;
 /// How long a leader's exit can go unnoticed while nothing is written.
 const TICK: Duration = Duration::from_millis(25);
 
-/// A job's log, in stretches as it is written, until the job has ended. Each stretch counts what the log had
+/// An iterator over a job's log as it is written, until the job has ended. Each item says how many bytes the log had
 /// [dropped](Logs::dropped_bytes) before it.
 ///
 /// ```

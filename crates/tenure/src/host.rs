@@ -1,4 +1,4 @@
-//! Choosing the helper, and being it.
+//! Choosing which program is the helper, and running this program as one.
 
 use std::path::PathBuf;
 use std::sync::PoisonError;

@@ -14,17 +14,17 @@ use crate::{State, Stream};
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct JobInfo {
-    /// For [`Job::find`](crate::Job::find).
+    /// The job's id, which [`Job::find`](crate::Job::find) takes.
     pub id: String,
-    /// For [`Workspace::job`](crate::Workspace::job).
+    /// The job's name, if it has one, which [`Workspace::job`](crate::Workspace::job) takes.
     pub name: Option<OsString>,
     /// The id of the job that this one was started in.
     pub parent_job: Option<String>,
-    /// Where it is in its life.
+    /// Its state, such as starting, running or stopping.
     pub state: State,
-    /// The command, to show. A long one is cut.
+    /// The command, for display. A long one is truncated.
     pub argv: Vec<OsString>,
-    /// Where it started.
+    /// The directory that it started in.
     pub directory: PathBuf,
     /// Its labels, by key.
     pub labels: BTreeMap<String, String>,
@@ -32,7 +32,7 @@ pub struct JobInfo {
     pub port: Option<u16>,
     /// Where it listened when it became ready, if nothing of it listens there now: `port:N`, `unix:PATH` or `port`.
     pub lost_listener: Option<String>,
-    /// 1, and one more for each restart.
+    /// Which run of the command this is: 1 at first, and one more for each restart.
     pub generation: u32,
     /// How long ago it started.
     pub age: Duration,
@@ -46,7 +46,7 @@ pub struct JobInfo {
 pub struct Member {
     /// Its process id.
     pub pid: u32,
-    /// Its parent's.
+    /// Its parent's process id.
     pub parent: u32,
     /// The kernel's name for it.
     pub name: OsString,
@@ -91,17 +91,17 @@ impl JobInfo {
     }
 }
 
-/// A stretch of a job's log.
+/// A part of a job's log.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Logs {
     /// What was written, in order, and to which stream.
     pub chunks: Vec<(Stream, Vec<u8>)>,
-    /// Where to go on from.
+    /// The cursor to pass to the next call, to read what follows.
     pub cursor: u64,
     /// How many bytes were asked for and are no longer in the log.
     pub dropped_bytes: u64,
-    /// Whether nothing follows, now or later.
+    /// Whether this is the end of the log, and no more will be written.
     pub closed: bool,
 }
 

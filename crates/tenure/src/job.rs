@@ -44,8 +44,8 @@ impl Job {
         Self { stdin: None, stdout: None, stderr: None, hold }
     }
 
-    /// A handle that does not own the job with this [`id`](Self::id), which may have ended. With it, one thread can stop
-    /// a job that another is waiting for.
+    /// A handle to the job with this [`id`](Self::id), which may have ended. Dropping the handle does not end the job.
+    /// With it, one thread can stop a job that another is waiting for.
     pub fn find(id: &str) -> Result<Self> {
         let id = id.parse().map_err(std::io::Error::other).context(Code::NoSuchJob, || format!("no job '{id}'"))?;
         hold::record(&id)?;
@@ -57,7 +57,8 @@ impl Job {
         self.hold.id.as_str()
     }
 
-    /// The leader's process id, to show or log. It may be another process's by now, so use [`signal`](Self::signal).
+    /// The leader's process id, to show or log. Another process may have that id by now, so send signals with
+    /// [`signal`](Self::signal).
     pub fn pid(&self) -> Option<u32> {
         self.hold.leader()
     }
@@ -73,12 +74,12 @@ impl Job {
         self.wait_for_exit()
     }
 
-    /// As [`wait`](Self::wait), but `stdin` stays open. All of tenure's libraries have this name.
+    /// As [`wait`](Self::wait), but `stdin` stays open. tenure's other libraries use the same name.
     pub fn wait_for_exit(&mut self) -> Result<ExitStatus> {
         Ok(block(&mut self.hold, Hold::look_for_exit)?)
     }
 
-    /// As [`finish`](Self::finish), but `stdin` stays open. All of tenure's libraries have this name.
+    /// As [`finish`](Self::finish), but `stdin` stays open. tenure's other libraries use the same name.
     pub fn wait_for_end(&mut self) -> Result<Report> {
         Ok(Report::new(block(&mut self.hold, Hold::look_for_end)?))
     }
@@ -111,8 +112,8 @@ impl Job {
         Ok(block(&mut Capture::new(hold, stdout.map(Into::into), stderr.map(Into::into))?, Capture::look)?)
     }
 
-    /// Ends every process of the job, first politely and then with KILL, and reports on it. For a job that has ended it
-    /// only reports.
+    /// Ends every process of the job, first with TERM and then with KILL, and reports on it. For a job that has ended
+    /// it only reports.
     pub fn stop(&mut self) -> Result<Report> {
         self.stop_by(None)
     }

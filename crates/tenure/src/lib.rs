@@ -1,8 +1,9 @@
 //! Run a command so that everything it starts ends with it, and nothing else is touched.
 //!
-//! Killing a child does not end what the child has started, and a program that is itself killed ends nothing. Here a
-//! [`Command`] starts a [`Job`]: the command and all its descendants, whatever they do with `setsid`, `nohup` or double
-//! forks. The job ends when its leader exits, when it is stopped or dropped, or when this program dies in any way.
+//! Killing a child does not end what the child has started, and a program that is itself killed cleans up nothing. Here
+//! a [`Command`] starts a [`Job`]: the command and all its descendants, whatever they do with `setsid`, `nohup` or
+//! double forks. The job ends when the command's own process exits, when it is stopped or dropped, or when this program
+//! dies in any way.
 //!
 //! ```
 //! fn main() -> tenure::Result<()> {
@@ -19,10 +20,21 @@
 //! A [`Workspace`] is a set of jobs that end together. The feature `tokio` adds the module `tokio`, which has the same
 //! types with async methods.
 //!
+//! # Terms
+//!
+//! | Term | Means |
+//! |---|---|
+//! | host | The program that uses this library. |
+//! | leader | The command's own process. |
+//! | leftovers | The job's other processes that are still running when the leader exits. |
+//! | grace | The time that processes get to exit in a stop, between the first signal and KILL. |
+//! | survivor | A process that a stop could not end. |
+//! | record | The file by which other programs, such as `tenure ls`, find a job. |
+//!
 //! # The helper
 //!
-//! The library installs no signal handler, and reaps no child but its own. Each job is held by a helper process, which is
-//! the first of these:
+//! The library installs no signal handler, and reaps no child but its own. Each job is held by a helper process, which
+//! is the first of these:
 //!
 //! 1. the path given to [`set_helper`];
 //! 2. `$TENURE_BIN`;

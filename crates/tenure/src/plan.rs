@@ -1,4 +1,4 @@
-//! What a `Command` has been told, and the builder methods that the blocking one and the async one share.
+//! The options that were set on a `Command`, and the builder methods that the blocking one and the async one share.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -19,7 +19,7 @@ pub enum Leftovers {
     /// They get a moment to finish by themselves, and are then stopped.
     #[default]
     End,
-    /// They live on until the job or its workspace is stopped, or the host goes.
+    /// They live on until the job or its workspace is stopped, or the host exits.
     Keep,
     /// The job lasts until they have all exited.
     Wait,
@@ -93,7 +93,7 @@ impl Plan {
         let mut spec = self.spec.clone();
         if self.is_script {
             if spec.argv.len() > 1 {
-                return Err(Error::usage("a string for a shell takes no arguments"));
+                return Err(Error::usage("a string for a shell takes no arguments; put them in the string"));
             }
             spec.shell = spec.argv.pop();
             // As arguments, which an older helper understands too.
@@ -141,13 +141,13 @@ macro_rules! builder {
             self
         }
 
-        /// Takes the program for a string that `/bin/sh` runs, or `cmd.exe` on Windows.
+        /// Treats the program as a command line for `/bin/sh`, or for `cmd.exe` on Windows.
         pub fn shell(&mut self) -> &mut Self {
             self.plan.is_script = true;
             self
         }
 
-        /// Takes the program for a string that this shell runs, such as `/bin/bash`.
+        /// Treats the program as a command line for this shell, such as `/bin/bash`.
         pub fn shell_with(&mut self, shell: impl AsRef<OsStr>) -> &mut Self {
             self.plan.spec.shell_program = Some(shell.as_ref().into());
             self.shell()
@@ -168,7 +168,7 @@ macro_rules! builder {
             self
         }
 
-        /// Keeps a variable from the command.
+        /// Removes a variable from the command's environment.
         pub fn env_remove(&mut self, key: impl AsRef<OsStr>) -> &mut Self {
             self.plan.env.insert(key.as_ref().into(), None);
             self
@@ -213,7 +213,8 @@ macro_rules! builder {
         }
 
         /// How many of each stream's first bytes are captured. The default is
-        /// [`Output::DEFAULT_LIMIT`](crate::Output::DEFAULT_LIMIT). The rest is read and dropped, and the cut is flagged.
+        /// [`Output::DEFAULT_LIMIT`](crate::Output::DEFAULT_LIMIT). The rest is read and dropped, and the `Output` says
+        /// so.
         pub fn max_output(&mut self, bytes: usize) -> &mut Self {
             self.plan.keeping.max_output = bytes;
             self
@@ -230,8 +231,9 @@ macro_rules! builder {
             self
         }
 
-        /// Is shown every byte of the piped streams as [`output`](Self::output) or `wait_with_output` reads it, whatever is
-        /// captured. A piece can end inside a character. It runs in the call that waits, and the command waits for it.
+        /// Passes every byte of the piped streams to `callback` as [`output`](Self::output) or `wait_with_output` reads
+        /// it, whether or not it is captured. A piece can end inside a character. The callback runs inside that call,
+        /// so a slow one slows the command down.
         pub fn on_output(&mut self, callback: impl FnMut($crate::Stream, &[u8]) + Send + 'static) -> &mut Self {
             self.plan.keeping.on_output = Some($crate::hold::Callback::new(callback));
             self
@@ -243,7 +245,8 @@ macro_rules! builder {
             self
         }
 
-        /// Runs the command as `NAME`, `UID` or either with `:GROUP`, with that user's groups and `HOME`. Only root can.
+        /// Runs the command as another user, with that user's groups and `HOME`. Give a name or a user id, optionally
+        /// followed by `:GROUP`. Only root can do this.
         pub fn user(&mut self, user: impl AsRef<OsStr>) -> &mut Self {
             self.plan.spec.user = Some(user.as_ref().into());
             self
@@ -276,7 +279,8 @@ macro_rules! builder {
             self
         }
 
-        /// The name that [`timeout`](Self::timeout) has in all of tenure's libraries. Zero has run out.
+        /// Another name for [`timeout`](Self::timeout), which tenure's other libraries also use. A limit of zero runs
+        /// out at once.
         pub fn time_limit(&mut self, limit: Duration) -> &mut Self {
             self.timeout(limit)
         }
@@ -315,13 +319,14 @@ macro_rules! builder {
             self
         }
 
-        /// The leader's head start on the other processes in a stop. The default is half the grace.
+        /// How long the leader gets to exit in a stop before the other processes are signalled. The default is half the
+        /// grace.
         pub fn leader_grace(&mut self, grace: Duration) -> &mut Self {
             self.plan.spec.leader_grace = Some($crate::plan::span(grace));
             self
         }
 
-        /// The time from KILL to reporting survivors. The default is 2 s.
+        /// How long to wait after KILL before a process is reported as a survivor. The default is 2 s.
         pub fn kill_wait(&mut self, wait: Duration) -> &mut Self {
             self.plan.spec.kill_wait = Some($crate::plan::span(wait));
             self
@@ -378,13 +383,14 @@ macro_rules! builder {
             self
         }
 
-        /// Also holds the job in a cgroup, made in the host's own. Starting fails if there can be none.
+        /// Also holds the job in a new cgroup, below the host's own. Starting fails if none can be made.
         pub fn contain_in_cgroup(&mut self) -> &mut Self {
             self.plan.spec.contain = Some(tenure_proto::Contain::Cgroup);
             self
         }
 
-        /// Holds the job in a cgroup that is made in this one. For limits it must hold no process, so not the host.
+        /// Holds the job in a new cgroup below this one. For limits to work, this one must have no process in it, so it
+        /// cannot be the host's own.
         pub fn cgroup_parent(&mut self, directory: impl AsRef<Path>) -> &mut Self {
             self.plan.spec.cgroup_parent = Some(directory.as_ref().into());
             self
@@ -408,7 +414,8 @@ macro_rules! builder {
             self
         }
 
-        /// How the limits are kept. The default needs a [`cgroup_parent`](Self::cgroup_parent), and `Poll` does not.
+        /// How the limits are enforced. The default needs a [`cgroup_parent`](Self::cgroup_parent), and `Poll` does
+        /// not.
         pub fn enforce(&mut self, how: $crate::Enforce) -> &mut Self {
             self.plan.spec.enforce = Some(how);
             self
@@ -426,7 +433,7 @@ macro_rules! builder {
             self
         }
 
-        /// The bound on the job's log, whose oldest bytes go first. The default is 4 MiB.
+        /// The size limit of the job's log. Past it, the oldest bytes are dropped. The default is 4 MiB.
         pub fn log_size(&mut self, bytes: u64) -> &mut Self {
             self.plan.spec.log_size = Some(tenure_proto::Size(bytes.min(1 << 50)));
             self

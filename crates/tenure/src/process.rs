@@ -12,7 +12,7 @@ use crate::plan::{limit, parse, span};
 use crate::report::os_string;
 use crate::{Error, Health, Job, Outcome, Presence, Result, Signal, Why};
 
-/// Names one process for ever, as a pid does not. It can be stored as text, and parsed again.
+/// A name for one process that, unlike a pid, is never used again. It can be stored as text, and parsed again.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Token(tenure_proto::Token);
 
@@ -36,37 +36,38 @@ impl FromStr for Token {
 pub struct Query(pub(crate) wire::Selectors);
 
 impl Query {
-    /// With no condition yet.
+    /// A query with no conditions yet.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// It has this pid.
+    /// Matches the process with this pid.
     pub fn pid(self, pid: u32) -> Self {
         Self(wire::Selectors { pid: Some(pid), ..self.0 })
     }
 
-    /// It listens on this TCP port.
+    /// Matches a process that listens on this TCP port.
     pub fn port(self, port: u16) -> Self {
         Self(wire::Selectors { port: Some(port), ..self.0 })
     }
 
-    /// Its arguments, joined by spaces, hold this text. This process, its ancestors and tenure's own never match.
+    /// Matches a process whose arguments, joined by spaces, contain this text. This process, its ancestors and tenure's
+    /// own never match.
     pub fn argv_contains(self, text: impl AsRef<OsStr>) -> Self {
         Self(wire::Selectors { argv_contains: Some(text.as_ref().into()), ..self.0 })
     }
 
-    /// It runs this program: a path, or a name.
+    /// Matches a process that runs this program: a path, or a name.
     pub fn exe(self, program: impl AsRef<OsStr>) -> Self {
         Self(wire::Selectors { exe: Some(program.as_ref().into()), ..self.0 })
     }
 
-    /// It has this real user id.
+    /// Matches a process with this real user id.
     pub fn uid(self, uid: u32) -> Self {
         Self(wire::Selectors { uid: Some(uid), ..self.0 })
     }
 
-    /// It is a child of this process.
+    /// Matches a child of the process that this token names.
     pub fn parent(self, parent: &Token) -> Self {
         Self(wire::Selectors { parent: Some(Parent::Token(parent.0.clone())), ..self.0 })
     }
@@ -78,7 +79,7 @@ impl Query {
 pub struct Found {
     /// Whether there is exactly one such process.
     pub result: Presence,
-    /// Why not.
+    /// The reason for any other result.
     pub reason: Option<Why>,
     /// The reason, as a line for people.
     pub detail: Option<String>,
@@ -90,11 +91,11 @@ pub struct Found {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Process {
-    /// For [`probe`] and [`stop_process`].
+    /// The token that names it, which [`probe`] and [`stop_process`] take.
     pub token: Token,
     /// Its process id.
     pub pid: u32,
-    /// Its parent's.
+    /// Its parent's process id.
     pub parent: u32,
     /// Its real user id.
     pub uid: u32,
@@ -120,7 +121,7 @@ impl Process {
     }
 }
 
-/// Looks for a process. That there is none, or several, is an answer and not an error.
+/// Looks for a process. Finding none, or several, is not an error: see [`Found::result`].
 ///
 /// ```
 /// let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
@@ -144,7 +145,7 @@ pub struct Probe {
 }
 
 impl Probe {
-    /// Of this check.
+    /// A probe that runs this check.
     pub fn new(check: impl Into<String>) -> Self {
         Self { check: check.into(), http_status: None, timeout: None }
     }
@@ -154,7 +155,7 @@ impl Probe {
         Self { http_status: Some(statuses.into()), ..self }
     }
 
-    /// The time for the check. The default is 5 s.
+    /// The time limit for the check. The default is 5 s.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }
     }
@@ -180,13 +181,13 @@ impl From<&str> for Probe {
 pub struct Probed {
     /// Whether the check passed.
     pub result: Health,
-    /// Why not.
+    /// The reason for any other result.
     pub reason: Option<Why>,
     /// What was seen, as a line for people.
     pub detail: String,
     /// The HTTP status, if there was an answer.
     pub http_status: Option<u16>,
-    /// The pid of the stranger that holds the port, if it is known.
+    /// If another process holds the port, its pid, when that is known.
     pub holder: Option<u32>,
 }
 

@@ -7,7 +7,8 @@ use tenure_proto::process as wire;
 use crate::plan::{limit, parse, span};
 use crate::{Process, Query, Replacement, Result, Signal, Stage, Why};
 
-/// How to [`replace`] a process. A `&str`, the check that its successor must pass, converts to one.
+/// How to [`replace`] a process. Its successor is the process that its supervisor starts in its place. A `&str`
+/// converts to this, as the check that the successor must pass.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Replace {
@@ -39,7 +40,7 @@ impl Replace {
         Self { grace: Some(grace), ..self }
     }
 
-    /// The time for all of it. The default is 150 s.
+    /// The time limit for the whole replacement. The default is 150 s.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }
     }
@@ -72,7 +73,7 @@ pub struct Replaced {
 }
 
 /// Stops the one process that matches, waits for its supervisor to start another, and checks that one. A failure to do
-/// so is an answer and not an error.
+/// so is not an error: see [`Replaced::result`].
 pub fn replace(query: Query, how: impl Into<Replace>) -> Result<Replaced> {
     let how = how.into();
     let how = wire::Replace {

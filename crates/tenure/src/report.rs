@@ -1,4 +1,5 @@
-//! How a job ended. These mirror the stored types, which are free to change, in the standard library's terms.
+//! How a job ended. These repeat the stored types using the standard library's types, so that the stored ones can
+//! change without breaking the public API.
 
 use std::borrow::Cow;
 use std::ffi::OsString;
@@ -29,15 +30,16 @@ pub struct Report {
     pub native_code: Option<u32>,
     /// Only on macOS: that system's number for the signal that ended the leader.
     pub native_signal: Option<i32>,
-    /// Whether everything that was to end has ended, whatever the leader's status. In JSON this is `success`.
+    /// Whether every process that should have ended has ended, whatever the leader's status. In JSON this is `success`.
     pub cleaned_up: bool,
-    /// The servers that took the leader's place when it had sent them to the background. `status` is theirs.
+    /// The servers that the leader put in the background, and that took its place when it exited. If there are any,
+    /// `status` is theirs.
     pub successors: Vec<Leftover>,
     /// What is left of the job.
     pub outcome: Outcome,
     /// Why the outcome is [`Unverified`](Outcome::Unverified).
     pub reason: Option<Reason>,
-    /// What held the job together.
+    /// The mechanism that kept track of the job's processes.
     pub containment: Containment,
     /// Whether output was dropped because nothing was reading it when a stop's time was up, or a write failed.
     pub truncated: bool,
@@ -53,9 +55,9 @@ pub struct Report {
     pub ended_total: usize,
     /// From the job's start to its end.
     pub wall_time: Duration,
-    /// Of all the processes that have ended.
+    /// The processor time used by all the job's processes that have ended.
     pub cpu_time: Duration,
-    /// The peak memory of the largest of them.
+    /// The peak memory of the largest of the processes that have ended.
     pub max_rss_bytes: u64,
     /// The peak memory of all the processes together, with their file cache, if a cgroup has counted it.
     pub peak_memory_bytes: Option<u64>,
@@ -63,7 +65,7 @@ pub struct Report {
     pub limit: Option<Limit>,
     /// The check and its last answer, if the cause is [`Unhealthy`](Cause::Unhealthy) or [`NotReady`](Cause::NotReady).
     pub last_check: Option<String>,
-    /// How the job's limits were kept, if it had any.
+    /// How the job's limits were enforced, if it had any.
     pub enforce: Option<Enforce>,
     /// How each of the last 10 runs of the command ended. Empty unless the job was restarted, or was about to be.
     pub generations: Vec<Generation>,
@@ -73,7 +75,7 @@ pub struct Report {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Generation {
-    /// Counted from 1.
+    /// Which run this was, counted from 1.
     pub generation: u32,
     /// What ended it.
     pub cause: Cause,
@@ -178,7 +180,7 @@ pub struct Output {
     pub stderr: Vec<u8>,
     /// Whether `stdout` was cut at the [limit](crate::Command::max_output).
     pub stdout_truncated: bool,
-    /// Whether `stderr` was.
+    /// Whether `stderr` was cut at that limit.
     pub stderr_truncated: bool,
     /// The end of its standard output, if that was cut.
     pub stdout_tail: Vec<u8>,

@@ -34,7 +34,7 @@ pub enum IfRunning {
     /// It fails with [`Code::NameTaken`](crate::Code::NameTaken).
     #[default]
     Fail,
-    /// It gives a handle to that job, which does not own it.
+    /// It returns a handle to that job. Dropping the handle does not end the job.
     Reuse,
     /// It stops that job first.
     Replace,
@@ -137,7 +137,8 @@ impl Job {
         Ok(bytes.as_ref().chunks(INPUT_PIECE_BYTES).try_for_each(|piece| client.write(piece, input_deadline()))?)
     }
 
-    /// Gives the job up to 1 MiB as a paste: in brackets and without controls, if the program has asked for brackets.
+    /// Gives the job up to 1 MiB as a paste. If the program has turned on bracketed paste, the text is marked as
+    /// pasted, and control characters are removed.
     pub fn paste(&self, bytes: impl AsRef<[u8]>) -> Result<()> {
         Ok(Client::connect(&self.record()?)?.paste(bytes.as_ref(), input_deadline())?)
     }
@@ -164,7 +165,8 @@ impl Job {
         Ok(Screen::new(ops::screen(&self.record()?, None, None, None)?))
     }
 
-    /// The screen, once it matches a regular expression. A failure has it as its [`output`](crate::Error::output).
+    /// Waits until the screen matches a regular expression, and returns it. On failure, the screen is the error's
+    /// [`output`](crate::Error::output).
     pub fn wait_for_screen(&self, pattern: &str, timeout: Duration) -> Result<Screen> {
         let pattern = parse::<Pattern>("pattern", pattern)?;
         Ok(Screen::new(ops::screen(&self.record()?, Some(&pattern), None, Some(span(timeout).0))?))
@@ -177,13 +179,14 @@ macro_rules! service_builder {
         /// Makes [`start`](Self::start) wait until a check passes: `port`, `port:N`, `unix:PATH`, `http[s]://...`,
         /// `log:REGEX` or `cmd:STRING`. A network check passes only if the listener is the job's own.
         ///
-        /// Otherwise the job is stopped, and the error has the end of its log as its [`output`](crate::Error::output).
+        /// If the check does not pass in time, the job is stopped, and the error has the end of its log as its
+        /// [`output`](crate::Error::output).
         pub fn ready(&mut self, check: &str) -> &mut Self {
             self.plan.spec.service.ready = self.plan.parse("check", check);
             self
         }
 
-        /// The time for [`ready`](Self::ready). The default is 60 s.
+        /// The time limit for [`ready`](Self::ready). The default is 60 s.
         pub fn ready_timeout(&mut self, timeout: Duration) -> &mut Self {
             self.plan.spec.service.ready_timeout = $crate::plan::limit(timeout);
             self
@@ -245,7 +248,8 @@ macro_rules! service_builder {
             self
         }
 
-        /// As [`port`](Self::port), with a free one. The same workspace and name get the same one again while it is free.
+        /// As [`port`](Self::port), with a free port. A job with the same workspace and name gets the same port again,
+        /// if it is still free.
         pub fn port_auto(&mut self) -> &mut Self {
             self.plan.spec.service.port = Some(tenure_proto::Port::Auto);
             self

@@ -49,7 +49,7 @@ pub struct ShellResult {
     pub job: String,
     /// Whether it is over, and why.
     pub status: ShellStatus,
-    /// Present only if it exited. For a signal it is 128 and the number.
+    /// Its exit code, present only if it exited. If a signal ended it, this is 128 plus the signal's number.
     pub code: Option<u8>,
     /// stdout and stderr in their order, as plain text.
     pub output: String,
@@ -59,7 +59,7 @@ pub struct ShellResult {
     pub cwd: PathBuf,
     /// What this command left in the background, once it is over.
     pub left_running: Vec<LeftRunning>,
-    /// Such as that the command's changes to the shell were lost.
+    /// Warnings for people, such as that the command's changes to the shell were lost.
     pub warnings: Vec<String>,
 }
 
@@ -151,7 +151,8 @@ impl Shell {
         follow(&self.0.start(request, false)?, yield_after, None)
     }
 
-    /// As [`run`](Self::run), and gives all of the output to `each` as its lines come. The command waits for `each`.
+    /// As [`run`](Self::run), and passes all of the output to `each` as its lines come. A slow `each` slows the command
+    /// down.
     pub fn stream(&self, command: impl Into<ShellCommand>, mut each: impl FnMut(&str)) -> Result<ShellResult> {
         let ShellCommand { request, yield_after } = command.into();
         follow(&self.0.start(request, true)?, yield_after, Some(&mut each))

@@ -20,7 +20,8 @@ use crate::report::os_string;
 use crate::workspace::not_stopped;
 use crate::{EntryAction, Report, Result};
 
-/// The stack of a worktree, as `tenure up` finds it. Making one touches nothing.
+/// The services and tasks in a worktree's `tenure.toml` or `Procfile`, as `tenure up` finds them. Making one reads no
+/// file, and starts nothing.
 ///
 /// ```
 /// # tenure::helper_main();
@@ -105,7 +106,7 @@ impl Stack {
         Self { search, caller: Caller::default(), names: Vec::new(), outlives_host: false }
     }
 
-    /// This file instead. A relative path starts at the directory.
+    /// Uses this file instead of searching for one. A relative path starts at the directory.
     pub fn file(mut self, file: impl AsRef<Path>) -> Self {
         self.search.file = Some(file.as_ref().into());
         self
@@ -117,7 +118,7 @@ impl Stack {
         self
     }
 
-    /// Sets a variable as if the host had it: it is stronger than `.env`, and weaker than the stack's file.
+    /// Sets a variable as if the host had it. It overrides `.env`, and the stack's file overrides it.
     pub fn with_env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
         self.caller.env.push((name.as_ref().into(), value.as_ref().into()));
         self

@@ -1,4 +1,5 @@
-//! The open enumerations that the library shares with `--json`. In each, `Unknown` also stands for a newer tenure's word.
+//! The enums that the library shares with `--json`. More values may be added. A value from a newer tenure is read as
+//! `Unknown`.
 
 /// | Cause | The job ended because |
 /// |---|---|
@@ -6,8 +7,8 @@
 /// | `Timeout`, `Idle` | its timeout, or its idle timeout, passed |
 /// | `Signal` | its helper got TERM, or an outer job ended |
 /// | `Stop` | it or its workspace was stopped |
-/// | `Owner` | its handle was dropped, or its host went |
-/// | `Path` | its `while_exists` path went |
+/// | `Owner` | its handle was dropped, or its host exited |
+/// | `Path` | its `while_exists` path was deleted or renamed |
 /// | `NotReady`, `Unhealthy` | its readiness check, or its health check, failed |
 /// | `Limit` | it reached its `max_memory` or `max_pids` |
 /// | `Crash` | one of tenure's own processes was killed |
@@ -25,12 +26,12 @@ pub use tenure_proto::Containment;
 ///
 #[doc(inline)]
 pub use tenure_proto::Signal;
-/// Whether a check passed (`Healthy`), failed (`Unhealthy`), met a stranger's listener (`WrongOwner`), or had no target
-/// any more (`Gone`). `Unknown` proves nothing.
+/// Whether a check passed (`Healthy`), failed (`Unhealthy`), found another process listening (`WrongOwner`), or had no
+/// target any more (`Gone`). `Unknown` proves nothing.
 #[doc(inline)]
 pub use tenure_proto::process::Health;
 /// Whether exactly one process matches (`Found`), none (`Absent`), or several (`Ambiguous`). `Unknown` proves nothing,
-/// and so is no licence for what `Absent` would permit.
+/// so do not treat it as `Absent`.
 #[doc(inline)]
 pub use tenure_proto::process::Presence;
 /// Whether a successor passed its check (`Replaced`), the old process did (`AlreadyHealthy`), or neither (`Failed`).
@@ -40,15 +41,16 @@ pub use tenure_proto::process::Replacement;
 pub use tenure_proto::process::Stage;
 #[doc(inline)]
 pub use tenure_proto::process::Why;
-/// Where a job is in its life. It is `Starting` until it has been executed and is ready.
+/// A job's state. It is `Starting` until it has been executed and is ready.
 #[doc(inline)]
 pub use tenure_proto::record::State;
 #[doc(inline)]
 pub use tenure_proto::record::Stream;
-/// Nothing (`None`), so that a read gets end of file, or a `Pipe` or a `Terminal` that a [`Job`](crate::Job) can send to.
+/// A shell command's standard input: nothing (`None`), so that a read gets end of file, or a `Pipe` or a `Terminal`
+/// that a [`Job`](crate::Job) can send to.
 #[doc(inline)]
 pub use tenure_proto::shell::ShellInput;
-/// It is over (`Exited`, `TimedOut`, `Stopped`), or goes on (`Running`, `NeedsInput`).
+/// Whether a shell command is over (`Exited`, `TimedOut`, `Stopped`), or goes on (`Running`, `NeedsInput`).
 #[doc(inline)]
 pub use tenure_proto::shell::ShellStatus;
 #[doc(inline)]

@@ -36,7 +36,7 @@ use crate::{Command, Job, JobInfo, Report, Result};
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Workspace(tenure_proto::Workspace);
 
-/// The proof that a workspace was stopped. Until it is dropped, or its holder dies, no job can start there.
+/// What a successful stop of a workspace returns. Until it is dropped, or this process dies, no job can start there.
 pub struct Barrier {
     reports: Vec<Report>,
     raised: (Barriers, Option<tenure_store::Barrier>),
@@ -57,10 +57,11 @@ impl Workspace {
         Ok(Self(tenure_proto::Workspace::named(&name).filter(|_| !name.is_empty()).ok_or_else(refuse)?))
     }
 
-    /// The workspace that is known by this directory, which need not exist. Jobs do not start in it unless they say so.
+    /// The workspace that is known by this directory, which need not exist. This does not set its jobs' working
+    /// directory: use [`Command::current_dir`] for that.
     pub fn at(directory: impl AsRef<Path>) -> Result<Self> {
         if directory.as_ref().as_os_str().is_empty() {
-            return Err(Error::usage("the directory is empty").into());
+            return Err(Error::usage("the directory's path is empty").into());
         }
         Ok(Self(tenure_proto::Workspace::at(ops::workspace::canonical(directory.as_ref())?)))
     }
@@ -88,14 +89,15 @@ impl Workspace {
         }
     }
 
-    /// A handle that does not own the job with this name or id. If no live job has the name, it is the last that had it.
+    /// A handle to the job with this name or id. Dropping the handle does not end the job. If no live job has the name,
+    /// this finds the last that had it.
     pub fn job(&self, name: impl AsRef<OsStr>) -> Result<Job> {
         let record = ops::find_job(&name.as_ref().into(), Some(self.0.as_text()))?;
         Ok(Job::new(Hold::on(record.job().clone())))
     }
 
-    /// Freezes every process of its jobs, and confirms it. If one job cannot be frozen, none stays so. A job that starts
-    /// later is not paused.
+    /// Freezes every process of its jobs, and confirms it. If one job cannot be frozen, all are resumed. A job that
+    /// starts later is not paused.
     pub fn pause(&self) -> Result<()> {
         self.for_all(|target| ops::pause(target, None))
     }
@@ -119,10 +121,10 @@ impl Workspace {
         done.skipped.first().map_or(Ok(()), |job| Err(skipped(job).into()))
     }
 
-    /// Ends its jobs side by side, each under its own grace, and refuses new ones from then on.
+    /// Ends all its jobs at once, each with its own grace. New jobs are refused until the [`Barrier`] is dropped.
     ///
-    /// It fails with [`Code::NotStopped`] unless all are known to have ended, so after `?` their files are safe to delete.
-    /// A job that this process is inside is never stopped, and so is such a failure.
+    /// It fails with [`Code::NotStopped`] unless all are known to have ended, so after `?` their files are safe to
+    /// delete. A job that this process is inside is never stopped, so that also gives this error.
     pub fn stop(&self) -> Result<Barrier> {
         self.stop_by(None)
     }

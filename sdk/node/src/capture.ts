@@ -230,7 +230,7 @@ export class Capture {
 function toEncoding(text: boolean | undefined, given: RunOptions["encoding"]): BufferEncoding | "buffer" {
   const encoding = given === undefined ? (text === false ? "buffer" : "utf8") : given;
   if (encoding !== "buffer" && !Buffer.isEncoding(encoding)) {
-    throw new TenureError("usage", `encoding: ${String(encoding)} is not one`);
+    throw new TenureError("usage", `encoding: ${String(encoding)} is not a known encoding`);
   }
   if (text !== undefined && text !== (encoding !== "buffer")) {
     throw new TenureError("usage", `text: expected ${encoding !== "buffer"} with the encoding ${encoding}`);

@@ -1,4 +1,4 @@
-// The `ChildProcess` of `tenure run`, made to tell of the command and not of tenure.
+// The `ChildProcess` of `tenure run`, changed so that it describes the command and not tenure.
 
 import type { ChildProcess, SpawnOptions as NodeSpawnOptions, StdioOptions } from "node:child_process";
 import { constants } from "node:os";

@@ -1,5 +1,5 @@
-// Node knows at once that a command cannot start, and tenure says so a moment later. These look for themselves.
-// They only decide what a caller is shown, and never whether something runs.
+// Predicting that a command cannot start. Node's `spawn` knows that at once, but tenure says so only a moment later.
+// These checks only decide what a caller is shown, and never whether something runs.
 
 import { accessSync, constants, statSync } from "node:fs";
 

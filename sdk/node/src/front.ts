@@ -1,5 +1,5 @@
 // `tenure run` or `tenure start` as a child, with two sockets after the caller's own stdio: one carries the spec, and
-// the other is the job's lease and brings its events back. A third may carry a terminal's sizes.
+// the other brings the job's events back, and ends the job when it closes. A third may carry a terminal's sizes.
 
 import type { ChildProcess, SpawnOptions, StdioOptions } from "node:child_process";
 import type { Socket } from "node:net";

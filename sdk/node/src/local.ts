@@ -1,6 +1,7 @@
-// This machine. Jobs are started by the binary itself, and tied to this process. Everything else goes to a server that
-// holds no job, so it is started when there is a question and dismissed when there have been none for a while.
-// It also stays while a handle has a job pinned. A stack's jobs belong to a second server, which stays until the close.
+// Running jobs on this machine. They are started by the binary itself, and tied to this process. Everything else goes
+// to a server that holds no job, so it is started for a request, and closed when it has been idle for a while. It also
+// stays while a handle needs a finished job's record to be kept. A stack's jobs belong to a second server, which stays
+// until the close.
 
 import { isAbsolute } from "node:path";
 
@@ -111,7 +112,7 @@ export class Local implements Machine {
   }
 
   async start(spec: Spec, key: string | undefined, signal: AbortSignal | undefined): Promise<Launch> {
-    if (key !== undefined) throw new TenureError("usage", "key: only a connected workspace can lose a start's answer");
+    if (key !== undefined) throw new TenureError("usage", "key: only for a workspace made with connect; leave it out");
     const front = new Front(this.binary, ["start", "--json"], spec, ["ignore", "pipe", "ignore"], { detached: true });
     if (spec.owner === undefined) this.#lease(front);
     const answer = startAnswer(this.binary, front.child);

@@ -1,4 +1,4 @@
-// The socket through which a front with a terminal takes new sizes. It answers each line with an empty one.
+// The socket that sends new terminal sizes to `tenure run --pty`, which answers each line with an empty one.
 
 import type { Socket } from "node:net";
 

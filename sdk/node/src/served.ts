@@ -1,5 +1,5 @@
-// This machine, where it is Windows. Node cannot hand a child a pipe there in a way that tenure could take up, so jobs go
-// through a local server, and its stdin is their lease.
+// Running jobs on this machine, on Windows. There Node cannot pass a child a pipe in a way that tenure can use, so jobs
+// go through a local server, and end when its stdin closes.
 
 import { resolve } from "node:path";
 

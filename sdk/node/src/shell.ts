@@ -1,4 +1,4 @@
-// A shell whose state lasts. The workspace's server has it, so this only passes calls on.
+// A shell that keeps its state between commands. That state is in the workspace's server, so this only passes calls on.
 
 import type { Call } from "./connection";
 import { hasCode, TenureError } from "./errors";

@@ -1,4 +1,4 @@
-// Values as Node programs write them, and as tenure does.
+// Converting values between the forms that Node programs use and those that tenure does.
 
 import { isUtf8 } from "node:buffer";
 import { constants } from "node:os";

@@ -1,4 +1,4 @@
-"""The package is written for asyncio. Blocking callers and trio's tasks reach it on an event loop in a thread."""
+"""Runs the package's asyncio code on an event loop in a thread, for blocking callers and for trio's tasks."""
 
 from __future__ import annotations
 

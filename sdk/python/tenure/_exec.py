@@ -1,7 +1,7 @@
-"""A program: `_exec.py SETTINGS ARGV...` takes on what no job option sets, and then becomes the command.
+"""A program: `_exec.py SETTINGS ARGV...` applies the settings that no job option covers, then executes the command.
 
-Applied to the front, these settings would be tenure's too, or would not reach the command. It imports nothing of the
-package, and does things in the order of `subprocess`.
+If they were applied to `tenure run`, these settings would affect tenure too, or would not reach the command. This file
+imports nothing from the package, and applies them in the same order as `subprocess`.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Pipes whose reader must see their end, even if another thread forks and that child lives on."""
+"""Pipes whose reader must get end of file when we close them, even if another thread has forked a lasting child."""
 
 from __future__ import annotations
 

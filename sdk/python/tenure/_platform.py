@@ -9,7 +9,7 @@ import sys
 from contextlib import closing, suppress
 
 IS_WINDOWS = sys.platform == "win32"
-"""There, a child's pipes cannot be watched, so jobs go through a local server, and its stdin is their lease."""
+"""There, a child's pipes cannot be watched, so jobs go through a local server, and end when its stdin closes."""
 
 PROGRAM = "tenure.exe" if IS_WINDOWS else "tenure"
 

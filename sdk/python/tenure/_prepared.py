@@ -1,4 +1,4 @@
-"""A job for another spawner to start."""
+"""A job whose command line the caller executes, with a process library of its own choice."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """A connection to `tenure serve`.
 
-It is callbacks and futures, with no task: `asyncio.run` cancels every task on its way out, which is just when
+It uses callbacks and futures, and no task: `asyncio.run` cancels every task on its way out, which is just when
 workspaces need their connection to clean up.
 """
 

@@ -1,4 +1,4 @@
-"""What the generated types in `_schema` have beyond their fields."""
+"""`Chunk`, and the base classes that give the generated types in `_schema` their methods and properties."""
 
 from __future__ import annotations
 

@@ -255,7 +255,7 @@ class Workspace:
 
     def _directory(self, given: Word | None) -> str | Json:
         if given is None and not _spec.is_directory(self.name):
-            raise UsageError("usage", f"the workspace {self.name} is not a directory, so name one")
+            raise UsageError("usage", f"the workspace {self.name} is not a directory, so give a directory")
         return self._path(self.name if given is None else given)
 
     async def strays(self, directory: Word | None = None, *, deleted: bool = False) -> Swept:

@@ -1,4 +1,5 @@
-//! Codex. Only its MCP servers can be held: it has no shell prefix, and a hook can rewrite a command only by allowing it.
+//! Codex. Only its MCP servers can be made jobs: it has no shell prefix, and a hook cannot rewrite a command without
+//! also approving it.
 
 use serde_json::{Value, json};
 use tenure_proto::Result;

@@ -1,5 +1,5 @@
-//! Gemini CLI. Only its MCP servers can be held: it has no setting for the shell, and it checks the permission rules
-//! against what a hook has made of a command, so no rule would match a wrapped one.
+//! Gemini CLI. Only its MCP servers can be made jobs. It has no setting for the shell. A hook could wrap a command, but
+//! the permission rules are checked after the hook, so none of them would match any more.
 
 use serde_json::{Value, json};
 use tenure_proto::Result;

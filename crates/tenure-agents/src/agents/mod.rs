@@ -1,4 +1,4 @@
-//! One file an agent.
+//! The agents that `setup` knows, with one module for each.
 
 mod claude;
 mod codex;

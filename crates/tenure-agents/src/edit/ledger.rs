@@ -1,5 +1,5 @@
-//! What `--undo` cannot tell from a settings file: its exact bytes before, and which files, tables and directories were not
-//! there. Without this, `--undo` still removes every setting that `setup` added.
+//! Remembers what `--undo` cannot work out from a settings file: its exact bytes before `setup`, and which files,
+//! tables and directories `setup` created. If this is lost, `--undo` still removes every setting that `setup` added.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

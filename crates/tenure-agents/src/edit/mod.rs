@@ -1,4 +1,4 @@
-//! Changing a settings file, and nothing else in it.
+//! Changing some settings in a file, and leaving the rest of its text as it is.
 
 mod json;
 mod ledger;
@@ -135,8 +135,9 @@ impl Document {
     fn apply(&self, path: &[&str], edit: Edit) -> Result<()> {
         let now = &mut *self.0.now.borrow_mut();
         let name = |depth: usize| Text::from(path[..depth].join(".")).to_string();
-        let unsafe_edit =
-            || self.refusal(&format!("{} cannot be changed by itself; is a key there twice?", name(path.len())));
+        let unsafe_edit = || {
+            self.refusal(&format!("changing {} would change other settings; is a key there twice?", name(path.len())))
+        };
         let missing = (1..=path.len()).map(|depth| &path[..depth]).filter(|path| lookup(&now.value, path).is_none());
         now.added.extend(missing.map(|path| path.iter().map(|&key| key.to_owned()).collect()));
 

@@ -1,4 +1,4 @@
-//! TOML.
+//! Editing a TOML settings file.
 
 use std::collections::BTreeMap;
 

@@ -1,7 +1,8 @@
-//! What an agent runs in place of a command or an MCP server. It makes a job of it, or failing that becomes it.
+//! The wrapper: what an agent runs in place of a command or an MCP server. It runs the command as a job. If no job can
+//! be made, it executes the command directly.
 //!
-//! Users' settings hold `tenure wrap AGENT ROLE [FLAG VALUE]... -- ARGV...`, so that form can never change. This is on the
-//! path of every command: it uses no clap, and reads no settings.
+//! Users' settings hold `tenure wrap AGENT ROLE [FLAG VALUE]... -- ARGV...`, so that form can never change. The wrapper
+//! delays every command, so it uses no clap and reads no settings.
 
 mod words;
 

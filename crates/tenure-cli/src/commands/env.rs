@@ -22,7 +22,7 @@ const EVALUATED: &str = "BASH_ENV BASHPID COLUMNS EGID ENV ERRNO EUID FUNCNEST G
 fn objection(name: &str, value: &Text) -> Option<&'static str> {
     let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     if !is_word || name.starts_with(|first: char| first.is_ascii_digit()) {
-        return Some("a shell has no such names");
+        return Some("a shell variable cannot have that name");
     }
     // Arithmetic follows a name to another variable, so there only a plain number is safe.
     let is_inert = match name {

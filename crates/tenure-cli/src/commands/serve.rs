@@ -15,7 +15,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let have_ended = match self.socket {
-            Some(path) if path.is_empty() => return Err(Error::usage("--socket is empty")),
+            Some(path) if path.is_empty() => return Err(Error::usage("--socket is empty: give a path")),
             Some(path) => rpc::serve_socket(path.as_path())?,
             None => rpc::serve_stdio()?,
         };

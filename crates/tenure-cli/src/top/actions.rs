@@ -1,4 +1,4 @@
-//! Stopping and restarting. Each runs in a thread, and on the record that it was confirmed for.
+//! Stopping and restarting a job from `top`. Each action runs in a thread, on the very record that the user confirmed.
 
 use std::thread::JoinHandle;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! What is shown, and what keys do to it.
+//! The state of `top`'s screen, and how each key changes it.
 
 use std::ops::Range;
 use std::time::Duration;

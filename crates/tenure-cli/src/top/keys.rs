@@ -1,4 +1,4 @@
-//! From the bytes that a terminal sends to keys.
+//! Decoding the bytes that a terminal sends into key presses.
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Key {

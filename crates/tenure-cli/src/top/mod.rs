@@ -1,4 +1,4 @@
-//! `tenure top`: one loop that looks once a second, draws what has changed, and takes keys.
+//! `tenure top`: one loop that refreshes once a second, draws what has changed, and reads keys.
 
 mod actions;
 mod board;

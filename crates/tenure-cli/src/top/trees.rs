@@ -1,7 +1,7 @@
-//! The processes of the jobs that are in sight, and of the others in their workspaces.
+//! The processes of the jobs that are on the screen, and of the other jobs in their workspaces.
 //!
-//! Each look reads only their `stat` files. Arguments and ports cost several times as much, and are read again when
-//! those have changed, or now and then.
+//! Each refresh reads only their `stat` files. Arguments and ports cost several times as much to read, so they are read
+//! again only when the `stat` files show a change, and now and then in any case.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;

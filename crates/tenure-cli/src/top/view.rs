@@ -1,4 +1,5 @@
-//! The screen as lines. Text from outside reaches here only through `Text`'s `Display` or `Log`, which make it safe.
+//! Laying the screen out as lines. Untrusted text is shown only through `Text`'s `Display` or `Log`, which make it
+//! safe.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! Carrying out what the machine says.
+//! Carrying out the actions that the state machine returns.
 
 use std::time::Duration;
 
@@ -360,5 +360,6 @@ impl Driver {
 }
 
 pub fn become_subreaper() -> Result<()> {
-    me::become_subreaper().context(Code::Unsupported, || "cannot hold a job without being a subreaper".to_owned())
+    me::become_subreaper()
+        .context(Code::Unsupported, || "cannot hold a job without being a subreaper (see `tenure doctor`)".to_owned())
 }

@@ -1,4 +1,4 @@
-//! Running the command, once or for each generation.
+//! Starting the command, the first time and at each restart.
 
 use tenure_os::{Failure, Gate, Launched, Program, Stdio};
 use tenure_proto::{Code, Error, Pid, Result, Spec};

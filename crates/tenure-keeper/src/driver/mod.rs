@@ -1,7 +1,8 @@
-//! The process that holds one job: a subreaper with one thread and one poll loop.
+//! The keeper: the process that holds one job. It has one thread and one poll loop, and is a subreaper, which means
+//! that the kernel makes it the parent of every orphan below it.
 //!
-//! The loop turns what happens into events for the [machine](crate::machine). Each event goes to the
-//! guard first, then to the machine, and only then are its actions carried out.
+//! The loop turns what happens into events for the [state machine](crate::machine). Each event goes to the guard first,
+//! then to the machine, and only then are the machine's actions carried out.
 
 mod actions;
 mod hook;

@@ -1,4 +1,4 @@
-//! Limits under `--enforce poll`.
+//! Enforcing limits under `--enforce poll`, by measuring the job at intervals.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

@@ -1,4 +1,5 @@
-//! `tenure signal`: for the server, which may be several wrappers below the leader.
+//! `tenure signal`. The signal is meant for the job's server, which may be several [wrappers](crate::wrapper) below the
+//! leader.
 
 use tenure_os::habits::Disposition;
 use tenure_os::procfs::Stat;

@@ -1,4 +1,5 @@
-//! Taking on the successors that the service process has chosen.
+//! Treating successors as the job's leaders. A successor is a server that the leader left in the background when it
+//! exited. The service process chooses them.
 
 use tenure_os::Process;
 use tenure_proto::{Exit, Leader, Pid};

@@ -1,4 +1,4 @@
-//! The keeper's links to those who stand above it.
+//! The keeper's pipes to its front and its guard.
 
 use tenure_os::{Poll, Ready};
 

@@ -1,7 +1,9 @@
-//! Who has the head start: the time in which a server may end its own workers.
+//! Which members get the head start. In a stop the leader is signalled before the others, so that a server has time to
+//! end its own workers.
 //!
-//! It is the leader's, and passes down through wrappers. A wrapper that dies leaves its children at the top of the job,
-//! where they are asked in turn. One that lives on names the children that it will not ask itself.
+//! If the leader is a [wrapper](crate::wrapper), the head start passes down to its children. When a wrapper dies, its
+//! children are at the top of the job, and are signalled next. When it survives, the head start passes to those
+//! children that the wrapper will not signal itself.
 
 use std::collections::BTreeSet;
 

@@ -1,8 +1,8 @@
 //! The stop ladder: who gets which signal, and when.
 //!
-//! It is pure. The caller walks the tree from the top, shows the ladder each live member with the time, and does what
-//! the [`Verdict`] says. The ladder's state changes only through small facts ([`Schedule`], [`Step`]), so a
-//! guard that knows the same facts can go on exactly where its keeper died.
+//! It makes no system call. The caller walks the process tree from the top, shows the ladder each live member along
+//! with the time, and does what the [`Verdict`] says. The ladder's state changes only through small updates
+//! ([`Schedule`], [`Step`]), so a guard that has been sent the same updates can go on exactly where its keeper died.
 
 mod head_start;
 mod spare;

@@ -1,4 +1,4 @@
-//! The ladder against simulated trees, with a clock that we own.
+//! Tests of the ladder on simulated process trees, with a simulated clock.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

@@ -1,4 +1,5 @@
-//! All that a row of the table can read and change besides the state, and the small moves that many rows share.
+//! The data that a row of the transition table can read and change besides the state, and the small steps that many
+//! rows share.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! What goes into the machine, and what comes out.
+//! The events that go into the state machine, and the actions that come out.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! The moves from the job's report to the keeper's exit.
+//! The transitions from writing the job's report to the keeper's exit.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! The moves of a job that has members: starting, pausing, keeping and stopping them.
+//! The transitions of a job that has members: starting, pausing, keeping and stopping them.
 
 use std::time::Duration;
 
@@ -42,7 +42,7 @@ impl Context {
     }
 
     pub fn guard_never_came(&mut self) -> State {
-        self.abandon(Error::new(Code::Crashed, "the guard was lost while the job was starting"))
+        self.abandon(Error::new(Code::Crashed, "tenure's guard process died while the job was starting; try again"))
     }
 
     /// The record knows the leader before it can run.

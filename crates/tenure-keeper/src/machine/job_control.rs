@@ -1,4 +1,5 @@
-//! Ctrl-Z. The caller's shell gets its prompt back only when the front stops, so the front mirrors the leader's stops.
+//! Ctrl-Z. The caller's shell shows its prompt again only when the front is suspended, so the front suspends itself
+//! whenever the leader is suspended.
 
 use tenure_proto::Signal;
 

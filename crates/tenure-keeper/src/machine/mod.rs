@@ -1,7 +1,8 @@
-//! What a keeper decides, with no system call and no clock: an event and the time go in, and actions come out.
+//! The state machine that makes all of a keeper's decisions. It makes no system call and reads no clock: an event and
+//! the time go in, and actions come out.
 //!
-//! Start with `table`. The guard has a copy of the machine and is sent every event before the keeper acts on it, so a
-//! takeover is one more event.
+//! Start reading at `table`. The guard has a copy of the machine, and is sent every event before the keeper acts on it.
+//! So if the keeper dies, the guard's copy is up to date, and taking over is just one more event.
 
 mod context;
 mod event;

@@ -1,8 +1,8 @@
-//! When the next pass over the members is due.
+//! When the next round, or pass over the members, is due.
 //!
 //! Adopting an orphan raises no event, so rounds repeat on a timer, which slows down while nothing happens. A child's
-//! exit brings the next one forward. Resting for as long as the last round took keeps a large job's many exits from
-//! costing a round each.
+//! exit brings the next round forward. But the keeper first rests for as long as the last round took, so that a large
+//! job's many exits do not cost a round each.
 
 use std::time::Duration;
 

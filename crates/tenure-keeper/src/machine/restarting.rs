@@ -1,6 +1,7 @@
-//! The moves from the end of one generation to the start of the next, or to the end of the job.
+//! The transitions from the end of one run of the command (a generation) to the start of the next, or to the end of the
+//! job.
 //!
-//! Only the mechanism is here. Whether and when is decided by `tenure restart`, or by the service process.
+//! This only carries a restart out. `tenure restart` or the service process decides whether there is one, and when.
 
 use std::time::Duration;
 

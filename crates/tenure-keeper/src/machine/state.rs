@@ -1,4 +1,5 @@
-//! What the machine remembers. A job runs its command once for each generation.
+//! The state machine's states, and their data. A **generation** is one run of the job's command; a restart begins the
+//! next.
 
 use std::time::Duration;
 

@@ -1,6 +1,7 @@
-//! The moves from a leader that has exited 0 to the server that it left in the background.
+//! The transitions by which a server becomes the leader, when the leader has put it in the background and exited with
+//! 0.
 //!
-//! Only the mechanism is here. The service process says who succeeds it, if anyone does.
+//! This only carries the change out. The service process chooses the successor, if there is one.
 
 use tenure_proto::{Exit, Leader, Leftovers, Moment, Named, Signal};
 

@@ -1,5 +1,5 @@
-//! What the keeper does in every state, for every event. The moves that the rows name are in `holding`, `succession`,
-//! `restarting` and `finishing`.
+//! The transition table: what the keeper does in every state, for every event. The functions that the rows call are in
+//! `holding`, `succession`, `restarting` and `finishing`.
 
 use std::time::Duration;
 

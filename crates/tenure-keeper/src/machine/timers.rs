@@ -1,4 +1,4 @@
-//! The machine has no clock. It says when it next needs an event, and which.
+//! The state machine's deadlines. It has no clock, so it tells the driver which event to send it next, and when.
 
 use std::time::Duration;
 

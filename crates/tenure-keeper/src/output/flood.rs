@@ -1,7 +1,7 @@
-//! When a relay lets its pipe fill for a moment, and does not wake for each write.
+//! Decides when the relay should let its pipe fill for a moment, instead of waking for each write.
 //!
-//! A flood of small writes otherwise costs writer, relay and reader a wake-up for each. Anything slower than a flood is
-//! passed on at once.
+//! Otherwise each of a flood of small writes would wake the writer, the relay and the reader. Output that comes more
+//! slowly is passed on at once.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! The clock of `--idle-timeout`, for whoever sees the job's output.
+//! The timer for `--idle-timeout`. It runs in whichever process reads the job's output.
 
 use std::time::Duration;
 

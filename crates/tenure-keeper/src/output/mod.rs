@@ -1,4 +1,4 @@
-//! What a job writes, and what is written about it.
+//! A job's own output, and the report and events that tenure writes about it.
 
 mod flood;
 pub mod idle;

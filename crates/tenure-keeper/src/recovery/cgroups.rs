@@ -1,4 +1,5 @@
-//! What cgroups add to a recovery: members that have lost their mark, and a proof that none is left.
+//! Recovering a job that has a cgroup. The cgroup finds members that have lost their [mark](tenure_os::mark), and
+//! proves that none is left.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;

@@ -1,7 +1,8 @@
-//! Stopping by scan: the ladder for processes that are not our descendants:
-//! a crashed job's members, strays, or one named process.
+//! Stopping processes that are not our descendants, and so must be found by a scan: a crashed job's members, the
+//! processes in a swept directory, or one named process. It uses the same ladder as a keeper.
 //!
-//! There is no `ECHILD` here, so a scan can say that it found nothing more, and never that nothing is left.
+//! A keeper has proof that its job is empty, when `wait` fails with `ECHILD`. A scan has none. It can say that it found
+//! nothing more, but never that nothing is left.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;

@@ -1,4 +1,4 @@
-//! Entering a job in the state directory, unless its name is taken or a stop covers it.
+//! Writing a new job's record to the state directory, unless its name is taken or a stop in progress would include it.
 
 use std::time::Duration;
 
@@ -62,7 +62,9 @@ fn claim_name(store: &Store, header: &Header, name: &Text) -> Result<Claim> {
     let claim = store.claim("naming", name_key(&header.workspace, name), Duration::from_secs(10))?;
     // Also without the claim: in a long queue for one name, the first has taken it.
     check_name(&neighbours(store, header)?, header)?;
-    claim.ok_or_else(|| Error::new(Code::Timeout, format!("another tenure is still starting a job named {name}")))
+    claim.ok_or_else(|| {
+        Error::new(Code::Timeout, format!("another tenure is still starting a job named {name}; try again"))
+    })
 }
 
 fn check_name(records: &[Record], header: &Header) -> Result<()> {

@@ -1,4 +1,5 @@
-//! `--best-effort` where no job can be held: a sandbox with a PID namespace of its own, and the `/proc` of another.
+//! `--best-effort` where no job can be held, so that the command is executed directly. That happens in a sandbox that
+//! has its own PID namespace, but shows the `/proc` of another.
 
 use std::io::ErrorKind;
 use std::process::Command;

@@ -1,7 +1,8 @@
-//! Making the processes, in the order that leaves no moment in which a kill could leak the command.
+//! Forking the guard, the keeper and the leader, in an order such that a kill at any moment cannot leak the command.
 //!
-//! The keeper forks the leader while both are still in the caller's process group, and holds it at a gate. The gate opens
-//! only when keeper and guard have left that group. Until then, whatever kills them finds a leader that never runs.
+//! The keeper forks the leader while both are still in the caller's process group. The leader then waits before `exec`,
+//! at what is called its **gate**. The gate opens only when the keeper and guard have left that group. If they are
+//! killed before that, the command never runs.
 
 use tenure_os::{Signals, children, me, portable};
 use tenure_proto::{Context, Pid, Result};

@@ -122,8 +122,8 @@ impl Prepared {
         if spec.resizes.is_some() && (mode.is_background() || !spec.service.pty) {
             return Err(Error::usage("resizes is for `run` with a pty"));
         }
-        let descriptors =
-            me::check_proc().context(Code::Unsupported, || "cannot hold a job without /proc".to_owned())?;
+        let descriptors = me::check_proc()
+            .context(Code::Unsupported, || "cannot hold a job without /proc (see `tenure doctor`)".to_owned())?;
         check_signal(spec.policy().stop_signal)?;
         let owners = OwnerWatch::new(&spec, matches!(mode, Mode::Foreground | Mode::Hook | Mode::Check))?;
         if mode.is_background() {

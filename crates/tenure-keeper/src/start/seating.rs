@@ -1,8 +1,9 @@
-//! Who leads the session and the process group that the command runs in.
+//! Whether the command or the keeper leads the session and the process group that the command runs in.
 //!
-//! When the leader of a terminal's session exits, the kernel hangs up on the group that has the terminal. That suits a job
-//! that is ended with HUP and keeps nothing, so there the command leads the session, as it would in a terminal window. In
-//! any other job it would cut short a server behind a wrapper, so the keeper leads, and lends the terminal to the command.
+//! When the leader of a terminal's session exits, the kernel sends HUP to the terminal's foreground group. That is
+//! right for a job that is ended with HUP and keeps no leftovers, so there the command leads the session, as it would
+//! in a terminal window. In any other job the HUP would end a server behind a wrapper too early. There the keeper leads
+//! the session, and makes the command's group the foreground one.
 
 use std::io;
 

@@ -1,4 +1,5 @@
-//! Trial jobs. Each leaves an orphan that ignores TERM, and that waits on our pipe, so it cannot outlive us.
+//! The jobs that `doctor` runs as a test. Each leaves an orphan that ignores TERM. The orphan waits on a pipe from this
+//! process, so it cannot outlive `doctor`.
 
 use std::io::{self, Write};
 use std::process::Stdio;

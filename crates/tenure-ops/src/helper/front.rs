@@ -1,4 +1,4 @@
-//! The helper's process, and what a `tenure run` says on `--events`.
+//! The helper's process, and the events that `tenure run` writes to `--events`.
 
 use std::fs::File;
 use std::io::Read;

@@ -1,4 +1,5 @@
-//! The helper: the program that is executed to hold a job, since the library never forks a keeper in its host.
+//! The **helper**: the program that the library executes to hold a job. The library never forks a keeper inside the
+//! program that uses it.
 
 mod front;
 mod run;

@@ -1,4 +1,4 @@
-//! What to sleep on between two looks at something that must not block.
+//! The descriptors and the deadline to sleep on between two non-blocking checks.
 
 use std::time::Duration;
 

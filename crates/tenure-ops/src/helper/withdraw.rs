@@ -1,4 +1,4 @@
-//! A start that its caller can take back.
+//! A start that its caller can cancel.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! Knowing a coding agent, and the variables that it leaves in what it starts.
+//! Recognising a coding agent's process, and the variables that it passes to what it starts.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! Whether whoever started an orphan may still be there.
+//! Whether the program or session that started an orphan may still be running.
 
 use tenure_keeper::role;
 use tenure_os::me;

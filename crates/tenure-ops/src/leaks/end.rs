@@ -59,7 +59,8 @@ fn pin(token: &Token, survey: &Survey) -> Result<Pinned, Setback> {
     let Target { process, stat, .. } = Target::prove(token, &survey.here)?;
     let label = format!("{} (pid {})", stat.name, stat.pid);
     let Some(process) = process else {
-        let detail = format!("{label} can be reached safely only with a pidfd, and there is none here");
+        let detail =
+            format!("{label} can be reached safely only with a pidfd, and there is none here (see `tenure doctor`)");
         return Err(Setback::new(Why::NoPidfd, detail));
     };
     match survey.examine(&stat, true) {

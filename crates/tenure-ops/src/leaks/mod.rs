@@ -1,6 +1,7 @@
-//! `leaks`: orphans of no job that nobody seems to want.
+//! `leaks`: orphaned process trees that are in no job, and that nobody seems to want.
 //!
-//! A tree is a leak only if there is evidence against it and nothing speaks for it. What cannot be found out speaks for it.
+//! A tree is a leak only if there is evidence that it was abandoned, and no sign that it is still wanted. If a fact
+//! cannot be found out, the tree counts as wanted.
 
 mod agents;
 mod doubts;

@@ -1,4 +1,4 @@
-//! Programs that run with no parent on purpose. A name here only ever protects a process.
+//! Programs that are meant to run as orphans. Being listed here can only keep a process from counting as a leak.
 //!
 //! Each list is one string of patterns, since a table of pointers would cost every job memory.
 

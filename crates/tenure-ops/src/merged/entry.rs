@@ -1,4 +1,4 @@
-//! What the merged view is made of.
+//! The entries of a merged log.
 
 use serde::Serialize;
 use tenure_proto::record::Stream;

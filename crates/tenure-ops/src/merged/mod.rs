@@ -1,4 +1,4 @@
-//! The logs of several jobs as one run of lines, in the order of their times, with each job's starts, exits and restarts.
+//! The logs of several jobs merged into one, in time order, with each job's starts, exits and restarts.
 
 mod entry;
 mod history;

@@ -1,4 +1,4 @@
-//! One job's lines and changes, in order.
+//! One job's log lines, starts, exits and restarts, in order.
 
 use std::collections::VecDeque;
 use std::time::Duration;

@@ -1,7 +1,8 @@
-//! Proofs about processes that tenure did not start.
+//! Finding, checking and stopping processes that tenure did not start.
 //!
-//! A pid says nothing about which process has it. So `find` gives a token, and everything that acts takes one, pins the
-//! pid, and only then checks that the pinned process is the token's.
+//! A pid can be reused, so it does not identify a process. `find` therefore gives a **token**, which does. Everything
+//! that acts on a process takes a token. It first **pins** the pid, by opening a handle that always means the same
+//! process, and only then checks that this process is the token's.
 
 mod find;
 mod probe;

@@ -117,7 +117,8 @@ impl Attempt<'_> {
         };
         self.answer.old = Some(old.clone());
         if self.selectors.argv_contains.is_some() && wraps_a_search(&old) {
-            let detail = format!("{} (pid {}) seems to be running another search by tenure", old.name, old.pid);
+            let detail =
+                format!("{} (pid {}) seems to match only because it runs a tenure search itself", old.name, old.pid);
             return Err(failed(Stage::Find, Some(Why::Protected), detail));
         }
         // Before the wait, during which the process may exit by itself.

@@ -30,7 +30,8 @@ pub fn stop_process(token: &Token, grace: Option<Duration>) -> Result<ProcessSto
         return untouched(Outcome::Survivors, Setback::new(Why::Protected, detail));
     }
     let Some(process) = target.process else {
-        let detail = format!("{who} can be reached safely only with a pidfd, and there is none here");
+        let detail =
+            format!("{who} can be reached safely only with a pidfd, and there is none here (see `tenure doctor`)");
         return untouched(Outcome::Survivors, Setback::new(Why::NoPidfd, detail));
     };
     let policy = grace.map_or_else(Policy::default, |grace| Policy { grace: Span(grace), ..Policy::default() });

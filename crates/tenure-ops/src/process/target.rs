@@ -1,4 +1,4 @@
-//! From a token to the very process that it names.
+//! Finding the process that a token names, and proving that it is the same one.
 
 use std::io;
 
@@ -77,7 +77,7 @@ impl Target {
         if token.inode.is_some() && target.inode.is_none() {
             return Err(Setback::new(
                 Why::NoPidfd,
-                "the token can be proved only with a pidfd, and there is none here",
+                "the token can be proved only with a pidfd, and there is none here (see `tenure doctor`)",
             ));
         }
         Ok(target)

@@ -1,4 +1,4 @@
-//! A workspace that has never had a job, and looks like a slip for one that may have.
+//! Catching a likely mistake in `-w`: a workspace that has never had a job, where the user probably meant another.
 
 use std::path::Path;
 use std::slice;

@@ -1,7 +1,8 @@
-//! The thread that starts a command's job and follows it to its end.
+//! The thread that starts the job for one shell command, and follows it to its end.
 //!
-//! Output comes through a pipe of its own, and is written to the job's log from here. A log drops its oldest bytes, so a
-//! reader of the log could lose the head. A terminal's output is slow enough to be read from a large log.
+//! Output comes through a pipe, and this thread writes it to the job's log. Reading it from the log instead could lose
+//! its beginning, because a log drops its oldest bytes. Only a terminal's output is read from the log: it comes slowly
+//! enough, and that log is large.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -124,8 +125,9 @@ impl<'a> Attendant<'a> {
             helper::hand_down(&mut handover, &saved)?,
             output.as_ref().map(|(_, number)| *number),
         );
-        let descriptors =
-            descriptors.ok_or_else(|| Error::new(Code::Busy, "the limit on open files is too low for a shell"))?;
+        let descriptors = descriptors.ok_or_else(|| {
+            Error::new(Code::Busy, "the limit on open files is too low for a shell; raise `ulimit -n`")
+        })?;
 
         let word = format!("{:016x}", random());
         io::Write::write_all(&mut saved, first_line(&word).as_bytes()).system("cannot write to a file")?;

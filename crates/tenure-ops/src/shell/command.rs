@@ -1,4 +1,4 @@
-//! A command as its callers see it: what its attendant has found so far, and waiting for more.
+//! A shell command as its callers see it: the output and status so far, and waiting for more.
 
 use std::future::poll_fn;
 use std::sync::{Arc, Mutex, MutexGuard};

@@ -1,11 +1,11 @@
 //! A shell whose state lasts, and each of whose commands is a job of its own. `docs/reference/shell.md` is the manual.
 //!
-//! There is no live shell. Each command gets a fresh bash, which a `script` brings to the state that earlier commands
-//! left, and which saves its `state` as it exits. That travels in nameless files, and is otherwise only in the memory
-//! of the process that has the [`Shell`]. For the command line, that process is a `holder`.
+//! No bash stays running. Each command gets a fresh one, with a `script` that restores the `state` that earlier
+//! commands left, and saves it again at exit. The state is passed in files that have no name, and is otherwise only in
+//! the memory of the process that has the [`Shell`]. For the command line, that process is the `holder`.
 //!
-//! Each command has a thread, its `attendant`, so that its output is read and its state taken whether or not anybody
-//! waits. Waits are futures that need no runtime: see [`block_on`].
+//! Each command has a thread (`attendant`), which reads its output and its saved state whether or not a caller is
+//! waiting. Waits are futures that need no runtime: see [`block_on`].
 
 mod attendant;
 mod command;
@@ -143,7 +143,7 @@ impl Shell {
     pub fn command(&self, job: &JobId) -> Result<Command> {
         let open = lock(&self.open);
         let mut commands = open.iter().flat_map(|open| &open.commands);
-        let missing = || Error::new(Code::NoSuchJob, format!("job {job} is no recent command of this shell"));
+        let missing = || Error::new(Code::NoSuchJob, format!("job {job} is not one of this shell's recent commands"));
         commands.find(|command| command.job().as_ref() == Some(job)).cloned().ok_or_else(missing)
     }
 

@@ -1,4 +1,4 @@
-//! `down`. It goes by the records alone, so it works when the file is broken or gone, and runs nothing.
+//! `down`. It uses only the jobs' records, so it works when the stack's file is broken or gone, and it runs no command.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -48,7 +48,10 @@ pub fn down(search: &Search, names: &[String], grace: Option<Duration>, progress
             break jobs;
         }
         if now() >= deadline {
-            stopped.doubt(format!("an `up` of {} is still under way, and may start more", location.file));
+            stopped.doubt(format!(
+                "an `up` of {} is still under way, and may start more; run `down` again",
+                location.file
+            ));
             break jobs;
         }
         patience = Duration::from_millis(50);

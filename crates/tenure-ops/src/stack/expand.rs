@@ -1,4 +1,4 @@
-//! `${NAME}` and `$$`. What a variable brings in is never looked at again.
+//! Expanding `${NAME}` and `$$`. A variable's value is inserted as it is, and is not expanded again.
 
 pub enum Piece<'a> {
     Literal(&'a str),

@@ -1,6 +1,7 @@
-//! Telling the variables that `eval` of `tenure env` left in a shell from the caller's own.
+//! Recognising the variables that an earlier `eval` of `tenure env` left in the caller's shell.
 //!
-//! Otherwise they would be stronger than `.env`: than a later edit of it, and than that of another worktree.
+//! The caller's own variables override `.env`. These must not, or they would hide a later edit of that file, or the
+//! `.env` of another worktree.
 
 use std::collections::BTreeSet;
 

@@ -128,7 +128,10 @@ impl StackFile {
                 return mistake(&entry.name, format!("the name {name} is already used on line {}", first.name.line));
             }
             if let Some(needed) = entry.needs.iter().find(|needed| self.position(&needed.text).is_none()) {
-                return mistake(needed, format!("{name} needs `{}`, which is no service or task", needed.text));
+                return mistake(
+                    needed,
+                    format!("{name} needs `{}`, which is no service or task in this file", needed.text),
+                );
             }
         }
         Ok(())

@@ -51,7 +51,8 @@ impl Search {
 
     pub(super) fn locate(&self) -> Result<Location> {
         let found = self.candidates()?.into_iter().find(|place| self.file.is_some() || place.exists());
-        found.ok_or_else(|| Error::new(Code::BadPath, self.nothing_found()))
+        let advice = if self.file.is_none() { "; write one that lists the project's services" } else { "" };
+        found.ok_or_else(|| Error::new(Code::BadPath, self.nothing_found() + advice))
     }
 
     pub(super) fn nothing_found(&self) -> String {

@@ -1,7 +1,8 @@
-//! Stacks: `up`, `down` and `env`. `docs/reference/stacks.md` is the manual.
+//! Stacks: `up`, `down` and `env`. A **stack** is the services and tasks in a project's `tenure.toml` or `Procfile`.
+//! `docs/reference/stacks.md` is the manual.
 //!
-//! Nothing holds a stack together but its jobs' records, each of which names the file. So every command begins by
-//! comparing what it is asked for with what runs, and one that was killed leaves nothing to repair.
+//! A stack has no process of its own. Each of its jobs' records names the stack's file. So every command begins by
+//! comparing what was asked for with what is running, and a command that is killed leaves nothing to repair.
 
 mod down;
 mod environment;

@@ -115,8 +115,8 @@ fn fault(record: &Record, wanted: &Membership, here: &Machine) -> Option<&'stati
 fn name_taken(file: &StackFile, holder: &Record) -> Error {
     let (name, job, workspace) = (name_of(holder), holder.job(), &file.location.workspace);
     let whose = match &holder.header.stack {
-        Some(other) => format!("is of the stack {0}; `tenure down -f {0}` stops that", other.file),
-        None => format!("is not of this stack; `tenure stop {job}` ends it"),
+        Some(other) => format!("belongs to the stack {0}; `tenure down -f {0}` stops that", other.file),
+        None => format!("is not part of this stack; `tenure stop {job}` ends it"),
     };
     Error::new(Code::NameTaken, format!("the name {name} is taken in {workspace} by job {job}, which {whose}"))
 }

@@ -47,7 +47,9 @@ pub fn settle(store: &Store, file: &StackFile, running: &Jobs, starting: &[&str]
     let reservation = match store.reservation(path).filter(is_whole) {
         Some(found) => found,
         None => {
-            let busy = || Error::new(Code::Timeout, format!("another tenure is still choosing the ports of {path}"));
+            let busy = || {
+                Error::new(Code::Timeout, format!("another tenure is still choosing the ports of {path}; try again"))
+            };
             let _turn = store.claim_reservation(path, PATIENCE)?.ok_or_else(busy)?;
             // If the state directory was deleted, the jobs still know their ports.
             let mut reservation = store.reservation(path).unwrap_or_else(|| {

@@ -1,4 +1,4 @@
-//! From what the file says to the specs of its jobs.
+//! Turning the entries of a stack's file into specs for its jobs.
 
 use std::collections::BTreeSet;
 use std::num::NonZeroU16;
@@ -107,7 +107,10 @@ impl<'a> Resolver<'a> {
         (spec.name, spec.workspace) = (Some(entry.name().into()), Some(location.workspace.as_text().clone()));
         if spec.service.port.is_some() {
             if let Some(own) = entry.env.get("PORT") {
-                return Err(location.mistake(own.line, format!("{} has a `port`, which is its PORT", entry.name())));
+                return Err(location.mistake(
+                    own.line,
+                    format!("{} has a `port`, which is its PORT; remove one of the two", entry.name()),
+                ));
             }
             let port = self.ports.numbers[entry.name()];
             spec.service.port = NonZeroU16::new(port).map(Port::Number);
@@ -170,7 +173,10 @@ impl<'a> Resolver<'a> {
         let root = location.workspace.as_text();
         let watched = spec.while_exists.get_or_insert_with(|| root.clone());
         if !workspace::canonical(watched.as_path())?.starts_with(root.as_path()) {
-            return Err(self.refuse(entry, "`while_exists` must be inside the worktree, with which a stack ends"));
+            return Err(self.refuse(
+                entry,
+                "`while_exists` must be inside the worktree, so that the stack ends when that is removed",
+            ));
         }
         Ok(())
     }

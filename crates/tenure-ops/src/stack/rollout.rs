@@ -1,6 +1,7 @@
 //! Starting a stack's entries side by side, each as soon as what it needs is ready.
 //!
-//! One loop looks at every start in turn. It has no threads, so it can be given up at any moment, and its caller can fork.
+//! One loop checks on every start in turn. It has no threads, so it can be abandoned at any moment, and its caller can
+//! fork.
 
 use std::process::Child;
 use std::time::Duration;

@@ -166,7 +166,7 @@ impl Reader<'_> {
         }
         let at_heading = |why: String| self.location.mistake(entry.name.line, why);
         entry.spec = serde_json::from_value(fields.into()).map_err(|error| at_heading(format!("{name}: {error}")))?;
-        let run = run.ok_or_else(|| at_heading(format!("{name} has no `run`")))?;
+        let run = run.ok_or_else(|| at_heading(format!("{name} has no `run`; add its command, as run = \"...\"")))?;
         let words = self.strings("run", run)?;
         if words.first().is_none_or(|first| first.text.trim().is_empty()) {
             return Err(self.mistake(run, format!("the `run` of {name} is empty")));

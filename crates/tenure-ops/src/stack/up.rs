@@ -1,4 +1,4 @@
-//! `up`: take the stack's turn, compare, stop what cannot stay, and start what is missing.
+//! `up`: lock the stack, compare its file with its jobs, stop the jobs that must go, and start those that are missing.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Noticing changes in the file system, by inotify where there is one and by looking again where there is not.
+//! Noticing changes in the file system: with inotify if it is available, and otherwise by polling.
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};

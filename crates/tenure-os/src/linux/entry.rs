@@ -1,4 +1,5 @@
-//! One process's directory in `/proc`, held open. Once the process has been reaped every read fails, whoever has its pid.
+//! One process's directory in `/proc`, held open. Once the process has been reaped every read fails, even if another
+//! process has its pid.
 
 use std::io;
 use std::os::fd::OwnedFd;

@@ -1,4 +1,5 @@
-//! Reading `/proc`. Everything here goes by pid, so it is a hint until a pinned [`Process`](super::Process) confirms it.
+//! Reading `/proc`. Everything here goes by pid, so it is a hint until a pinned [`Process`](super::Process) confirms
+//! it.
 
 use std::fs::File;
 use std::io;

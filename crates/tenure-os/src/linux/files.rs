@@ -1,4 +1,4 @@
-//! Descriptors, where Linux has its own way.
+//! The operations on descriptors that are specific to Linux.
 
 use std::fs::File;
 use std::io;

@@ -1,4 +1,5 @@
-//! How another process would take a signal, and whether a shell is waiting for it. Nothing here waits for the process.
+//! How another process would react to a signal, and whether a shell is waiting for it. Nothing here can be blocked by
+//! that process.
 
 use std::io::ErrorKind;
 use std::path::PathBuf;

@@ -1,4 +1,5 @@
-//! The mark: a soft `RLIMIT_RSS`, which Linux inherits like any limit and never enforces.
+//! The **mark**: a number that a job's members inherit, so that they can be found if the keeper and guard both die. It
+//! is stored as the soft `RLIMIT_RSS`, a limit that Linux never enforces.
 
 use rustix::process::{Resource, Rlimit, setrlimit};
 use tenure_proto::Mark;

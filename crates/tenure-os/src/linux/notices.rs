@@ -1,4 +1,4 @@
-//! Hearing which files of some directories have changed, through one descriptor however many files there are.
+//! Learning which files in some directories have changed, through one descriptor however many files there are.
 
 use std::io;
 use std::mem::MaybeUninit;

@@ -1,4 +1,4 @@
-//! This process, where Linux has its own way.
+//! The operations on this process that are specific to Linux.
 
 use std::ffi::{CStr, c_char};
 use std::io;

@@ -1,4 +1,4 @@
-//! Getting a CONT from the kernel, for a process that no other would continue.
+//! Arranging for the kernel to send this process CONT, in case it is suspended and no other process would continue it.
 
 use std::mem::{size_of, zeroed};
 

@@ -1,11 +1,12 @@
 //! Leaving a session without freezing gVisor.
 //!
-//! Its `setsid` deadlocks the whole sandbox if a child stays behind in the caller's process group and that group is
-//! orphaned. A keeper leaves its leader behind, so it moves to another group first. A group of its own would forbid
-//! `setsid`, and in the leader's a Ctrl-C could be lost, so the group is that of a child made for the purpose.
+//! In gVisor, `setsid` deadlocks the whole sandbox if a child stays behind in the caller's process group and that group
+//! is orphaned. A keeper does leave its leader behind, so it moves to another group first. It cannot lead a new group,
+//! since a group leader may not call `setsid`. In the leader's group a Ctrl-C could be lost. So it joins the group of a
+//! child that is made for the purpose.
 //!
-//! Linux is spared that. If the keeper were killed between the two moves, and a process of the caller's group was stopped,
-//! the kernel would take that group for newly orphaned and hang up on all of it.
+//! Real Linux skips that step. If the keeper were killed between the two moves, and a process of the caller's group was
+//! suspended, the kernel would take that group for newly orphaned and send HUP to all of it.
 
 use std::ffi::{c_int, c_void};
 use std::io;

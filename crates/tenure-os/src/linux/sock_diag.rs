@@ -1,4 +1,5 @@
-//! Asks the kernel for listeners alone, as in sock_diag(7). `/proc/net/tcp` walks every connection, which takes far longer.
+//! Asks the kernel for listeners alone, as in sock_diag(7). `/proc/net/tcp` walks every connection, which takes far
+//! longer.
 
 use std::collections::BTreeMap;
 use std::io;

@@ -1,7 +1,7 @@
-//! Starting the leader behind a gate.
+//! Starting the leader. It waits before `exec` until its [`Gate`](crate::Gate) is opened.
 //!
-//! Until `exec`, the leader shares the keeper's memory, which saves copying the page tables. So everything that it needs
-//! is prepared first and never freed, and it makes only raw system calls: the C library's `errno` is shared too.
+//! Until `exec`, the leader shares the keeper's memory, which saves copying the page tables. So everything that it
+//! needs is prepared first and never freed, and it makes only raw system calls: the C library's `errno` is shared too.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::io;

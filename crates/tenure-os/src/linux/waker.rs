@@ -1,4 +1,4 @@
-//! Waking another process without naming its pid, so that nobody else can be reached.
+//! Waking another process without using its pid, so that a reused pid cannot lead to the wrong one.
 
 use std::fs::File;
 use std::io::{self, Read, Write};

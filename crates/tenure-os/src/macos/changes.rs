@@ -1,4 +1,4 @@
-//! Changes to files, found by looking again: a kqueue would need a descriptor for each file.
+//! Noticing changes to files, by polling. A kqueue would need a descriptor for each file.
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};

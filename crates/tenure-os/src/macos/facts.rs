@@ -1,4 +1,5 @@
-//! Other processes, put together from several calls. The id is read before and after, so that all are about one process.
+//! Facts about another process, put together from several calls. Its unique id is read before and after them, to make
+//! sure that all the answers are about the same process.
 
 use std::io;
 use std::os::unix::fs::MetadataExt;

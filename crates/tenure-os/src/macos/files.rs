@@ -1,4 +1,4 @@
-//! Descriptors, with no call that sets their flags as it makes them.
+//! Opening descriptors on macOS, which cannot set their flags in the call that creates them.
 
 use std::fs::File;
 use std::io;

@@ -1,7 +1,8 @@
 //! Letting a leader that has a terminal finish dying.
 //!
-//! On XNU a session leader's exit waits until its terminal's output has been read, and no signal ends that wait. Whoever
-//! reads the terminal stops when its own reader stalls. So once a leader is being killed, that output is thrown away.
+//! On XNU a session leader's exit waits until its terminal's output has been read, and no signal ends that wait. tenure
+//! stops reading the terminal when whatever reads tenure's own output stalls. So once a leader is being killed, the
+//! terminal's output is thrown away.
 
 use std::ffi::CString;
 use std::os::fd::AsFd;

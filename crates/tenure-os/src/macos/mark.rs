@@ -1,7 +1,8 @@
-//! The mark: an inherited descriptor of `/dev/null`, whose offset is the job's number.
+//! The **mark**, by which a job's members are recognised: an inherited descriptor of `/dev/null`, whose file offset is
+//! the job's number. A nested job's mark takes the next free descriptor.
 //!
-//! Not a limit, since `RLIMIT_RSS` is `RLIMIT_AS` here and no other process can read it. Not a variable, since those are
-//! copied to strangers, and hidden for Apple's own programs. A nested job's marker takes the next free slot.
+//! Linux uses `RLIMIT_RSS`, but on macOS that is the same as `RLIMIT_AS`, and no other process can read it. An
+//! environment variable would be copied to unrelated processes, and is hidden for Apple's own programs.
 
 use std::io::{self, Seek, SeekFrom};
 use std::ops::Range;

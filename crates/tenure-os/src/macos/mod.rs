@@ -1,7 +1,7 @@
 //! macOS, which has no subreaper: members are [tracked](crate::members).
 //!
-//! The calls that only XNU has are in `kernel`. For tests, a Linux build can put an imitation there, and then runs all
-//! the rest as a Mac would.
+//! The calls that only XNU, its kernel, has are in `kernel`. For tests, a Linux build can put an imitation there, and
+//! then runs all the rest as a Mac would.
 
 mod changes;
 pub(crate) mod facts;

@@ -1,4 +1,4 @@
-//! This process, where macOS has its own way.
+//! The operations on this process that are specific to macOS.
 
 use std::ffi::CStr;
 use std::io;

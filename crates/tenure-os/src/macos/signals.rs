@@ -1,7 +1,7 @@
-//! Signals as input, with no `signalfd`: a handler notes each one, and writes to a pipe.
+//! Signals as input. There is no `signalfd`, so a handler notes each signal and writes to a pipe.
 //!
-//! They stay blocked but for the moments in which they are waited for, so no other call is interrupted, a terminal can
-//! be changed from the background, and a leader at its gate keeps what it is sent.
+//! Signals are blocked except while they are being waited for. So no other call is interrupted, a terminal can be
+//! changed from the background, and a signal to a leader that is waiting to `exec` stays pending.
 
 use std::fs::File;
 use std::io::{self, Read};

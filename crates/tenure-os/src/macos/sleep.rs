@@ -1,7 +1,8 @@
 //! The calls behind [`Poll`](crate::Poll).
 //!
-//! XNU's `poll` refuses `/dev/tty`, and cannot wait for a hang-up alone. So `select` waits for input and room, and a
-//! kqueue among its descriptors for hang-ups. Neither tells of the far end of a named FIFO, so that is looked at.
+//! XNU's `poll` refuses `/dev/tty`, and cannot wait for a hang-up alone. So `select` waits until a descriptor can be
+//! read or written, and one of those descriptors is a kqueue that reports hang-ups. Neither call reports that the other
+//! end of a named FIFO has closed, so that is polled.
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};

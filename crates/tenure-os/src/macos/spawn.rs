@@ -1,4 +1,4 @@
-//! Starting the leader behind a gate, with a plain fork.
+//! Starting the leader, with a plain fork. It waits before `exec` until its [`Gate`](crate::Gate) is opened.
 
 use std::ffi::{CStr, c_char};
 use std::io::{self, Read, Write};

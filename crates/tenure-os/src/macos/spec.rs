@@ -1,4 +1,4 @@
-//! The jobs that macOS cannot hold as they ask.
+//! Refusing the job options that macOS cannot support.
 
 use tenure_proto::{Code, Contain, Error, Restart, Result, Spec};
 

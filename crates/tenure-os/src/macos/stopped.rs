@@ -1,7 +1,7 @@
-//! The children that were last seen stopped.
+//! Tracking which children are suspended.
 //!
-//! XNU sends no SIGCHLD when a child is continued, though `wait` tells of it. So while there is such a child, each wait
-//! for signals is short and ends with a SIGCHLD of our own.
+//! XNU sends no SIGCHLD when a child is continued, though `wait` reports it. So while a child is suspended, each wait
+//! for signals is short, and ends with a SIGCHLD that we make up.
 
 use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};

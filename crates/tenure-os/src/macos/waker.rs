@@ -1,4 +1,5 @@
-//! Waking another process. No pipe can send CONT here, so the waking process does, and its death does not continue anyone.
+//! Waking another process. On Linux a pipe sends it CONT, even when the writer dies. On macOS the waking process must
+//! send CONT itself, so its death continues nobody.
 
 use std::fs::File;
 use std::io::{self, Read, Write};

@@ -1,4 +1,4 @@
-//! Windows: the kernel lists the processes of a Job Object. The list is flat, so every member is a root.
+//! Windows: the kernel lists the processes of a Job Object. The list has no tree, so every member counts as top-level.
 
 use tenure_proto::{Containment, Pid};
 

@@ -1,13 +1,14 @@
-//! Who belongs to a job, where the kernel does not keep orphans together.
+//! Works out which processes belong to a job on macOS, where the kernel does not give a job's orphans to its keeper.
 //!
-//! It is pure: all that it knows comes through [`Facts`]. A process joins on one of three proofs of descent, and on
-//! nothing weaker, so a member can be missed and a bystander cannot be taken in:
+//! It makes no system call: all that it knows comes through [`Facts`]. A process becomes a member on one of three
+//! proofs of descent, and on nothing weaker. So a member can be missed, but an unrelated process is never included.
 //!
-//! - Lineage: the unique id of its parent is a member's.
+//! - Lineage: its parent's unique id is that of a member.
 //! - Session: it is in a session that a member made. The caller's session is never one of those.
 //! - Marker: it is an orphan, younger than the keeper, that holds the descriptor which the leader was given.
 //!
-//! An [`Identity`]'s `start_ticks` is the unique id here. Ids rise with each fork, and are never used again.
+//! On macOS, an [`Identity`]'s `start_ticks` holds the kernel's unique id. Those ids rise with each fork, and are never
+//! used again.
 
 #[cfg(test)]
 mod tests;

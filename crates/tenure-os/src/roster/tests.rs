@@ -1,4 +1,5 @@
-//! The roster against a model of XNU, which unlike Linux keeps a dead parent's id, and which can act in mid-scan.
+//! Tests of the roster against a model of XNU. Unlike Linux, the model keeps a dead parent's id. Its processes can also
+//! fork and exit in the middle of a scan.
 
 use proptest::prelude::*;
 

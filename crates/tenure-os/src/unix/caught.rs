@@ -1,7 +1,7 @@
 //! Signals as input for a server, which has threads and runs commands.
 //!
-//! A handler and not a mask, because `exec` resets handlers and commands would inherit a mask. A pipe and not a socket
-//! pair, because sandboxes deny those.
+//! This uses a handler, because `exec` resets handlers, whereas commands would inherit a signal mask. The handler
+//! writes to a pipe, because sandboxes deny socket pairs.
 
 use std::fs::File;
 use std::io;

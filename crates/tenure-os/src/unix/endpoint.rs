@@ -1,4 +1,4 @@
-//! A listening Unix socket that is its user's alone, at a path of any length.
+//! A listening Unix socket that only this user can connect to, at a path of any length.
 
 use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};

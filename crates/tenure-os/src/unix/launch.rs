@@ -1,4 +1,5 @@
-//! What a leader is given, and the gate that holds it. The platform's `Program` makes the process.
+//! What a leader is started with, and the **gate**, at which it waits before `exec` until tenure is ready. The
+//! platform's `Program` makes the process.
 
 use std::ffi::{CStr, CString, c_char};
 use std::fs::File;

@@ -1,4 +1,4 @@
-//! This process: who it is, and what it can turn itself into.
+//! This process: its identity, and the changes that it can make to itself, such as becoming a subreaper.
 
 use std::io;
 

@@ -1,7 +1,7 @@
-//! Numbers that processes hold on a directory, as shared locks on single bytes of it.
+//! Lets a process announce a number to other processes, by holding a shared lock on that byte offset of a directory.
 //!
-//! They take no room, cannot be deleted, and go when their last holder does. They are in nobody's way either: a directory
-//! cannot be opened for writing, so no lock that conflicts with one can exist.
+//! Such locks take no disk space, cannot be deleted, and are released when their last holder exits. They block nobody:
+//! a directory cannot be opened for writing, so no conflicting lock can exist.
 
 use std::fs::File;
 use std::io;

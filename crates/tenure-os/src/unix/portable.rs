@@ -1,4 +1,4 @@
-//! What is plain on Unix, and has a name here because Windows does it in another way or not at all.
+//! Operations that are trivial on Unix. They are functions here because Windows does them differently, or not at all.
 
 use std::ffi::OsString;
 use std::fs::{File, TryLockError};

@@ -1,4 +1,5 @@
-//! Other processes. Everything here goes by pid, so it is a hint until a pinned [`Process`](crate::Process) confirms it.
+//! Other processes. Everything here goes by pid, so it is a hint until a pinned [`Process`](crate::Process) confirms
+//! it.
 
 use std::collections::BTreeMap;
 use std::io;

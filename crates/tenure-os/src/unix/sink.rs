@@ -1,4 +1,4 @@
-//! Writing to somebody else's descriptor without blocking, and without changing the flags that they share.
+//! Writing to an inherited descriptor without blocking, and without changing its flags, which other processes share.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};

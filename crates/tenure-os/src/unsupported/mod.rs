@@ -1,8 +1,9 @@
-//! Stand-ins for what this platform has no counterpart of, so that shared code compiles.
+//! Stand-ins for the mechanisms that this platform lacks, so that shared code compiles.
 //!
-//! A type here has no values, and its constructors fail with [`Unsupported`](std::io::ErrorKind::Unsupported). A function
-//! here fails so too, or has nothing to do. Users never get that far: a [`Feature`](crate::capabilities::Feature) or
-//! [`check_spec`](crate::portable::check_spec) has refused them, or the caller has another way.
+//! The types here have no values, and their constructors fail with [`Unsupported`](std::io::ErrorKind::Unsupported).
+//! The functions fail in the same way, or do nothing. Users never see those failures: either a
+//! [`Feature`](crate::capabilities::Feature) or [`check_spec`](crate::portable::check_spec) has already refused the
+//! request, or the caller falls back on something else.
 
 /// A type that has no values, and the methods that can therefore never be called.
 #[cfg(any(windows, tracked))]

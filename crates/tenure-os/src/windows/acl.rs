@@ -1,4 +1,4 @@
-//! Keeping a directory to its user.
+//! Making sure that only its owner can use a directory.
 
 use std::ffi::c_void;
 use std::io;

@@ -1,4 +1,4 @@
-//! From a command's words to the one string that Windows takes, and the program that is to get it.
+//! Joining a command's arguments into the one string that Windows takes, and finding the program to run.
 
 use std::ffi::{OsStr, OsString};
 use std::io;

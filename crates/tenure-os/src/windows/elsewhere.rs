@@ -1,5 +1,6 @@
-//! `start`, which must return while its keeper stays. It runs this program again, on a hidden console of its own, and
-//! passes on the answer. That second process does what `start` does on Unix, and lasts as long as its threads.
+//! `start` on Windows. It must return while the keeper goes on, and there is no fork. So it runs this program again, on
+//! a hidden console of its own, and passes on that process's answer. The second process does what `start` does on Unix,
+//! and exits when its threads have finished.
 
 use std::ffi::OsStr;
 use std::fs::File;

@@ -1,4 +1,4 @@
-//! Handles, events, and the habits of Win32 calls.
+//! Handles, events, and the conventions of Win32 calls.
 
 use std::ffi::OsStr;
 use std::fs::File;

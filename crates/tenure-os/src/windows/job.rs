@@ -1,5 +1,5 @@
-//! The Job Object that holds a keeper's members. Its handle is never inherited, so it closes when this process dies, and
-//! the kernel then ends them all.
+//! The Job Object that holds a keeper's members. Its handle is never inherited, so it closes when this process dies,
+//! and the kernel then ends them all.
 
 use std::io;
 use std::os::windows::io::OwnedHandle;

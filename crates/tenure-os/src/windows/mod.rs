@@ -1,4 +1,4 @@
-//! Windows, under the names that the other platforms have.
+//! Windows' mechanisms, under the names that they have on Unix.
 //!
 //! | There | Here |
 //! |---|---|

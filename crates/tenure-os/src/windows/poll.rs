@@ -1,7 +1,8 @@
 //! Sleeping until a handle or a deadline needs attention.
 //!
-//! Events and processes can be waited for. Pipes and files cannot, unless whoever made them chose so, and so they are looked
-//! at: often at first, and ten times a second once nothing happens. What this process itself writes wakes its threads at once.
+//! Windows can wait for events and processes. It cannot wait for a pipe or a file, unless its creator allowed that. So
+//! those are polled: often at first, and ten times a second once nothing happens. What this process itself writes wakes
+//! its threads at once.
 
 use std::os::windows::io::BorrowedHandle;
 use std::sync::{Arc, Mutex, Weak};

@@ -1,4 +1,4 @@
-//! Windows' way with what is plain on Unix, and what it refuses.
+//! The Windows versions of operations that are trivial on Unix, and the job options that Windows refuses.
 
 use std::ffi::OsString;
 use std::fs::File;

@@ -1,4 +1,5 @@
-//! Signals as input: the console's events, a request from another tenure, and what this process's threads tell each other.
+//! Signals as input: the console's events, a request from another tenure, and what this process's threads tell each
+//! other.
 
 use std::io;
 use std::os::windows::io::BorrowedHandle;

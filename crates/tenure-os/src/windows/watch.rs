@@ -1,4 +1,5 @@
-//! Noticing changes in the file system, by looking again. A watch would hold a directory open, and so keep it from going.
+//! Noticing changes in the file system, by polling. A watch would hold the directory open, which would prevent its
+//! deletion.
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -1,7 +1,8 @@
 //! Regular expressions that are matched against text as it arrives.
 //!
-//! The automaton is built as the text calls for its states. A byte that leads to a known state costs one look-up, however
-//! large the expression is. Any other is counted, so that a caller can stop after so much work and go on later.
+//! The automaton's states are built when the text first needs them. A byte that leads to a known state costs one
+//! look-up, however large the expression is. The work for other bytes is counted, so that a caller can stop after a set
+//! amount and go on later.
 
 mod syntax;
 #[cfg(test)]

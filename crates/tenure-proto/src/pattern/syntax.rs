@@ -1,4 +1,5 @@
-//! What an expression means: `.` and classes take whole characters, while `\w`, `\d`, `\s`, `\b` and `(?i)` know only ASCII.
+//! What an expression means: `.` and classes take whole characters, while `\w`, `\d`, `\s`, `\b` and `(?i)` know only
+//! ASCII.
 //!
 //! No setting of regex-syntax's own translator gives that, and it would need Unicode's tables in the binary.
 

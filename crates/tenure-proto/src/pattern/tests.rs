@@ -1,4 +1,4 @@
-//! The first release matched with regex-lite, so that says what an expression means.
+//! The first release used regex-lite, so these tests take that as the definition of what an expression means.
 
 use super::*;
 

@@ -1,4 +1,5 @@
-//! What a model reads: facts as JSON, and a job's own text in a block apart, each within a bound.
+//! A tool's result, as the model reads it: the facts as JSON, and the job's own output in a separate block. Each has a
+//! size limit.
 
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};

@@ -1,5 +1,5 @@
-//! Batches, which one version of the protocol requires and rmcp does not take. Their members go to it one by one, and the
-//! answers are gathered here. No I/O.
+//! Batches of requests, which one version of the protocol requires and the rmcp library does not support. The requests
+//! are passed to rmcp one by one, and the answers are gathered here. No I/O.
 
 use rmcp::model::RequestId;
 

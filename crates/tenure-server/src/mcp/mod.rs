@@ -1,6 +1,7 @@
 //! `tenure mcp`: the Model Context Protocol on stdio, for one workspace. `docs/reference/mcp.md` is the manual.
 //!
-//! rmcp speaks the protocol. Under it is one connection of `rpc`, which owns the jobs, does the waiting, and closes.
+//! The rmcp library speaks the protocol. The tools use one connection of the `rpc` server, so they own jobs, wait for
+//! them and shut down just as `tenure serve` does.
 
 mod answer;
 mod batch;

@@ -47,7 +47,10 @@ impl Scope {
     pub fn flag(&self) -> Result<Text> {
         let flag = self.workspace.as_text();
         if workspace::parse(flag)? != self.workspace {
-            return Err(Error::new(Code::BadPath, format!("the workspace {flag} has become a link to another")));
+            return Err(Error::new(
+                Code::BadPath,
+                format!("the workspace {flag} has become a link to another directory"),
+            ));
         }
         Ok(flag.clone())
     }

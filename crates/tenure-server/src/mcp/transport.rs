@@ -1,4 +1,4 @@
-//! rmcp's messages over the lines of a connection, which bounds them and answers what is not a request.
+//! Carrying rmcp's messages as lines. This limits their size, and itself answers a line that is not a valid request.
 
 use std::cell::RefCell;
 use std::fs::File;

@@ -1,4 +1,4 @@
-//! The open requests that later ones can name, to cancel them or to give them input.
+//! The requests in progress that a later request can refer to, to cancel them or to give them input.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;

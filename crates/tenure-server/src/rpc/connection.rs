@@ -1,4 +1,4 @@
-//! One client: taking its requests within bounds, and closing so that every one of them has an answer.
+//! One client's connection: accepting requests up to the limits, and answering every one of them before it closes.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};

@@ -1,6 +1,8 @@
-//! Idempotency keys. They are files in the state directory, so that they hold for a client that comes back to a new server.
+//! Idempotency keys. They are files in the state directory, so that they hold for a client that comes back to a new
+//! server.
 //!
-//! `keys/HEX` is locked while its start is under way. It is empty while the key is free, and otherwise holds an [`Entry`].
+//! `keys/HEX` is locked while its start is under way. It is empty while the key is free, and otherwise holds an
+//! [`Entry`].
 
 use std::cell::Cell;
 use std::fs::{self, File, TryLockError};
@@ -79,7 +81,7 @@ fn claim(directory: &Path, key: &str, digest: u64) -> io::Result<Claim> {
     }
     Ok(Claim::Done(match serde_json::from_slice::<Entry>(&bytes) {
         Ok(entry) if entry.digest != digest => {
-            Err(Error::new(Code::KeyReused, format!("the key {key} was first used with another spec")))
+            Err(Error::new(Code::KeyReused, format!("the key {key} was first used with another spec; use a new key")))
         }
         Ok(Entry { result: Some(result), .. }) => result,
         _ => Err(Error::new(

@@ -1,4 +1,4 @@
-//! The one table of methods, from which come dispatch, `initialize` and the schema.
+//! The table of methods. Dispatch, the answer to `initialize` and the schema are all made from it.
 
 use std::rc::Rc;
 

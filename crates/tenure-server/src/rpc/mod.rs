@@ -1,7 +1,7 @@
 //! `tenure serve`: JSON-RPC 2.0, one message a line. `docs/reference/rpc.md` is the protocol.
 //!
-//! One thread runs every request as a task. Operations that block go to a bounded pool, and each connection has a thread
-//! for reading and one for writing. A job that idles, or a wait for one, costs no thread and no descriptor.
+//! One thread runs every request as a task. Operations that block go to a bounded pool, and each connection has a
+//! thread for reading and one for writing. A job that idles, or a wait for one, costs no thread and no descriptor.
 
 mod calls;
 pub(crate) mod connection;

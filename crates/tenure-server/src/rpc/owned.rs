@@ -1,6 +1,7 @@
 //! The jobs that a connection owns.
 //!
-//! What ends them is the lease, a pipe whose write end only this server has, so they also end when it is killed.
+//! Each is tied to the **lease**, a pipe whose write end only this server has. A job ends when that pipe closes, so the
+//! jobs also end if the server is killed.
 
 use std::cell::RefCell;
 use std::collections::HashMap;

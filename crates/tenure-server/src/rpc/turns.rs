@@ -1,5 +1,5 @@
-//! Turns at the pool of threads. They are counted by kind, so that work which may never end cannot keep out work that
-//! does, and no client can keep out another.
+//! Sharing out the pool of threads. Each kind of work has its own quota, so that work which may never end cannot crowd
+//! out work that does, and no client can crowd out another.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};

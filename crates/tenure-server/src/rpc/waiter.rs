@@ -1,4 +1,4 @@
-//! Waiting for a job, as a loop of looks that do not block.
+//! Waiting for a job, as a loop of checks that do not block.
 
 use std::time::Duration;
 

@@ -1,5 +1,5 @@
-//! Lines that anyone who can connect can cause. Their rate is bounded, and a thread of its own writes them, so a
-//! stderr that has stalled holds up no connection.
+//! Log lines that any client can cause, even without logging in. Their rate is limited, and a separate thread writes
+//! them, so a stalled stderr holds up no connection.
 
 use std::io;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! A connection's life: a bounded handshake, then channels, then a bounded goodbye.
+//! A connection's life: the handshake, then its channels, then the disconnect. The first and the last have time limits.
 
 use std::net::SocketAddr;
 use std::pin::pin;

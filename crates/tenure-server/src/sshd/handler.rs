@@ -1,6 +1,7 @@
 //! What a client may ask for. What is not here is refused: passwords, certificates, and all forwarding but `-L`.
 //!
-//! The connection stands still while one of these runs, so none waits for a job, and none fails for a bad request.
+//! The whole connection waits while one of these handlers runs. So none of them waits for a job, and none returns an
+//! error for a bad request.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;

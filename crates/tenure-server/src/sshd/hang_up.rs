@@ -1,4 +1,4 @@
-//! Learning that russh has shut a stream down, which it does not tell a handler.
+//! Detecting that the russh library has shut a stream down, which it does not tell a handler.
 
 use std::io;
 use std::pin::Pin;

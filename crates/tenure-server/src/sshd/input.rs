@@ -1,8 +1,9 @@
 //! From the client to a command's stdin.
 //!
-//! russh renews a channel's window as data arrives, read or not, and all that it lets us choose is the size of the next
-//! windows on the whole connection. Not reading the socket would hold up the other channels, and the very messages that let
-//! the command's output flow. So input is queued, and a long queue gets small windows, seldom.
+//! An SSH **window** is how much the client may send before it must wait. The russh library renews a channel's window
+//! as data arrives, whether or not the command has read it, and only lets us set the size of later windows for the
+//! whole connection. Not reading the socket would hold up the other channels, and also the messages that let this
+//! command's output flow. So input is queued, and while a queue is long the client gets smaller windows, less often.
 
 use std::collections::VecDeque;
 use std::io::ErrorKind;

@@ -1,7 +1,7 @@
 //! `tenure sshd`: an SSH server in which each channel is one job. `docs/reference/sshd.md` is its manual.
 //!
-//! One thread runs a task for each connection and each channel. A job is held by the library's lease, so it also ends when
-//! this server is killed.
+//! One thread runs a task for each connection and each channel. Each job ends when a pipe from this server closes, so
+//! it also ends if the server is killed.
 
 mod algorithms;
 mod authorized;

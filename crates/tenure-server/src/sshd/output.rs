@@ -1,4 +1,4 @@
-//! From a command to the client. Nothing more is read until the client has had room for what was.
+//! From a command to the client. No more is read from the command until the client has had room for the last piece.
 
 use std::io;
 

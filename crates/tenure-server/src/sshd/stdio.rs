@@ -1,6 +1,7 @@
 //! stdin and stdout as one stream.
 //!
-//! A thread copies each through a pipe of our own, since making them non-blocking would change them for whoever shares them.
+//! A thread copies each through a pipe of our own, since making them non-blocking would change them for whoever shares
+//! them.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};

@@ -1,4 +1,4 @@
-//! The other end of a job's socket.
+//! The client of a job's socket, as `send`, `screen` and `attach` use it.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -155,7 +155,10 @@ impl Client {
     /// Joins this process's terminal to the job's. It takes over the process's signals, so it is not for a library.
     pub fn attach(mut self, writes: bool, detach_keys: &[Key]) -> Result<Detach> {
         if std::env::var_os("TENURE_JOB").is_some_and(|inside| inside == self.job.as_str()) {
-            return Err(Error::usage(format!("this command is inside job {}, and would show it to itself", self.job)));
+            return Err(Error::usage(format!(
+                "this command is inside job {}, and would show it to itself; attach from another terminal",
+                self.job
+            )));
         }
         let not_a_terminal = || Error::usage("attach needs a terminal; `send`, `screen` and `logs` do not");
         let (mut keyboard, display) =

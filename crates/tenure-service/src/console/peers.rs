@@ -1,6 +1,7 @@
 //! A job's socket, and the clients on it.
 //!
-//! No client can stall the job: one that falls behind is skipped, and gets the screen drawn afresh when it has caught up.
+//! No client can stall the job: one that falls behind is skipped, and gets the screen drawn afresh when it has caught
+//! up.
 
 use std::collections::BTreeMap;
 use std::io;

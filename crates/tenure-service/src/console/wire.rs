@@ -1,4 +1,5 @@
-//! What is said on a job's socket, as lines of JSON. Old services meet new commands, so this may only be added to.
+//! The messages on a job's socket, as lines of JSON. A newer command may talk to an older service process, so messages
+//! and fields may be added, but not changed.
 
 use std::fs::File;
 use std::io;

@@ -1,7 +1,8 @@
-//! Port, socket and HTTP checks that a stranger's server cannot pass.
+//! Port, socket and HTTP checks that an unrelated server cannot pass.
 //!
 //! An answer on a port proves nothing about who gave it. So the listener that a connection would reach is looked up
-//! first, and must be held by a candidate before the request and after it.
+//! first. Both before the request and after it, that listener must be held by a **candidate**: one of the processes
+//! that are being checked.
 
 mod http;
 mod owner;
@@ -225,7 +226,7 @@ impl fmt::Display for Verdict {
                 write!(out, "{} is held by another process: {name} (pid {pid})", place(port))
             }
             Self::WrongOwner { port, holder: None } => write!(out, "{} is held by another process", place(port)),
-            Self::Unknown(Doubt::Churn) => out.write_str("the listener kept changing hands"),
+            Self::Unknown(Doubt::Churn) => out.write_str("the process that holds the listener kept changing"),
             Self::Failed(Failure::BadAnswer(why)) | Self::Unknown(Doubt::Unreadable(why) | Doubt::Namespace(why)) => {
                 out.write_str(why)
             }

@@ -1,4 +1,4 @@
-//! The proof that a listener is held by a candidate.
+//! Proving that a TCP listener is held by one of the processes that are being checked.
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;

@@ -1,4 +1,5 @@
-//! TLS for `https://` checks. Who holds the listener is the proof of who answers, so any certificate will do.
+//! TLS for `https://` checks. Any certificate is accepted, because the server is identified by which process holds the
+//! listener.
 
 use std::io::{self, Read, Write};
 use std::sync::Arc;

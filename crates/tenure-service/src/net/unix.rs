@@ -1,4 +1,4 @@
-//! The proof that a Unix socket is listened on by a candidate. No connection is made.
+//! Proving that one of the processes that are being checked listens on a Unix socket. No connection is made.
 
 use std::path::Path;
 

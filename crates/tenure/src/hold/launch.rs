@@ -1,4 +1,5 @@
-//! A job whose start has not been answered yet. Dropping one of these ends the job, whoever was to own it.
+//! A job whose helper has not yet said whether it started. Dropping one of these ends the job, even one that was meant
+//! to have no owner.
 
 use std::io::{self, PipeReader, PipeWriter};
 use std::process::Command;

@@ -1,7 +1,8 @@
-//! What is behind a `Job`, blocking or async.
+//! The state behind a `Job`, shared by the blocking and the async API.
 //!
-//! Nothing here sleeps on the caller's thread. Each state has `look` methods, which give an answer if there is one yet, and
-//! gives a [`WaitSet`] to sleep on before looking again. All progress is kept in the state, so a wait can be abandoned at any time.
+//! Each state has `look` methods, which never block, and return an answer if there is one yet. It also gives a
+//! [`WaitSet`] to sleep on before the next call. All progress is kept in the state, so a wait can be abandoned at any
+//! time.
 
 mod capture;
 mod launch;

@@ -1,4 +1,4 @@
-//! Sleeping between two looks.
+//! Blocking until one of a state's `look` methods has an answer.
 
 use std::mem::ManuallyDrop;
 use std::time::Duration;

@@ -20,7 +20,7 @@ impl Follow {
         Self(self.0.until_exit())
     }
 
-    /// The next stretch, or `None` after the last. Cancelling this loses nothing.
+    /// The next part of the log, or `None` after the last. Cancelling this loses nothing.
     pub async fn next(&mut self) -> Option<Result<Logs>> {
         while !self.0.is_over {
             let mut twin = self.0.twin();

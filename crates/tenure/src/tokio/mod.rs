@@ -1,4 +1,5 @@
-//! The same, async. It needs a tokio runtime with I/O and time enabled.
+//! The async API, with the same types and methods as the blocking one. It needs a tokio runtime with I/O and time
+//! enabled.
 //!
 //! ```
 //! use std::time::Duration;
@@ -21,9 +22,9 @@
 //!
 //! | Dropping the future of | Does |
 //! |---|---|
-//! | `spawn`, `start`, `status`, `output`, `wait_with_output` | Ends the job, which nobody else could. |
+//! | `spawn`, `start`, `status`, `output`, `wait_with_output` | Ends the job, since no handle to it is left. |
 //! | a wait through a `Job` | Nothing. The job goes on, and the next wait gets the answer. |
-//! | anything else | Lets it run to its end unseen. A stop's barrier then falls. |
+//! | anything else | The operation finishes, and its result is dropped. That includes a stop's `Barrier`. |
 //!
 //! No wait delays a runtime's shutdown. Short operations and stops, which have deadlines, use its blocking pool.
 

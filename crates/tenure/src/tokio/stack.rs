@@ -19,8 +19,8 @@ impl Drop for CancelOnDrop {
 }
 
 impl Stack {
-    /// As [`crate::Stack::up`]. If the future is dropped, nothing more is started, and what was ends as after a failure.
-    /// Dropping the [`Up`] does not block, and [`Up::stop`] does.
+    /// As [`crate::Stack::up`]. If the future is dropped, nothing more is started, and the jobs that were started end
+    /// as they do after a failure. Dropping the [`Up`] does not block, and [`Up::stop`] does.
     pub async fn up(&self) -> Result<Up> {
         let (twin, is_cancelled) = (self.0.clone(), Arc::<AtomicBool>::default());
         let _interest = CancelOnDrop(is_cancelled.clone());

@@ -1,4 +1,5 @@
-//! Being Claude Code's shell prefix. It gets one string, and must tell a command from a hook and from an MCP server.
+//! What runs as Claude Code's shell prefix. It gets one string, and must work out whether that is a command, a hook or
+//! an MCP server.
 
 use std::ffi::OsString;
 

@@ -1,8 +1,8 @@
 //! The link that stands in for the user's shell.
 //!
-//! The setting is one path, with no arguments. OpenCode tells the model its last part, and picks a parser and flags by it,
-//! so the link is named after the real shell. Its directory holds the setting that was in force before:
-//! `shells/opencode/was-%2Fbin%2Fzsh/zsh`. Users' settings hold these paths, so their form can never change.
+//! The setting is one path, with no arguments. OpenCode tells the model that path's file name, and picks a parser and
+//! flags by it, so the link is named after the real shell. The name of the link's directory records the earlier
+//! setting: `shells/opencode/was-%2Fbin%2Fzsh/zsh`. Users' settings hold these paths, so their form can never change.
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};

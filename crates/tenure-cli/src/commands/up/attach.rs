@@ -1,4 +1,4 @@
-//! `up --attach`
+//! `up --attach`, which stays in the foreground and shows the stack's logs.
 
 use std::fs::File;
 

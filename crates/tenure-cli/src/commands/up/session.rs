@@ -1,4 +1,4 @@
-//! One `up`: showing its progress, and ending what it started if that is to end with it.
+//! One run of `up`: showing its progress, and ending the jobs that it started if they must not outlive it.
 
 use std::fs::File;
 use std::io::Write;

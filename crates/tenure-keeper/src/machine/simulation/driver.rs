@@ -1,4 +1,5 @@
-//! The driver's loop, over the model. The guard is told each event first, and takes over when the keeper is killed.
+//! The keeper's loop, run on the simulated kernel. The guard is told each event first, and takes over when the keeper
+//! is killed.
 
 use tenure_os::children::Change;
 use tenure_proto::{Cause, Code, Error, Exit, Leader, Moment};

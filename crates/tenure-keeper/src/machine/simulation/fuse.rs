@@ -1,4 +1,4 @@
-//! When the keeper is killed.
+//! Chooses the moment at which the simulation kills the keeper.
 
 /// A state, and what the keeper is about to do in it.
 pub type Label = (&'static str, &'static str);

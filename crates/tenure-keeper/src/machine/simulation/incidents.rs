@@ -1,4 +1,4 @@
-//! What happens to a job from outside, and what the judge may conclude from it.
+//! What the simulation does to a job from outside, and how that changes what `judge` expects.
 
 use tenure_proto::{Cause, Limit, Signal};
 

@@ -1,4 +1,5 @@
-//! The chaos test's four rules: no leak, no stranger, bounded, true. The judge believes the model, never the machine.
+//! Checks the chaos test's four rules: no member is left, no other process is signalled, the time is bounded, and the
+//! report is true. The facts come from the simulated kernel, never from the state machine under test.
 
 use std::time::Duration;
 

@@ -1,7 +1,8 @@
-//! The machine, the ladder and the real round, against a model kernel. `scripts/simulate` runs more of it.
+//! Tests the real state machine, ladder and round against a simulated kernel. `scripts/simulate` runs more cases.
 //!
-//! A round is a story that is drawn from a seed. It is played once with the keeper left alone, and once with the keeper
-//! killed just before one of the things that it did. One story in a hundred has it killed before each of them in turn.
+//! Each test case is a **story**: a random job, and what happens to it, generated from a seed. It is played once with
+//! the keeper left alone, and once with the keeper killed just before one of its actions. For one story in a hundred,
+//! the kill is tried before every action in turn.
 
 mod driver;
 mod fuse;

@@ -1,4 +1,5 @@
-//! What a round is made of. Every part shrinks towards the case in which nothing happens. Times are in milliseconds.
+//! The parts of a story, which is one test case. When a story fails, every part is shrunk towards the case in which
+//! nothing happens. Times are in milliseconds.
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select, subsequence};

@@ -1,4 +1,4 @@
-//! The model, as a round sees it.
+//! Lets a round list and signal the simulated kernel's processes.
 
 use std::cell::RefCell;
 use std::io;

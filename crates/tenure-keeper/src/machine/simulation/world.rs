@@ -1,4 +1,4 @@
-//! A job and all around it, and what each of the machine's actions does to them.
+//! A simulated job and its surroundings, and what each of the state machine's actions does to them.
 
 use std::cell::RefCell;
 

@@ -1,4 +1,4 @@
-//! Whether one process matches.
+//! Whether one process matches the selectors.
 
 use std::collections::BTreeSet;
 use std::io;

@@ -59,7 +59,8 @@ pub(super) fn search(view: &impl View, query: &Query) -> io::Result<Conclusion> 
         }
         last = next;
     }
-    let setback = last.doubt.unwrap_or_else(|| Setback::new(Why::Churn, "the matches changed at every look"));
+    let setback =
+        last.doubt.unwrap_or_else(|| Setback::new(Why::Churn, "the matching processes kept changing; try again"));
     Ok(Conclusion { result: Presence::Unknown, setback: Some(setback), matches: last.matches })
 }
 

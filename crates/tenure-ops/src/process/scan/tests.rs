@@ -1,4 +1,4 @@
-//! Races that real processes cannot be made to run on cue, played on a made-up tree.
+//! Tests of races that real processes cannot be made to run on cue. They use a simulated process tree.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;

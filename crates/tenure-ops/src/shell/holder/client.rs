@@ -1,4 +1,4 @@
-//! Finding or starting a shell's holder, and calling it.
+//! Finding or starting the process that holds a shell, and sending it requests.
 
 use std::fs::File;
 use std::io::Write;

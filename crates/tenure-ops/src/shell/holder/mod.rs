@@ -1,11 +1,12 @@
-//! A shell of the command line: a job whose leader has the [`Shell`](super::Shell), and takes calls on a socket.
+//! The **holder**: the process that keeps a [`Shell`](super::Shell) between calls of `tenure shell`. It is the leader
+//! of a job, and takes requests on a socket. The shell's commands are jobs nested in that one.
 //!
-//! A file could be read or replaced by any sandboxed command that can reach the state directory. This way the state never
-//! leaves one process, and goes when that job is stopped. The shell's commands are jobs inside it.
+//! The shell's state is not kept in a file, which any sandboxed command that can reach the state directory could read
+//! or replace. It never leaves the holder, and is gone when the holder's job is stopped.
 //!
-//! The holder runs whatever it is sent, so it must not be a way out of a sandbox. Each side checks that the other is
-//! confined as it is itself, and the caller also proves that it may read the holder's environment. The job's name depends
-//! on the confinement, so that each sandbox finds a shell of its own.
+//! The holder runs whatever it is sent, so it must not be a way out of a sandbox. Holder and caller each check that the
+//! other is confined in the same way, and the caller also proves that it may read the holder's environment. The job's
+//! name depends on the confinement, so that each sandbox finds a shell of its own.
 
 mod client;
 mod server;

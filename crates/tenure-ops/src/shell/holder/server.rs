@@ -1,4 +1,4 @@
-//! The holder's own side.
+//! The holder itself: it accepts requests, and runs them in its shell.
 
 use std::fs::File;
 use std::io::Write;

@@ -1,4 +1,4 @@
-//! Version 2 cgroups. This file has what is done to a job's cgroup, and `parent` has its making and removal.
+//! Version 2 cgroups. This file has the operations on a job's cgroup. `parent` creates and removes it.
 
 mod parent;
 

@@ -1,7 +1,7 @@
 //! Making a job's cgroup, and leaving its parent as it was.
 //!
-//! A cgroup that gives controllers to its children can hold no process. If tenure is alone in it, tenure moves to a leaf
-//! beside the job's cgroup, and comes back when the job is over.
+//! A cgroup that gives controllers to its children can hold no process. If tenure is alone in it, tenure moves to a
+//! leaf beside the job's cgroup, and comes back when the job is over.
 
 use std::ffi::OsStr;
 use std::fmt::Display;

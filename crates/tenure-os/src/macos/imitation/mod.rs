@@ -1,5 +1,5 @@
-//! XNU's calls, imitated on Linux, for tests. It tells no more than XNU does, and in places less:
-//! `docs/internals/evidence.md` has the differences.
+//! The calls of XNU, the macOS kernel, imitated on Linux for tests. The imitation reveals no more than XNU does, and in
+//! places less. `docs/internals/evidence.md` has the differences.
 
 mod queue;
 pub mod quirks;

@@ -1,4 +1,4 @@
-//! A kqueue, imitated with epoll. Linux tells of no forks, so a timer looks whether there has been one anywhere.
+//! A kqueue, imitated with epoll. Linux does not report forks, so a timer checks whether any process has forked.
 
 use std::collections::BTreeMap;
 use std::io;

@@ -1,4 +1,4 @@
-//! The calls that only XNU has. This is the part that no test here can run.
+//! The calls that only XNU, the macOS kernel, has. No test on Linux can run this part.
 
 mod info;
 mod queue;

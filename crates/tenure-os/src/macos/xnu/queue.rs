@@ -1,4 +1,4 @@
-//! A kqueue. It is readable while it has notices.
+//! A kqueue. Its descriptor is readable while it has events waiting.
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};

@@ -1,7 +1,7 @@
 //! `job/run`: a `tenure run` whose pipes the server holds.
 //!
-//! It is one request from the start to the report, and a connection does not close before its requests have their
-//! answers. So a run is told how it ended also when the close is what ends it.
+//! A run is one request, from the start to the report, and a connection answers its requests before it closes. So the
+//! client gets the report even when closing the connection is what ended the run.
 
 mod input;
 mod output;
