@@ -40,6 +40,12 @@ def test_every_command_has_a_group_and_an_example_and_the_daily_ones_come_first(
         assert example in page.replace("\\-", "-").replace("\\(aq", "'").replace("\\(ti", "~")
 
 
+def test_every_flag_is_explained_in_one_line() -> None:
+    meanings = re.findall(r"^\| `[-<\[].*?` \| (.*) \|$", REFERENCE, re.MULTILINE)
+    assert len(meanings) > 200
+    assert [text for text in meanings if not text.partition("\\[")[0] or len(text) > 125] == []
+
+
 @pytest.mark.parametrize("words", ["shell run --help", "shell run -h", "help shell run"])
 def test_an_inner_command_has_examples(box: Box, words: str) -> None:
     assert "\nExamples:\n  tenure shell run " in box.tenure(words).out

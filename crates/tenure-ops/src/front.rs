@@ -12,13 +12,13 @@ use tenure_proto::{Cause, Result, Service, Span, Spec, Text};
 #[derive(Debug, Default, clap::Args)]
 #[group(skip)]
 pub struct NewJob {
-    /// Read the job from a JSON spec; flags override it
+    /// Read these options from a JSON file or a descriptor; flags override it
     #[arg(long, value_name = "PATH|fd:N")]
     pub spec: Option<Text>,
     #[command(flatten)]
     pub flags: Spec,
-    /// Take variables that are not set from a .env file (repeats)
-    #[arg(long, value_name = "PATH", help_heading = "Where")]
+    /// Add the variables of a .env file, except those already set (repeats)
+    #[arg(long, value_name = "PATH", help_heading = "Where and how it runs")]
     pub env_file: Vec<Text>,
 }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Check, Error, HttpStatus, JobId, Named, Outcome, Parent, Pid, Result, Signal, Span, Text, Token};
 
-const SELECTORS: &str = "Selectors, all of which must hold";
+const SELECTORS: &str = "Which process (all that are given must be true)";
 
 // Which processes are meant.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, clap::Args)]
@@ -27,7 +27,7 @@ pub struct Selectors {
     /// It has this real user id
     #[arg(long, help_heading = SELECTORS)]
     pub uid: Option<u32>,
-    /// It is a child of this process
+    /// It is a child of the process with this pid or token
     #[arg(long, value_name = "PID|TOKEN", help_heading = SELECTORS)]
     pub parent: Option<Parent>,
 }
@@ -153,13 +153,13 @@ pub struct Found {
 #[serde(deny_unknown_fields)]
 #[group(skip)]
 pub struct Probe {
-    /// port, port:N, unix:PATH, http[s]://..., log:REGEX or cmd:STRING
+    /// What to check: port, port:N, unix:PATH, http[s]://..., log:REGEX or cmd:STRING
     #[arg(long)]
     pub check: Check,
     /// The HTTP statuses that pass, such as 200,401 [default: 200-399]
     #[arg(long, value_name = "LIST")]
     pub http_status: Option<HttpStatus>,
-    /// Time for the check [default: 5s]
+    /// Time limit for the check [default: 5s]
     #[arg(long, value_name = "DURATION")]
     pub timeout: Option<Span>,
 }
@@ -213,19 +213,19 @@ pub struct ProcessStopped {
 #[serde(deny_unknown_fields)]
 #[group(skip)]
 pub struct Replace {
-    /// What the successor must pass: port, port:N, unix:PATH, http[s]://... or cmd:STRING
+    /// What the new process must pass: port, port:N, unix:PATH, http[s]://... or cmd:STRING
     #[arg(long, value_name = "CHECK")]
     pub ready: Check,
     /// The HTTP statuses that pass, such as 200,401 [default: 200-399]
     #[arg(long, value_name = "LIST")]
     pub http_status: Option<HttpStatus>,
-    /// Leave the process alone if it passes within this long
+    /// Leave the old process alone if it passes --ready within this long
     #[arg(long, value_name = "DURATION")]
     pub unless_healthy: Option<Span>,
     /// Time from TERM to KILL [default: 5s]
     #[arg(long, value_name = "DURATION")]
     pub grace: Option<Span>,
-    /// Time for all of it [default: 150s]
+    /// Time limit for the whole replacement [default: 150s]
     #[arg(long, value_name = "DURATION")]
     pub timeout: Option<Span>,
 }

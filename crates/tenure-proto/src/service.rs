@@ -20,10 +20,10 @@ pub struct Service {
     /// Return when this passes: port[:N], unix:PATH, http[s]://..., log:REGEX or cmd:STRING
     #[arg(long, value_name = "CHECK", help_heading = SERVICE)]
     pub ready: Option<Check>,
-    /// Time for --ready [default: 60s]
+    /// Time limit for --ready [default: 60s]
     #[arg(long, value_name = "DURATION", help_heading = SERVICE)]
     pub ready_timeout: Option<Span>,
-    /// Stop the job when this keeps failing
+    /// Stop the job when this check keeps failing; written as for --ready
     #[arg(long, value_name = "CHECK", help_heading = SERVICE)]
     pub health: Option<Check>,
     /// Time between health checks [default: 10s]
@@ -54,7 +54,7 @@ pub struct Service {
     /// The terminal's size [default: 80x24]
     #[arg(long, value_name = "COLSxROWS", help_heading = INPUT)]
     pub size: Option<WindowSize>,
-    /// null, or a pipe that `send` writes to [default: null]
+    /// The command's input: null, or a pipe that `tenure send` writes to [default: null]
     #[arg(long, value_name = "KIND", hide_possible_values = true, help_heading = INPUT)]
     pub stdin: Option<Stdin>,
 }

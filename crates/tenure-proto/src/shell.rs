@@ -19,7 +19,7 @@ pub struct ShellCommand {
     /// End all that the command started after this long; 0 is never [default: 2m]
     #[arg(long, value_name = "DURATION")]
     pub timeout: Option<Span>,
-    /// Past this much output, keep the head and the tail [default: 30K]
+    /// Of output longer than this, print only the start and the end [default: 30K]
     #[arg(long, value_name = "SIZE")]
     pub max_output: Option<Size>,
     /// What the command reads: none, pipe or terminal [default: none]

@@ -15,7 +15,7 @@ pub const MAX_SPEC_BYTES: usize = 16 << 20;
 const MAX_NAME_BYTES: usize = 255;
 const MIN_LOG_BYTES: u64 = 1024;
 
-const WHERE: &str = "Where";
+const WHERE: &str = "Where and how it runs";
 const WHEN: &str = "When it ends";
 const HOW: &str = "How it ends";
 const LIMITS: &str = "Limits";
@@ -29,7 +29,7 @@ pub struct Spec {
     /// The program and its arguments
     #[arg(value_name = "COMMAND", trailing_var_arg = true)]
     pub argv: Vec<Text>,
-    /// Run a string with /bin/sh instead
+    /// Run this string with /bin/sh, in place of COMMAND
     #[arg(short = 'c', long, value_name = "STRING")]
     #[cfg_attr(windows, arg(help = "Run a string with cmd.exe instead; a variable is written %NAME%"))]
     pub shell: Option<Text>,
@@ -40,10 +40,10 @@ pub struct Spec {
     #[arg(skip)]
     pub argv0: Option<Text>,
 
-    /// Workspace: a name or a directory [default: the git worktree]
+    /// The workspace: a name or a directory [default: this git worktree, else this directory]
     #[arg(short, long, help_heading = WHERE)]
     pub workspace: Option<Text>,
-    /// A name that is unique among the workspace's live jobs
+    /// A name to call the job by; no two live jobs of a workspace share one
     #[arg(long, help_heading = WHERE)]
     pub name: Option<Text>,
     /// A label to find the job by (repeats)
@@ -62,52 +62,52 @@ pub struct Spec {
     /// Start from an empty environment
     #[arg(skip)]
     pub env_clear: bool,
-    /// Run as this user, for a caller that is root
+    /// Run as this user; only root may
     #[arg(long, value_name = "NAME|UID[:GID]", help_heading = WHERE)]
     #[serde(deserialize_with = "name_or_id")]
     #[cfg_attr(feature = "schema", schemars(with = "Option<crate::schema::NameOrId>"))]
     pub user: Option<Text>,
-    /// Give the command its own session, away from the terminal
+    /// Detach the command from your terminal, as setsid does
     #[arg(long, help_heading = WHERE)]
     pub new_session: bool,
-    /// Run even if an owner is out of sight or no record can be written
+    /// Run even if --owner cannot be watched, or the job cannot be recorded
     #[arg(long, help_heading = WHERE)]
     pub best_effort: bool,
 
-    /// After this long
+    /// End the job after this long
     #[arg(long, value_name = "DURATION", help_heading = WHEN)]
     pub timeout: Option<Span>,
-    /// After this long without output
+    /// End the job after this long without output
     #[arg(long, value_name = "DURATION", help_heading = WHEN)]
     pub idle_timeout: Option<Span>,
-    /// When this goes: parent, pid:N, fd:N or none (repeats)
+    /// End the job when this exits or closes: parent, pid:N, fd:N or none (repeats)
     #[arg(long, help_heading = WHEN)]
     #[serde(deserialize_with = "one_or_many")]
     #[cfg_attr(feature = "schema", schemars(with = "crate::schema::OneOrMany<Owner>"))]
     pub owner: Vec<Owner>,
-    /// When this path is deleted or renamed
+    /// End the job when this path is deleted or renamed
     #[arg(long, value_name = "PATH", help_heading = WHEN)]
     pub while_exists: Option<Text>,
-    /// When the command exits: end, keep or wait for the rest [default: end]
+    /// What to do with processes that outlive the command: end, keep or wait [default: end]
     #[arg(long, value_name = "POLICY", hide_possible_values = true, help_heading = WHEN)]
     pub leftovers: Option<Leftovers>,
-    /// Time for leftovers to finish by themselves [default: 250ms]
+    /// Time for those processes to exit before they are signalled [default: 250ms]
     #[arg(long, value_name = "DURATION", help_heading = WHEN)]
     pub linger: Option<Span>,
 
     /// Time from the first signal to KILL [default: 5s]
     #[arg(long, value_name = "DURATION", help_heading = HOW)]
     pub grace: Option<Span>,
-    /// The command's head start on the rest [default: half the grace]
+    /// Time for the command to exit before the rest are signalled [default: half of --grace]
     #[arg(long, value_name = "DURATION", help_heading = HOW)]
     pub leader_grace: Option<Span>,
-    /// Time from KILL to reporting survivors [default: 2s]
+    /// Time to wait after KILL before reporting what still runs [default: 2s]
     #[arg(long, value_name = "DURATION", help_heading = HOW)]
     pub kill_wait: Option<Span>,
-    /// The command's first signal [default: TERM; HUP with --pty]
+    /// The signal that asks the command to stop [default: TERM; HUP with --pty]
     #[arg(long, value_name = "SIGNAL", help_heading = HOW)]
     pub stop_signal: Option<Signal>,
-    /// Let these live on: sessions, name:GLOB, or named for nested jobs with a name (repeats)
+    /// Leave running: sessions (daemons), name:GLOB (programs) or named (jobs with a --name) (repeats)
     #[arg(long, value_name = "RULE", help_heading = HOW)]
     #[serde(deserialize_with = "one_or_many")]
     #[cfg_attr(feature = "schema", schemars(with = "crate::schema::OneOrMany<Spare>"))]
@@ -115,11 +115,11 @@ pub struct Spec {
     /// Run this shell string once the job has ended
     #[arg(long, value_name = "STRING", help_heading = HOW)]
     pub on_end: Option<Hook>,
-    /// Time for --on-end [default: 10s]
+    /// Time limit for --on-end [default: 10s]
     #[arg(long, value_name = "DURATION", help_heading = HOW)]
     pub on_end_timeout: Option<Span>,
 
-    /// Also hold the job in a cgroup: subreaper or cgroup [default: subreaper]
+    /// Hold the job by adopting its orphans (subreaper), or also in a cgroup [default: subreaper]
     #[arg(long, value_name = "KIND", hide_possible_values = true, help_heading = LIMITS)]
     pub contain: Option<Contain>,
     /// Make the job's cgroup in this one [default: tenure's own]
@@ -134,17 +134,17 @@ pub struct Spec {
     /// Slow the job down to this many CPUs, such as 0.5
     #[arg(long, value_name = "N", help_heading = LIMITS)]
     pub max_cpus: Option<Cpus>,
-    /// How limits are kept: cgroup or poll [default: cgroup]
+    /// Have the kernel keep the limits (cgroup), or check them at intervals (poll) [default: cgroup]
     #[arg(long, value_name = "HOW", hide_possible_values = true, help_heading = LIMITS)]
     pub enforce: Option<Enforce>,
     /// Let the job's processes signal only each other
     #[arg(long, help_heading = LIMITS)]
     pub fence_signals: bool,
 
-    /// Write the final report here, as JSON
+    /// Write how the job ended here, as JSON
     #[arg(long, value_name = "PATH|fd:N", help_heading = OUTPUT)]
     pub report: Option<Text>,
-    /// Write started, exited and ended here, as JSON lines
+    /// Write a line of JSON here when the command starts, when it exits and when the job ends
     #[arg(long, value_name = "PATH|fd:N", help_heading = OUTPUT)]
     pub events: Option<Text>,
     /// For `run` with `pty`: fd:N, a socket that takes sizes for the terminal
@@ -153,7 +153,7 @@ pub struct Spec {
     /// Send stderr to stdout, so that the two stay in order
     #[arg(long, help_heading = OUTPUT)]
     pub merge_output: bool,
-    /// Bound on the job's log [default: 4M]
+    /// Keep at most this much of the job's output [default: 4M]
     #[arg(long, value_name = "SIZE", help_heading = OUTPUT)]
     pub log_size: Option<Size>,
 

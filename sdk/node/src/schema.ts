@@ -662,7 +662,7 @@ export type Selectors = {
   argv_contains?: Text | null;
   /** It runs this program: a path, or a name */
   exe?: Text | null;
-  /** It is a child of this process */
+  /** It is a child of the process with this pid or token */
   parent?: string | number | null;
   /** It has this pid */
   pid?: number | null;
@@ -776,27 +776,27 @@ export type Spec = {
   argv?: Array<Text>;
   /** What the program sees as its own name */
   argv0?: Text | null;
-  /** Run even if an owner is out of sight or no record can be written */
+  /** Run even if --owner cannot be watched, or the job cannot be recorded */
   best_effort?: boolean;
   /** Make the job's cgroup in this one [default: tenure's own] */
   cgroup_parent?: Text | null;
-  /** Also hold the job in a cgroup: subreaper or cgroup [default: subreaper] */
+  /** Hold the job by adopting its orphans (subreaper), or also in a cgroup [default: subreaper] */
   contain?: Contain | null;
   /** Start in this directory */
   cwd?: Text | null;
-  /** How limits are kept: cgroup or poll [default: cgroup] */
+  /** Have the kernel keep the limits (cgroup), or check them at intervals (poll) [default: cgroup] */
   enforce?: Enforce | null;
   /** Set an environment variable (repeats) */
   env?: Record<string, Text> | Text | Array<Text> | null;
   /** Start from an empty environment */
   env_clear?: boolean;
-  /** Write started, exited and ended here, as JSON lines */
+  /** Write a line of JSON here when the command starts, when it exits and when the job ends */
   events?: Text | null;
   /** Let the job's processes signal only each other */
   fence_signals?: boolean;
   /** Time from the first signal to KILL [default: 5s] */
   grace?: string | number | null;
-  /** Stop the job when this keeps failing */
+  /** Stop the job when this check keeps failing; written as for --ready */
   health?: string | null;
   /** Time between health checks [default: 10s] */
   health_interval?: string | number | null;
@@ -804,21 +804,21 @@ export type Spec = {
   health_retries?: number | null;
   /** The HTTP statuses that pass [default: 200-399] */
   http_status?: string | number | null;
-  /** After this long without output */
+  /** End the job after this long without output */
   idle_timeout?: string | number | null;
   /** If --name is taken: fail, reuse or replace [default: fail] */
   if_running?: IfRunning | null;
-  /** Time from KILL to reporting survivors [default: 2s] */
+  /** Time to wait after KILL before reporting what still runs [default: 2s] */
   kill_wait?: string | number | null;
   /** A label to find the job by (repeats) */
   label?: Record<string, Text> | Text | Array<Text> | null;
-  /** The command's head start on the rest [default: half the grace] */
+  /** Time for the command to exit before the rest are signalled [default: half of --grace] */
   leader_grace?: string | number | null;
-  /** When the command exits: end, keep or wait for the rest [default: end] */
+  /** What to do with processes that outlive the command: end, keep or wait [default: end] */
   leftovers?: Leftovers | null;
-  /** Time for leftovers to finish by themselves [default: 250ms] */
+  /** Time for those processes to exit before they are signalled [default: 250ms] */
   linger?: string | number | null;
-  /** Bound on the job's log [default: 4M] */
+  /** Keep at most this much of the job's output [default: 4M] */
   log_size?: string | number | null;
   /** Slow the job down to this many CPUs, such as 0.5 */
   max_cpus?: string | number | null;
@@ -828,15 +828,15 @@ export type Spec = {
   max_pids?: number | null;
   /** Send stderr to stdout, so that the two stay in order */
   merge_output?: boolean;
-  /** A name that is unique among the workspace's live jobs */
+  /** A name to call the job by; no two live jobs of a workspace share one */
   name?: Text | null;
-  /** Give the command its own session, away from the terminal */
+  /** Detach the command from your terminal, as setsid does */
   new_session?: boolean;
   /** Run this shell string once the job has ended */
   on_end?: Hook | null;
-  /** Time for --on-end [default: 10s] */
+  /** Time limit for --on-end [default: 10s] */
   on_end_timeout?: string | number | null;
-  /** When this goes: parent, pid:N, fd:N or none (repeats) */
+  /** End the job when this exits or closes: parent, pid:N, fd:N or none (repeats) */
   owner?: string | Array<string> | null;
   /** The job's port, which it gets as $PORT; auto picks a free one */
   port?: string | number | null;
@@ -844,9 +844,9 @@ export type Spec = {
   pty?: boolean;
   /** Return when this passes: port[:N], unix:PATH, http[s]://..., log:REGEX or cmd:STRING */
   ready?: string | null;
-  /** Time for --ready [default: 60s] */
+  /** Time limit for --ready [default: 60s] */
   ready_timeout?: string | number | null;
-  /** Write the final report here, as JSON */
+  /** Write how the job ended here, as JSON */
   report?: Text | null;
   /** For `run` with `pty`: fd:N, a socket that takes sizes for the terminal */
   resizes?: Text | null;
@@ -854,25 +854,25 @@ export type Spec = {
   restart?: string | null;
   /** Time before a restart; it doubles while the job keeps ending [default: 1s] */
   restart_delay?: string | number | null;
-  /** Run a string with /bin/sh instead */
+  /** Run this string with /bin/sh, in place of COMMAND */
   shell?: Text | null;
   /** The shell that runs the string, in place of /bin/sh */
   shell_program?: Text | null;
   /** The terminal's size [default: 80x24] */
   size?: string | null;
-  /** Let these live on: sessions, name:GLOB, or named for nested jobs with a name (repeats) */
+  /** Leave running: sessions (daemons), name:GLOB (programs) or named (jobs with a --name) (repeats) */
   spare?: string | Array<string> | null;
-  /** null, or a pipe that `send` writes to [default: null] */
+  /** The command's input: null, or a pipe that `tenure send` writes to [default: null] */
   stdin?: Stdin | null;
-  /** The command's first signal [default: TERM; HUP with --pty] */
+  /** The signal that asks the command to stop [default: TERM; HUP with --pty] */
   stop_signal?: string | number | null;
-  /** After this long */
+  /** End the job after this long */
   timeout?: string | number | null;
-  /** Run as this user, for a caller that is root */
+  /** Run as this user; only root may */
   user?: Text | number | null;
-  /** When this path is deleted or renamed */
+  /** End the job when this path is deleted or renamed */
   while_exists?: Text | null;
-  /** Workspace: a name or a directory [default: the git worktree] */
+  /** The workspace: a name or a directory [default: this git worktree, else this directory] */
   workspace?: Text | null;
 };
 

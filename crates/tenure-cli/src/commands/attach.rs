@@ -10,10 +10,10 @@ use crate::output;
 pub struct Args {
     #[command(flatten)]
     job: OneJob,
-    /// Watch, and send neither keys nor a size
+    /// Only watch: send no keys, and do not resize the job's terminal
     #[arg(long)]
     read_only: bool,
-    /// The keys that leave the job running and return
+    /// The keys that disconnect, and leave the job running
     #[arg(long, value_name = "KEYS", value_delimiter = ',', default_value = "ctrl-p,ctrl-q")]
     detach_keys: Vec<Key>,
 }

@@ -6,6 +6,7 @@ use crate::{Cli, output};
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
+    /// The shell to print it for
     shell: clap_complete::Shell,
 }
 

@@ -10,7 +10,7 @@ use crate::show;
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// Only these entries, and those that need them
+    /// Only these services or tasks, and those that need them
     #[arg(value_name = "NAME")]
     names: Vec<String>,
     #[command(flatten)]

@@ -15,7 +15,7 @@ pub struct Args {
     /// Time from the first signal to KILL [default: each job's own]
     #[arg(long, value_name = "DURATION")]
     grace: Option<Span>,
-    /// Only give up this crashed job, whose end cannot be proved
+    /// Only stop listing this crashed job; its processes, if any, go on running
     #[arg(long, value_name = "JOB", conflicts_with = "grace")]
     forget: Option<Text>,
     #[command(flatten)]

@@ -9,15 +9,16 @@ use tenure_proto::{Error, Result, Span, Token};
 
 use super::achieved;
 use crate::output::{self, Out};
+use crate::progress::Waiting;
 use crate::show;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// Also list the orphans that may be wanted
+    /// Also list processes whose parent has gone, but which may still be wanted
     #[arg(short, long)]
     all: bool,
-    /// End the trees with these tokens; with none, ask which
+    /// End these processes and all below them; with no token, ask which
     #[arg(long, value_name = "TOKEN", num_args = 0..)]
     kill: Option<Vec<Token>>,
     /// Time from TERM to KILL [default: 5s]
@@ -41,7 +42,8 @@ impl Args {
         if tokens.is_empty() {
             return Ok(0);
         }
-        let ended = with_many_descriptors(|| leaks::end(&tokens, self.grace.map(|span| span.0)))?;
+        let waiting = Waiting::about("the processes to end");
+        let ended = waiting.during(|| with_many_descriptors(|| leaks::end(&tokens, self.grace.map(|span| span.0))))?;
         self.out.show(&ended, fates);
         achieved(ended.trees.iter().all(|tree| matches!(tree.result, Fate::Ended | Fate::Gone)))
     }

@@ -20,19 +20,19 @@ const QUIET: Duration = Duration::from_millis(500);
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// Ids, or names in the workspace [default: all its jobs]
+    /// The jobs' ids, or their names in the workspace [default: all its jobs]
     #[arg(value_name = "JOB")]
     jobs: Vec<Text>,
-    /// Whose jobs, or where to look for the names [default: the current workspace]
+    /// The workspace that has the jobs [default: the current workspace]
     #[arg(short, long)]
     workspace: Option<Text>,
     /// Only the workspace's jobs with this label (repeats)
     #[arg(long, value_name = "K=V", conflicts_with_all = ["jobs", "after", "max_bytes", "wait"])]
     label: Vec<Label>,
-    /// Go on until the job has ended; for several, also with those that start later
+    /// Keep printing until the job ends; for several jobs, include those that start later
     #[arg(short, long)]
     follow: bool,
-    /// Only the last lines
+    /// Only this many lines, from the end
     #[arg(short = 'n', long, alias = "tail")]
     lines: Option<usize>,
     /// Put the time before each line
@@ -44,7 +44,7 @@ pub struct Args {
     /// Only the lines that match
     #[arg(long, value_name = "REGEX")]
     grep: Option<Pattern>,
-    /// Start at the cursor that an earlier --json gave
+    /// Go on from where an earlier --json stopped, by the `cursor` that it printed
     #[arg(long, value_name = "CURSOR")]
     after: Option<u64>,
     /// Print at most this much
@@ -53,7 +53,7 @@ pub struct Args {
     /// If there is nothing yet, wait this long for something
     #[arg(long, value_name = "DURATION", conflicts_with = "follow")]
     wait: Option<Span>,
-    /// Strip terminal sequences, and keep only the last state of a redrawn line
+    /// Remove colours, and keep only the last state of a line that was redrawn
     #[arg(long)]
     plain: bool,
     #[command(flatten)]

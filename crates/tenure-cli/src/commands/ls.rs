@@ -16,7 +16,7 @@ pub struct Args {
     /// One line for each job, with totals
     #[arg(short, long)]
     short: bool,
-    /// Finished jobs too
+    /// List finished jobs too
     #[arg(short, long)]
     all: bool,
     #[command(flatten)]

@@ -7,7 +7,7 @@ pub struct Args {
     /// The only workspace that the client can reach [default: the current workspace]
     #[arg(short, long)]
     workspace: Option<Text>,
-    /// Offer run, start, send, restart, up, down and env too, which lets the client run any command
+    /// Also offer the tools that start jobs, with which the client can run any command
     #[arg(long)]
     allow_start: bool,
     /// What the jobs that the client starts end with: client or none [default: client]

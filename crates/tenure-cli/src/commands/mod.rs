@@ -44,9 +44,9 @@ use tenure_proto::{Result, Text};
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct OneJob {
-    /// An id, or a name in the workspace
+    /// The job's id, or its name in the workspace
     job: Text,
-    /// Where to look for the name [default: the current workspace]
+    /// The workspace in which to look for the name [default: the current workspace]
     #[arg(short, long)]
     workspace: Option<Text>,
 }

@@ -10,7 +10,7 @@ use crate::show;
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Jobs {
-    /// Ids, or names in the workspace
+    /// The jobs' ids, or their names in the workspace
     #[arg(value_name = "JOB")]
     jobs: Vec<Text>,
     /// Every job of this workspace; with JOB, where to look for the name

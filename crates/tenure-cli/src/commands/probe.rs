@@ -10,12 +10,12 @@ use crate::progress::Waiting;
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// An id, or a name in the workspace
+    /// The job's id, or its name in the workspace
     job: Option<Text>,
-    /// Where to look for the name [default: the current workspace]
+    /// The workspace in which to look for the name [default: the current workspace]
     #[arg(short, long)]
     workspace: Option<Text>,
-    /// One process instead, by its token from `tenure find`
+    /// One process in place of a job, by its token from `tenure find`
     #[arg(long, value_name = "TOKEN", conflicts_with_all = ["job", "workspace"])]
     process: Option<Token>,
     #[command(flatten)]

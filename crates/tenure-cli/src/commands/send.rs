@@ -14,24 +14,24 @@ use crate::progress::Waiting;
 pub struct Args {
     #[command(flatten)]
     job: OneJob,
-    /// Sent byte for byte
+    /// The text to type, which is sent exactly as it is
     text: Option<Text>,
-    /// Send all of this command's stdin instead
+    /// Send this command's stdin, in place of TEXT
     #[arg(long, conflicts_with = "text")]
     stdin: bool,
-    /// Send the text as a paste: in brackets, if the program has asked for them
+    /// Send the text as a terminal sends a paste, so that newlines do not submit it
     #[arg(long)]
     paste: bool,
     /// Then press a key: ctrl-c, escape, up, f5, ... (repeats)
     #[arg(long)]
     key: Vec<Key>,
-    /// Then press Enter, after a pause that tells it from pasted text
+    /// Then press Enter, after a short pause so that it is not taken for pasted text
     #[arg(long)]
     enter: bool,
     /// Then close the job's stdin, or type its terminal's end of file
     #[arg(long)]
     eof: bool,
-    /// Give up if the job takes nothing for this long
+    /// Give up if the job reads nothing for this long
     #[arg(long, value_name = "DURATION", default_value = "30s")]
     timeout: Span,
     #[command(flatten)]

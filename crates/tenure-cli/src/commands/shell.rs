@@ -21,7 +21,7 @@ pub enum Command {
         #[command(flatten)]
         wait: Wait,
     },
-    /// Print what a command has done since its last result
+    /// Wait for a command that is still running, and print its new output
     Wait {
         #[command(flatten)]
         job: OneJob,

@@ -13,7 +13,7 @@ pub struct Args {
     job: OneJob,
     /// A name or a number: HUP, SIGUSR1, 15
     signal: Signal,
-    /// Every member, and not only the leader
+    /// Signal every process of the job, and not only its main one
     #[arg(long)]
     members: bool,
     #[command(flatten)]

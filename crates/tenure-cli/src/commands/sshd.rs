@@ -19,7 +19,7 @@ pub struct Args {
     /// The workspace of every command; a directory is also where they start
     #[arg(short, long)]
     workspace: Text,
-    /// Listen on IP:PORT, a port of 127.0.0.1 (0 takes a free one), or fd:N
+    /// Listen on IP:PORT, on a PORT of 127.0.0.1 (0 takes a free one), or on the socket fd:N
     #[arg(long, value_name = "ADDRESS", value_parser = address, group = "transport")]
     listen: Option<Listen>,
     /// Serve one client on stdin and stdout, as its ProxyCommand
@@ -28,7 +28,7 @@ pub struct Args {
     /// The public keys that may log in
     #[arg(long, value_name = "FILE")]
     authorized_keys: Text,
-    /// The server's private key [default: one kept in the state directory]
+    /// The server's private key [default: one that tenure makes and keeps]
     #[arg(long, value_name = "FILE")]
     host_key: Option<Text>,
     /// End each command after this long
@@ -37,16 +37,16 @@ pub struct Args {
     /// Time from the first signal to KILL [default: 5s]
     #[arg(long, value_name = "DURATION")]
     grace: Option<Span>,
-    /// When a command exits: end or keep the rest
+    /// What to do with processes that outlive their command: end or keep
     #[arg(long, value_name = "POLICY", default_value = "end", hide_possible_values = true)]
     leftovers: Leftovers,
-    /// Ask a silent client this often, and drop it after four times as long
+    /// Check on a silent client this often, and drop it after four times as long
     #[arg(long, value_name = "DURATION", default_value = "15s")]
     keepalive: Span,
     /// Also let clients set these variables (repeats)
     #[arg(long, value_name = "GLOB")]
     accept_env: Vec<String>,
-    /// Let clients forward (ssh -L) to loopback ports that the workspace holds
+    /// Let clients forward (ssh -L) to loopback ports on which the workspace's jobs listen
     #[arg(long)]
     allow_forwarding: bool,
     /// Offer SFTP, with this program
@@ -54,7 +54,7 @@ pub struct Args {
     sftp_server: Option<Text>,
     #[command(flatten)]
     out: Out,
-    /// Put this before each command
+    /// A program and arguments to put before each command, such as a sandbox
     #[arg(last = true)]
     prefix: Vec<Text>,
 }

@@ -14,7 +14,7 @@ use crate::show;
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// Ids, or names in the workspace
+    /// The jobs' ids, or their names in the workspace
     #[arg(value_name = "JOB")]
     jobs: Vec<Text>,
     /// Every job of this workspace; with JOB, where to look for the name
@@ -33,7 +33,7 @@ pub struct Args {
     /// Only jobs with this label; with no other target, those of every workspace (repeats)
     #[arg(long, value_name = "K=V", conflicts_with_all = ["process", "then"])]
     label: Vec<Label>,
-    /// One process instead, by its token from `tenure find`
+    /// One process in place of a job, by its token from `tenure find`
     #[arg(long, value_name = "TOKEN", conflicts_with_all = ["jobs", "workspace", "under", "all", "dry_run", "then"])]
     process: Option<Token>,
     /// Time from the first signal to KILL [default: each job's own]
@@ -42,10 +42,10 @@ pub struct Args {
     /// List what would be ended, and signal nothing
     #[arg(long)]
     dry_run: bool,
-    /// After a stop that succeeded, run this while starts are still refused
+    /// If the stop succeeds, run this shell string; no new job can start there meanwhile
     #[arg(long, value_name = "STRING")]
     then: Option<Text>,
-    /// Time for --then
+    /// Time limit for --then
     #[arg(long, value_name = "DURATION", default_value = "60s")]
     then_timeout: Span,
     #[command(flatten)]

@@ -13,10 +13,10 @@ pub struct Args {
     /// The directory, which may have been deleted
     #[arg(value_name = "DIR")]
     directory: Text,
-    /// Only processes whose directory is gone
+    /// Only processes whose working directory has been deleted
     #[arg(long)]
     deleted: bool,
-    /// End them: TERM, then KILL
+    /// End the processes, with TERM and then KILL, instead of only listing them
     #[arg(long)]
     kill: bool,
     /// Time from TERM to KILL [default: 5s]

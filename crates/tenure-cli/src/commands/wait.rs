@@ -11,7 +11,7 @@ use crate::show;
 pub struct Args {
     #[command(flatten)]
     job: OneJob,
-    /// exit (the leader's), end (the whole job's), ready, or a check
+    /// end (the whole job), exit (its command only), ready, or a check such as port:3000
     #[arg(long = "for", value_name = "WHAT", default_value = "end")]
     awaited: Awaited,
     /// Give up after this long, with exit code 124; the job goes on

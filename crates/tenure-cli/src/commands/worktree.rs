@@ -16,12 +16,12 @@ pub enum Command {
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Remove {
-    /// The worktree
+    /// The worktree's directory
     path: Text,
-    /// As for git: once to lose changes, twice to ignore a lock
+    /// Give once to remove it despite changes, and twice despite a lock, as with git
     #[arg(short, long, action = clap::ArgAction::Count)]
     force: u8,
-    /// What to do about other processes in it
+    /// What to do about processes there that are in none of its jobs
     #[arg(long, value_parser = ["refuse", "leave", "end"], default_value = "refuse")]
     occupants: String,
     /// Time from the first signal to KILL [default: each job's own]

@@ -32,10 +32,10 @@ const SIGNAL_PAUSE: Duration = Duration::from_millis(100);
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct ShellName {
-    /// Workspace: a name or a directory [default: the git worktree]
+    /// The workspace: a name or a directory [default: this git worktree, else this directory]
     #[arg(short, long)]
     workspace: Option<Text>,
-    /// Which of the workspace's shells
+    /// The shell's name, to have several in one workspace
     #[arg(long, default_value = "default")]
     name: Text,
 }
