@@ -40,8 +40,6 @@ ELSEWHERE = [
     Elsewhere("Install", 0, 2, f"{README}test_the_install"),
     Elsewhere("Install", 1, 2, f"{README}test_the_commands_for_contributors", NO_SECOND_BUILD),
     Elsewhere("If you build a sandbox", 0, 3, f"{README}test_the_dockerfile_is_the_one_that_podman_runs", NO_DOCKER),
-    Elsewhere("Claude Code's shell prefix", 0, 2, f"{AGENTS}test_the_shell_prefix_holds_commands_hooks_and_servers"),
-    Elsewhere("Claude Code's shell prefix", 1, 1, f"{AGENTS}test_the_shell_prefix_holds_commands_hooks_and_servers"),
     Elsewhere("A whole agent", 0, 2, f"{AGENTS}test_a_whole_agent"),
     Elsewhere("An MCP server", 0, 4, f"{AGENTS}test_an_mcp_server_is_used_and_ended"),
     Elsewhere("An MCP server", 1, 3, f"{AGENTS}test_an_mcp_server_is_used_and_ended"),

@@ -10,7 +10,7 @@ from support.agents import MARKS, add_shell_prefix, end, set_up, shell, start
 from support.fence import fenced
 from support.isolation import BIN
 from support.model import Model
-from support.recipes import install, install_mcp_server, make_repository, snippets
+from support.recipes import RELEASED_PREFIX, install, install_mcp_server, make_repository, snippets
 
 pytestmark = MARKS
 
@@ -90,9 +90,10 @@ def test_a_whole_agent(box: Box, model: Model, agent: str, ending: str) -> None:
     assert Actor("daemon").signals == ["TERM"]
 
 
-@either_ending
-def test_the_shell_prefix_holds_commands_hooks_and_servers(box: Box, model: Model, ending: str) -> None:
-    add_shell_prefix(box)
+def test_the_released_shell_prefix_holds_commands_hooks_and_servers(box: Box, model: Model) -> None:
+    install(box, "claude-shell", RELEASED_PREFIX)
+    variables = {"CLAUDE_CODE_SHELL_PREFIX": "claude-shell", "CLAUDE_CODE_SHELL": "/bin/bash"}
+    box.write(box.home / ".claude/settings.json", json.dumps({"env": variables}))
     install_mcp_server(box)
     server = {"command": "sh", "args": ["-c", "actor browser --detach; exec node_modules/.bin/mcp-server-everything"]}
     box.write(".mcp.json", json.dumps({"mcpServers": {"everything": server}}))
@@ -109,7 +110,7 @@ def test_the_shell_prefix_holds_commands_hooks_and_servers(box: Box, model: Mode
     assert all(actor.untouched for actor in actors)
     assert len({actor.keeper for actor in actors}) == 3
 
-    end(model, claude, ending)
+    end(model, claude, "is killed")
     box.await_empty()
     assert [actor.signals for actor in actors] == [["TERM"]] * 3
 

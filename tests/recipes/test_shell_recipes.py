@@ -10,7 +10,7 @@ import tomllib
 
 from support import Actor, Box, Channel, Process, settle
 from support.fence import fenced
-from support.recipes import LEAKY, install, make_repository, paste, snippets
+from support.recipes import LEAKY, RELEASED_PREFIX, install, make_repository, paste, snippets
 
 
 @fenced
@@ -25,9 +25,8 @@ def test_a_whole_agent(box: Box, agent: str, line: int) -> None:
 
 
 @pytest.mark.parametrize("call", ["claude-shell", "CLAUDE_PID=$$ timeout 1m claude-shell"], ids=["child", "grandchild"])
-def test_the_shell_prefix_keeps_a_daemon_until_the_agent_is_killed(box: Box, call: str) -> None:
-    script, settings = snippets("Claude Code's shell prefix")
-    install(box, json.loads(settings)["env"]["CLAUDE_CODE_SHELL_PREFIX"], script)
+def test_the_released_shell_prefix_keeps_a_daemon_until_the_agent_is_killed(box: Box, call: str) -> None:
+    install(box, "claude-shell", RELEASED_PREFIX)
     command = "actor daemon --detach; [[ -n $BASH ]] && exit 7"
     agent = box.spawn("sh -c", f'{call} "$1"; echo $? > status; exec actor agent', "sh", command)
     assert box.await_file("status") == "7\n"

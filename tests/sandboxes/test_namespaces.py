@@ -11,7 +11,7 @@ import pytest
 from support import Actor, Box, Container, Process, Result, alive, named, settle, until
 from support.isolation import mount
 from support.processes import kill_together
-from support.recipes import install, make_repository, snippets
+from support.recipes import RELEASED_PREFIX, install, make_repository, snippets
 from support.records import edit_header, live_record
 
 pytestmark = pytest.mark.root
@@ -243,7 +243,7 @@ def test_a_container_that_lasts_gets_no_warning(box: Box) -> None:
 
 @pytest.fixture
 def prefix(box: Box) -> None:
-    install(box, "claude-shell", snippets("Claude Code's shell prefix")[0])
+    install(box, "claude-shell", RELEASED_PREFIX)
     box.tenure("run true")  # which makes the state directory
 
 

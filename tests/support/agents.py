@@ -60,7 +60,7 @@ def end(model: Model, process: Process, ending: str = "exits") -> None:
     assert process.wait().code == (0 if ending == "exits" else -signal.SIGKILL)
 
 
-def add_shell_prefix(box: Box, **more_settings: Any) -> None:
-    script, settings = snippets("Claude Code's shell prefix")
-    install(box, "claude-shell", script)
-    box.write(box.home / ".claude/settings.json", json.dumps(json.loads(settings) | more_settings))
+def add_shell_prefix(box: Box, **settings: Any) -> None:
+    """Sets Claude Code up, over these settings."""
+    box.write(box.home / ".claude/settings.json", json.dumps(settings))
+    box.tenure("setup claude")

@@ -11,6 +11,11 @@ from support.isolation import MS_BIND, mount
 ROOT = Path(__file__).resolve().parents[2]
 RECIPES = ROOT / "tests/recipes"
 
+RELEASED_PREFIX = """#!/bin/sh
+exec tenure run --best-effort --leftovers keep --owner "pid:${CLAUDE_PID:-$PPID}" -- bash -c "$1"
+"""
+"""The `claude-shell` script that the released manual had users write, before there was `setup`."""
+
 LEAKY = "actor daemon --detach; exec actor leader"
 """A workload with a member that only descent can find."""
 

@@ -54,5 +54,6 @@ pub use messages::{Candidate, Command, Message};
 pub use mode::Mode;
 pub use output::idle::IdleTimer;
 pub use sandbox::Sandbox;
+pub use start::bare::admit as admit_without_job;
 pub use start::prepare::{Options, Prepared, check_signal};
 pub use start::spec::read_spec;

@@ -11,7 +11,7 @@ use std::io::ErrorKind;
 use std::process::Command;
 use std::time::Duration;
 
-use tenure_keeper::{Ending, Options, Prepared, front};
+use tenure_keeper::{Ending, Options, Prepared, admit_without_job, front};
 use tenure_ops::front::finish;
 use tenure_os::{SignalState, me, now, portable, procfs};
 use tenure_proto::{AgentJob, AgentRole, Code, Error, Label, Leftovers, Owner, Pid, Span, Spare, Spec, Text};
@@ -128,9 +128,10 @@ fn spec(agent: &Agent, call: &Call) -> Spec {
 fn hold(agent: &Agent, call: Call) -> ! {
     let mut deadline = None;
     let prepared = loop {
-        match Prepared::new(spec(agent, &call), Options::default()) {
+        let barrier = |error| admit_without_job(&spec(agent, &call), &Options::default()).err().unwrap_or(error);
+        match Prepared::new(spec(agent, &call), Options::default()).map_err(barrier) {
             Ok(prepared) => break prepared,
-            // Here tenure could hold the command, and has been told not to let it start.
+            // This is no failure to hold the command: tenure has been told not to let it start.
             Err(error) if error.code == Code::Stopping && call.role != Role::Hook => {
                 if now() >= *deadline.get_or_insert_with(|| now() + BARRIER_PATIENCE) {
                     finish(&error.into());

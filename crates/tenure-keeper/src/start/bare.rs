@@ -5,7 +5,8 @@ use std::io::ErrorKind;
 use std::process::Command;
 
 use tenure_os::{me, portable};
-use tenure_proto::{Code, Error, Owner, Spare, Spec, Text};
+use tenure_proto::record::Header;
+use tenure_proto::{Code, Error, Owner, Result, Spare, Spec, Text};
 
 use super::admission;
 use super::prepare::{Options, header};
@@ -37,10 +38,16 @@ pub fn is_all_that_is_left(spec: &Spec, options: &Options) -> bool {
     spec.best_effort && me::check_proc().is_err() && asks_for_no_more()
 }
 
+/// Fails if a barrier refuses a command that is to have no job.
+pub fn admit(spec: &Spec, options: &Options) -> Result<Header> {
+    spec.validate()?;
+    let header = header(spec, options, false)?;
+    admission::admit_unrecorded(&header).map(|()| header)
+}
+
 /// Becomes the command, unless a barrier refuses it. Returns only on failure.
 pub fn execute(spec: &Spec, options: &Options) -> Error {
-    let admitted = spec.validate().and_then(|()| header(spec, options, false));
-    let header = match admitted.and_then(|header| admission::admit_unrecorded(&header).map(|()| header)) {
+    let header = match admit(spec, options) {
         Ok(header) => header,
         Err(error) => return error,
     };
