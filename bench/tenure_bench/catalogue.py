@@ -11,6 +11,7 @@ from . import (
     node,
     output,
     ports,
+    prefix,
     python,
     serve,
     services,
@@ -36,6 +37,7 @@ class Measurement:
 
 MEASUREMENTS = {
     "launch": Measurement(launch.launch, "launching /bin/true, from spawn to reap", WRAPPERS),
+    "prefix": Measurement(prefix.command, "one command of Claude Code's, through the prefix that setup installs"),
     "python": Measurement(python.run, "running /bin/true from Python, with its output captured"),
     "node": Measurement(node.run, "running /bin/true from Node, with its output captured", ("node",)),
     "shell": Measurement(shell.command, "one command of a shell, from Python"),

@@ -1,6 +1,7 @@
 """`tenure setup claude`, with Claude Code itself and a scripted model on loopback."""
 
 import json
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -61,7 +62,7 @@ def test_from_setup_to_undo(box: Box, model: Model, sandbox: bool) -> None:
     (conversation,) = {job["labels"]["conversation"] for job in jobs}
     assert shell(model, "claude", "echo $CLAUDE_CODE_SESSION_ID") == conversation
 
-    assert shell(model, "claude", "tenure stop -w . >/dev/null; echo $?") == "0"
+    assert shell(model, "claude", "tenure stop -w . >/dev/null; echo $?").splitlines()[-1] == "0"
     assert (Actor("hooked").signals, named("python3"), Actor("browser").untouched) == (["TERM"], [], True)
     await_servers(model)
 
@@ -78,7 +79,11 @@ def test_from_setup_to_undo(box: Box, model: Model, sandbox: bool) -> None:
 
 @either_sandbox
 def test_prompts_and_servers_are_as_they_were_without_tenure(box: Box, model: Model, sandbox: bool) -> None:
-    rules = {"allow": ["Bash(touch allowed)", "Bash(sh *)"], "ask": ["Bash(touch asked)"], "deny": ["Bash(touch denied)"]}
+    rules = {
+        "allow": ["Bash(touch allowed)", "Bash(sh *)"],
+        "ask": ["Bash(touch asked)"],
+        "deny": ["Bash(touch denied)"],
+    }
     guard = {"type": "command", "command": "if grep -q guarded; then echo my hook says no >&2; exit 2; fi"}
     furnish(box, sandbox, permissions=rules, hooks={"PreToolUse": [{"matcher": "Bash", "hooks": [guard]}]})
     commands = ["touch allowed", "touch asked", "touch denied", "touch guarded", "echo read", "python3 -c 'print(1)'"]
@@ -108,11 +113,13 @@ def test_prompts_and_servers_are_as_they_were_without_tenure(box: Box, model: Mo
 
 
 @pytest.mark.needs("zsh")
-def test_a_project_in_zsh_and_what_has_a_name_outlives_claude_code(box: Box, model: Model) -> None:
+def test_a_worktree_in_zsh_and_what_has_a_name_outlives_claude_code(box: Box, model: Model) -> None:
     make_repository(box)
     box.env["SHELL"] = "/usr/bin/zsh"
     box.write(box.home / ".zshrc", "greet() { print -r -- ${(U)1} }\n")
-    before = snapshot(box.dir)
+    before = snapshot(box.dir / ".git/info")
+    box.run("git worktree add /tmp/tree")
+    os.chdir("/tmp/tree")
     box.tenure("setup claude --project --allow-start")
     claude = start(box, model, "claude")
     assert shell(model, "claude", "greet zsh; echo ${TENURE_JOB:+held}") == "ZSH\nheld"
@@ -129,4 +136,4 @@ def test_a_project_in_zsh_and_what_has_a_name_outlives_claude_code(box: Box, mod
     box.tenure("stop -w .")
     box.await_empty()
     box.tenure("setup claude --project --undo")
-    assert snapshot(box.dir) == before
+    assert (snapshot(box.dir / ".git/info"), (box.dir / ".claude").exists()) == (before, False)

@@ -145,9 +145,9 @@ def test_a_dry_run_writes_nothing_and_its_diff_is_what_setup_does(box: Box, agen
 
 
 def test_a_diff_cannot_drive_the_terminal(box: Box) -> None:
-    put(box, box.home / ".claude/settings.json", "{ // \x1b[2J\n}")
+    put(box, box.home / ".claude/settings.json", '{"a": "\x9b2J"\n}')
     said = box.tenure("setup claude --dry-run").out
-    assert "[2J" in said and "\x1b" not in said
+    assert "2J" in said and "\x9b" not in said
 
 
 def test_undo_keeps_what_the_user_has_done_since(box: Box) -> None:
@@ -196,6 +196,7 @@ def test_a_link_stays_a_link(box: Box, agent: str) -> None:
     ("agent", "name", "text", "why"),
     [
         ("claude", ".claude/settings.json", '{"a": 1\n "b": 2}', "cannot be parsed"),
+        ("claude", ".claude/settings.json", "{ // Claude Code ignores this file.\n}", "only plain JSON"),
         ("claude", ".claude/settings.json", "[]", "expected a JSON object"),
         ("claude", ".claude/settings.json", '{"env": "x"}', "env is not a table"),
         ("claude", ".claude/settings.json", '{"env": {}, "env": {}}', "twice"),
@@ -244,7 +245,10 @@ def test_the_users_own_tenure_entries_stay(box: Box) -> None:
     path = put(box, box.home / ".codex/config.toml", text)
     notes = "".join(box.json("setup codex --allow-start")["notes"])
     assert "none is added" in notes and "old has your own" in notes
-    assert servers(path) == {"tenure": held(box, "tenure", "mcp", "-w", "w"), "old": tomllib.loads(text)["mcp_servers"]["old"]}
+    assert servers(path) == {
+        "tenure": held(box, "tenure", "mcp", "-w", "w"),
+        "old": tomllib.loads(text)["mcp_servers"]["old"],
+    }
     (box.home / LEDGER).unlink()
     box.tenure("setup codex --undo")
     assert path.read_text() == text
@@ -252,7 +256,9 @@ def test_the_users_own_tenure_entries_stay(box: Box) -> None:
 
 @pytest.mark.parametrize("place", ["settings", "environment", "recipe"])
 def test_a_prefix_that_the_user_has_runs_inside_the_job(box: Box, place: str) -> None:
-    install(box, "mine", RELEASED_PREFIX if place == "recipe" else 'echo "mine in ${TENURE_JOB:+a job}"; exec sh -c "$1"')
+    install(
+        box, "mine", RELEASED_PREFIX if place == "recipe" else 'echo "mine in ${TENURE_JOB:+a job}"; exec sh -c "$1"'
+    )
     own = {"CLAUDE_CODE_SHELL_PREFIX": "mine"}
     before = {"env": {} if place == "environment" else own}
     path = put(box, box.home / ".claude/settings.json", before)
@@ -278,12 +284,22 @@ def test_a_projects_shared_files_work_for_a_teammate_without_tenure(box: Box) ->
         assert box.json(f"setup {agent} --project", cwd=inner)["project"] == str(box.dir)
     assert (shared.read_bytes(), str(box.home) in config.read_text()) == (b'{\n  "model": "m"\n}\n', False)
     assert PREFIX in (box.dir / ".claude/settings.local.json").read_text()
+    assert "settings.local.json" not in box.run("git status --short --untracked-files").out
     entry = servers(config)["a"]
     assert box.run(entry["command"], *entry["args"]).out == "it's $x held\n"
     assert box.run(entry["command"], *entry["args"], env={"HOME": str(inner)}).out == "it's $x\n"
     for agent in FILES:
         box.tenure(f"setup {agent} --project --undo")
     assert snapshot(box.home, box.dir) == before
+
+
+@pytest.mark.needs("git")
+def test_personal_settings_that_git_tracks_are_left_alone(box: Box) -> None:
+    make_repository(box)
+    put(box, box.dir / ".claude/settings.local.json", "{}")
+    box.run("git add .claude")
+    assert "git tracks it" in box.tenure("setup claude --project", code=1).complaint
+    assert snapshot(box.home) == {}
 
 
 def test_two_setups_in_one_file_are_undone_apart(box: Box) -> None:

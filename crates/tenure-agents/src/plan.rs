@@ -88,6 +88,10 @@ impl Plan {
         self.open(path.as_ref(), Format::Toml)
     }
 
+    pub fn lines(&mut self, path: impl AsRef<Path>) -> Result<Document> {
+        self.open(path.as_ref(), Format::Lines)
+    }
+
     fn open(&mut self, path: &Path, format: Format) -> Result<Document> {
         // Links are followed, so that the file behind one is replaced and the link stays.
         let path = workspace::canonical(path)?;

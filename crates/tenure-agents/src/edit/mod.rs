@@ -2,6 +2,7 @@
 
 mod json;
 mod ledger;
+mod lines;
 mod staged;
 mod toml;
 
@@ -23,6 +24,7 @@ const BYTE_ORDER_MARK: &str = "\u{feff}";
 pub enum Format {
     Json,
     Toml,
+    Lines,
 }
 
 /// What is done to the value at a path.
@@ -38,6 +40,7 @@ impl Format {
         match self {
             Self::Json => json::parse(text),
             Self::Toml => toml::parse(text),
+            Self::Lines => Ok(lines::parse(text)),
         }
     }
 
@@ -46,6 +49,7 @@ impl Format {
         let edited = match self {
             Self::Json => json::edit(body, path, edit),
             Self::Toml => toml::edit(body, path, edit),
+            Self::Lines => lines::edit(body, path, edit),
         };
         Some([&text[..text.len() - body.len()], &edited?].concat())
     }
@@ -106,6 +110,17 @@ impl Document {
 
     pub fn refusal(&self, why: &str) -> Error {
         refusal(self.path(), why)
+    }
+
+    /// For an agent that ignores a file with a comment or a trailing comma in it.
+    pub fn require_plain_json(&self) -> Result<()> {
+        let text = self.before().unwrap_or_default().trim_start_matches(BYTE_ORDER_MARK);
+        match serde_json::from_str::<serde::de::IgnoredAny>(text) {
+            Err(error) if !text.trim().is_empty() => {
+                Err(self.refusal(&format!("its agent reads only plain JSON, with no comments: {error}")))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn get(&self, path: &[&str]) -> Option<Value> {

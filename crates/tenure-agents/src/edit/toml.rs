@@ -88,11 +88,11 @@ pub fn edit(text: &str, path: &[&str], edit: &Edit) -> Option<String> {
         }
     }
     let edited = document.to_string();
-    Some(transplant(text, &unedited, &edited).unwrap_or(edited))
+    Some(transplant(text, &unedited, &edited, matches!(edit, Edit::Remove)).unwrap_or(edited))
 }
 
 /// toml_edit writes LF for CRLF, and gathers dotted keys. So only the lines in which its two texts differ are taken from it.
-fn transplant(text: &str, unedited: &str, edited: &str) -> Option<String> {
+fn transplant(text: &str, unedited: &str, edited: &str, keeps_comments: bool) -> Option<String> {
     let newline = if text.split('\n').next()?.ends_with('\r') { "\r\n" } else { "\n" };
     let mut lines: Vec<String> = text.split_inclusive('\n').map(str::to_owned).chain([String::new()]).collect();
     let (old, new): (Vec<&str>, Vec<&str>) = (unedited.lines().collect(), edited.lines().collect());
@@ -106,7 +106,9 @@ fn transplant(text: &str, unedited: &str, edited: &str) -> Option<String> {
 
     for (tag, removed, added) in TextDiff::from_slices(&old, &new).ops().iter().map(DiffOp::as_tag_tuple) {
         if tag != DiffTag::Equal {
-            places[removed.clone()].iter().for_each(|&place| lines[place].clear());
+            // To toml_edit, the comments above a table are part of it.
+            let is_kept = |&line: &usize| keeps_comments && old[line].trim_start().starts_with('#');
+            removed.clone().filter(|line| !is_kept(line)).for_each(|line| lines[places[line]].clear());
             let added: String = new[added].iter().flat_map(|line| [line, newline]).collect();
             lines[places[removed.start]].insert_str(0, &added);
         }

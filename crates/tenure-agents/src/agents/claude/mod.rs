@@ -1,6 +1,7 @@
 //! Claude Code. Its shell prefix goes before every command, hook and stdio MCP server, after the permission check.
 
 mod prefix;
+mod repository;
 
 use std::path::{Path, PathBuf};
 
@@ -33,10 +34,9 @@ fn directory(plan: &Plan) -> PathBuf {
     variable("CLAUDE_CONFIG_DIR").map_or_else(|| plan.home.join(".claude"), Into::into)
 }
 
-/// A project's is the personal one. The prefix is a path on this machine, and would fail every command of a teammate's.
 fn settings_path(plan: &Plan) -> PathBuf {
     match &plan.project {
-        Some(project) => project.join(".claude/settings.local.json"),
+        Some(project) => project.join(repository::PERSONAL_SETTINGS),
         None => directory(plan).join("settings.json"),
     }
 }
@@ -94,6 +94,8 @@ fn hides(plan: &Plan, settings: &Document, prefix: &Path) -> bool {
 fn install_prefix(plan: &mut Plan) -> Result<()> {
     let path = settings_path(plan);
     let settings = plan.json(&path)?;
+    settings.require_plain_json()?;
+    repository::exclude(plan, &settings)?;
     let ours = plan.shell("tenure");
     let users = plan.json(directory(plan).join("settings.json"))?;
     if [&settings, &users].iter().any(|file| hides(plan, file, Path::new(&ours))) {
@@ -115,26 +117,32 @@ fn install_prefix(plan: &mut Plan) -> Result<()> {
     if let Some(inner) = setting(&settings, INNER) {
         plan.note(format!("your shell prefix, {}, still runs, inside each job", Text::from(inner)));
     }
-    if plan.project.is_some() || path.is_symlink() {
-        plan.note(format!("{} now names a path on this machine: do not share it", Text::from(path)));
+    if path.ancestors().take(2).any(Path::is_symlink) {
+        plan.note(format!(
+            "{} now names a path on this machine: on another that shares it, run setup too",
+            Text::from(path)
+        ));
     }
     Ok(())
 }
 
 fn install(plan: &mut Plan) -> Result<()> {
+    repository::move_to_main_worktree(plan);
     install_prefix(plan)?;
     plan.covers("each command, hook and stdio MCP server is a job, and ends with Claude Code");
     let (list, place) = server_list(plan)?;
+    list.require_plain_json()?;
     servers::add_tenure(plan, &list, &place.iter().map(String::as_str).collect::<Vec<_>>(), Shape::AlreadyHeld)?;
     plan.misses("in the sandbox, a command's processes end with its call, and it is not listed");
-    plan.misses(match plan.project {
-        Some(_) => "other worktrees of this project: run setup in each, or without --project",
-        None => "a project whose own settings have a shell prefix: run `tenure setup claude --project` there",
-    });
+    if plan.project.is_none() {
+        plan.misses("a project whose own settings have a shell prefix: run `tenure setup claude --project` there");
+    }
     Ok(())
 }
 
 fn remove(plan: &mut Plan) -> Result<()> {
+    repository::move_to_main_worktree(plan);
+    repository::stop_excluding(plan)?;
     let settings = plan.json(settings_path(plan))?;
     // A prefix that the user has set since stays.
     if setting(&settings, PREFIX).as_deref().is_some_and(is_ours) {
