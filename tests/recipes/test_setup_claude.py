@@ -3,15 +3,17 @@
 import json
 import os
 import re
+import signal
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from support import Actor, Box, Process, named, until
+from support import Actor, Box, Process, alive, named, process_table, until
 from support.agents import MARKS, end, set_up, shell, start
 from support.isolation import BIN
 from support.model import Model
+from support.processes import children
 from support.recipes import make_repository, paste
 from support.settings import put, snapshot
 
@@ -54,7 +56,7 @@ def test_from_setup_to_undo(box: Box, model: Model, sandbox: bool) -> None:
     assert shell(model, "claude", "echo $MINE ${TENURE_JOB:+held}") == "kept held"
 
     assert shell(model, "claude", BACKGROUND) == "started"
-    assert (shell(model, "claude", ASK) == "200") != sandbox, "as the next test shows without tenure"
+    assert (shell(model, "claude", ASK) == "200") != sandbox, "as a later test shows without tenure"
     jobs = box.jobs("--label agent=claude").values()
     commands = {job["agent"]["command"] for job in jobs if job["agent"]["role"] == "command"}
     assert commands == {"actor hooked --detach"} | (set() if sandbox else {BACKGROUND})
@@ -67,14 +69,28 @@ def test_from_setup_to_undo(box: Box, model: Model, sandbox: bool) -> None:
     await_servers(model)
 
     assert shell(model, "claude", BACKGROUND) == "started"
+    # Claude Code starts its sandbox's relay with no prefix. The next test ends that too.
+    relays = {pid for pid in named("socat") if pid in children(claude.pid)}
+    assert bool(relays) == sandbox
     end(model, claude, "is killed")
-    box.await_empty()
+    until(lambda: {pid for pid in process_table() if pid > claude.pid and alive(pid)} <= relays, "the rest to end")
     assert Actor("browser").signals == ["TERM"]
 
     box.tenure("setup claude --undo")
     assert settings.read_bytes() == before
     assert list(json.loads((box.home / ".claude.json").read_text())["mcpServers"]) == ["everything"]
     assert not (box.home / ".local/share/tenure").exists()
+
+
+def test_as_one_job_it_leaves_not_even_its_sandboxs_relay(box: Box, model: Model) -> None:
+    furnish(box, sandbox=True)
+    (advice,) = re.findall(r"`(tenure run .*)`", box.tenure("setup claude").out)
+    start(box, model, "claude", advice)
+    assert shell(model, "claude", BACKGROUND) == "started"
+    assert named("socat")
+    (claude,) = named("claude")
+    os.kill(claude, signal.SIGKILL)
+    box.await_empty()
 
 
 @either_sandbox

@@ -134,6 +134,7 @@ fn install(plan: &mut Plan) -> Result<()> {
     list.require_plain_json()?;
     servers::add_tenure(plan, &list, &place.iter().map(String::as_str).collect::<Vec<_>>(), Shape::AlreadyHeld)?;
     plan.misses("in the sandbox, a command's processes end with its call, and it is not listed");
+    plan.misses("what Claude Code starts for itself, such as its sandbox's socat: for that, `tenure run --spare named -- claude`");
     if plan.project.is_none() {
         plan.misses("a project whose own settings have a shell prefix: run `tenure setup claude --project` there");
     }
