@@ -12,7 +12,7 @@ from support import PATIENCE, Box, Terminal
 from support.manual import Block
 
 BEGIN, END = "<status ", "/status>"
-LOOKS = re.compile(r"tenure (ls|logs)\b.*")
+LOOKS = re.compile(r"tenure (ls|logs)\b.*|tenure leaks")
 
 
 class Reader:
@@ -20,6 +20,8 @@ class Reader:
         self.box, self.terminal = box, Terminal(columns=160, rows=50)
         self.hands: dict[str, Callable[[], str]] = {}
         """What the reader does while a command runs, such as press a key. It returns what it read of the output."""
+        self.before: dict[str, list[Callable[[], object]]] = {}
+        """What the prose has the reader do elsewhere, before each use of a command."""
         self._transcript = Transcript(str(box.home))
         settings = self.terminal.settings
         settings[3] &= ~termios.ECHO
@@ -45,7 +47,7 @@ class Reader:
             commands = steps(block.language, block.text)
             for step, following in zip(commands, [*commands[1:], None], strict=True):
                 self._take(block, step, may_fail=following is not None and following.command == "echo $?")
-        assert not self.hands, "the page no longer has these commands"
+        assert not self.hands and not any(self.before.values()), "the page no longer has these commands"
 
     def leave(self) -> None:
         self.terminal.send("exit 0\n")
@@ -53,12 +55,15 @@ class Reader:
 
     def _take(self, block: Block, step: Step, may_fail: bool) -> None:
         __tracebackhide__ = True
+        if self.before.get(step.command):
+            self.before[step.command].pop(0)()
         deadline = time.monotonic() + PATIENCE
         status, output = self.type(step.command)
         # A person types slowly enough for a server to have written its log. These only look, so they can be repeated.
         while step.output and LOOKS.fullmatch(step.command) and time.monotonic() < deadline:
             if self._transcript.matches(step.output, output):
                 break
+            time.sleep(0.1)
             status, output = self.type(step.command)
         where = f"{block}: $ {step.command}"
         if status != 0 and not may_fail:

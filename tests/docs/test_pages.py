@@ -12,7 +12,7 @@ from docs.exceptions import ELSEWHERE, Elsewhere, placed, typed
 from docs.project import add_node_package, make_project
 from docs.reader import Reader
 from docs.transcript import steps
-from support import Box, agents, manual, named, settle, until
+from support import Box, Process, agents, manual, named, settle, until
 from support.isolation import BIN
 from support.manual import ROOT
 from support.podman import Podman
@@ -33,7 +33,21 @@ def press(reader: Reader, command: str, after: str, keys: str) -> None:
     reader.hands[command] = hand
 
 
+def pick_a_leak(reader: Reader) -> None:
+    def hand() -> str:
+        read = reader.terminal.expect("Enter for none: ")
+        reader.terminal.send("1\n")
+        return f"{read}1\n"
+
+    reader.hands["tenure leaks --kill"] = hand
+
+
+def await_server(box: Box, port: int) -> None:
+    box.run(f"curl --silent --retry-connrefused --retry 60 --retry-delay 1 localhost:{port}")
+
+
 def readme(box: Box, shop: Path) -> Reader:
+    model = agents.set_up(box)
     reader = Reader(box, shop)
     hangs = steps("console", typed("README.md")[0].text)[0].command
 
@@ -45,7 +59,19 @@ def readme(box: Box, shop: Path) -> Reader:
         os.kill(sleep, signal.SIGTERM)
         return read
 
+    def leak_vite() -> None:
+        box.run("git worktree add --quiet ../shop-login", cwd=shop)
+        os.chdir(box.home / "shop-login")
+        claude = agents.start(box, model, "claude")
+        agents.shell(model, "claude", "nohup npm run dev >/dev/null 2>&1 &")
+        await_server(box, 5173)
+        agents.end(model, claude)
+        os.chdir(shop)
+        box.run("git worktree remove --force ../shop-login")
+
     reader.hands[hangs] = give_up
+    reader.before["tenure leaks"] = [leak_vite]
+    pick_a_leak(reader)
     return reader
 
 
@@ -65,6 +91,29 @@ def servers(box: Box, shop: Path) -> Reader:
     return reader
 
 
+def with_claude_code(box: Box, shop: Path) -> Reader:
+    model = agents.set_up(box)
+    os.chdir(shop)
+    running: list[Process] = []
+
+    def ask_for_a_server() -> None:
+        running.append(agents.start(box, model, "claude"))
+        until(lambda: any(job["agent"]["role"] == "mcp_server" for job in box.jobs().values()), "tenure's MCP server")
+        agents.shell(model, "claude", "python3 -m http.server -b 127.0.0.1 8000 &")
+        await_server(box, 8000)
+
+    reader = Reader(box, shop)
+    reader.before["tenure ls --short"] = [ask_for_a_server, lambda: agents.end(model, running[0])]
+    return reader
+
+
+def leaks(box: Box, shop: Path) -> Reader:
+    reader = Reader(box, shop)
+    reader.before["git worktree remove ../old"] = [lambda: await_server(box, 8000)]
+    pick_a_leak(reader)
+    return reader
+
+
 def with_node(box: Box, shop: Path) -> Reader:
     add_node_package(box, shop)
     return Reader(box, shop)
@@ -73,6 +122,8 @@ def with_node(box: Box, shop: Path) -> Reader:
 SCENES: dict[str, Callable[[Box, Path], Reader]] = {
     "README.md": readme,
     "docs/getting-started.md": getting_started,
+    "docs/guides/agents.md": with_claude_code,
+    "docs/guides/leaks.md": leaks,
     "docs/guides/stacks.md": stacks,
     "docs/guides/servers.md": servers,
     "docs/guides/bash-tool.md": with_node,
@@ -93,6 +144,15 @@ def test_a_page(box: Box, page: str) -> None:
         assert named(LEFT[page])
     else:
         box.await_empty()
+
+
+def test_commands_in_the_prose_have_real_flags(box: Box) -> None:
+    spans = {span for page in PAGES for span in manual.code_spans(page) if span.startswith("tenure ")}
+    assert "tenure setup codex" in spans
+    for span in sorted(spans):
+        words = span.partition(" -- ")[0].split()
+        usage = box.run(" ".join(words[: 3 if words[1] in ("worktree", "shell") else 2]), "--help").out
+        assert {word for word in words if word.startswith("-")} <= set(re.findall(r"-[\w-]+", usage)), span
 
 
 def test_every_saved_file_is_used_by_a_later_command() -> None:

@@ -9,6 +9,7 @@ HOME = "/home/ada"
 # A page gives an example of each. The real value takes its place in all the output and commands that follow.
 NAMES = {
     "job": (r"\b(?=[a-z]*\d)(?=\d*[a-z])[a-z0-9]{10}\b", r"[a-z0-9]{10}"),
+    "conversation": (r"\b(?=[a-f]*\d)(?=\d*[a-f])[a-f0-9]{8}\b", r"[a-f0-9]{8}"),
     "port": (r"\b2\d{4}\b", r"2\d{4}"),
     "pid": (r"\b4\d{3}\b", r"\d+"),
 }
@@ -46,8 +47,9 @@ def steps(language: str, text: str) -> list[Step]:
 
 def as_seen(raw: str) -> str:
     """What stays on a terminal: no escape sequences, and only the last state of a line that was redrawn."""
-    plain = re.sub(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[ -/]*[0-~])|\x0f", "", raw)
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in plain.split("\n"))
+    lines = re.sub(r"\r+\n", "\n", raw)
+    plain = re.sub(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[ -/]*[0-~])|\x0f", "", lines)
+    return "\n".join(line.rpartition("\r")[2] for line in plain.split("\n"))
 
 
 def squeezed(text: str) -> list[str]:

@@ -70,3 +70,7 @@ def links(page: str | Path) -> list[str]:
         for child in inlines
         if child.type in ("link_open", "image")
     ]
+
+
+def code_spans(page: str) -> list[str]:
+    return [child.content for token in parse(page) for child in token.children or [] if child.type == "code_inline"]
