@@ -27,7 +27,7 @@ class Editor:
         session = self._call("session/new", cwd=str(box.dir), mcpServers=[])["sessionId"]
         prompt = {"sessionId": session, "prompt": [{"type": "text", "text": "go"}]}
         self._send(id="prompt", method="session/prompt", params=prompt)
-        self.first_request = model.await_turn()
+        self.first_request = model.await_turn(SLOW_START)
 
     def _send(self, **message: Any) -> None:
         self._input.send(json.dumps({"jsonrpc": "2.0", **message}) + "\n")

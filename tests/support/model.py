@@ -9,6 +9,8 @@ from uuid import uuid4
 
 from support.waiting import PATIENCE
 
+Answers = queue.Queue[list[dict[str, Any]]]
+
 
 def messages_events(block: dict[str, Any]) -> list[dict[str, Any]]:
     """One answer in Anthropic's Messages API."""
@@ -52,8 +54,7 @@ class Model:
     """Each turn of the agent waits until the test answers it."""
 
     def __init__(self) -> None:
-        self._requests: queue.Queue[Any] = queue.Queue()
-        self._answers: queue.Queue[list[dict[str, Any]]] = queue.Queue()
+        self._requests: queue.Queue[tuple[Any, Answers]] = queue.Queue()
         model = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -61,8 +62,10 @@ class Model:
                 request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 if not (request.get("stream") or ":streamGenerateContent" in self.path):
                     return self.send_error(404)
-                model._requests.put(request)
-                events = model._answers.get()
+                # Its own, or the last turn of an agent that was killed would take the next agent's answer.
+                answers: Answers = queue.Queue()
+                model._requests.put((request, answers))
+                events = answers.get()
                 self.send_response(200)
                 self.send_header("Content-Type", "text/event-stream")
                 self.end_headers()
@@ -72,9 +75,9 @@ class Model:
         self.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, daemon=True).start()
 
-    def await_turn(self) -> Any:
+    def await_turn(self, patience: float = 3 * PATIENCE) -> Any:
         """The agent's next request."""
-        self._request = self._requests.get(timeout=3 * PATIENCE)
+        self._request, self._answers = self._requests.get(timeout=patience)
         return self._request
 
     def call(self, tool: str, **arguments: Any) -> str:
