@@ -78,7 +78,10 @@ def work(box: Box, model: Model, name: str, port: int, sandbox: bool) -> Editor:
     commands = ["ls /tmp"]
     assert ("journal" not in shell(model, commands[0])) == sandbox, "the sandbox has a /tmp of its own"
     if not sandbox:  # in which nothing outlasts its call
-        commands += [f"actor {name}-server --port {port} --detach", f"bash -c 'echo reached </dev/tcp/127.0.0.1/{port}'"]
+        commands += [
+            f"actor {name}-server --port {port} --detach",
+            f"bash -c 'echo reached </dev/tcp/127.0.0.1/{port}'",
+        ]
         shell(model, commands[1])
         assert "Output: reached" in shell(model, commands[2])
     assert editor.prompts == commands

@@ -20,7 +20,7 @@ SETTINGS = """// Mine.
   "$schema": "https://opencode.ai/config.json",
   "model": "scripted/scripted",
   "provider": {"scripted": {
-    "npm": "@ai-sdk/anthropic", "options": {"baseURL": "URL", "apiKey": "none"}, "models": {"scripted": {}},
+    "npm": "@ai-sdk/anthropic", "options": {"baseURL": "ADDRESS", "apiKey": "none"}, "models": {"scripted": {}},
   }},
   "agent": {"title": {"disable": true}},
   "shell": "/bin/bash", // not my login shell
@@ -46,7 +46,7 @@ def model(box: Box) -> Model:
     model = set_up(box)
     box.env |= {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1", "npm_config_offline": "true"}
     install_mcp_server(box)
-    put(box, box.home / ".config/opencode/opencode.jsonc", SETTINGS.replace("URL", model.url))
+    put(box, box.home / ".config/opencode/opencode.jsonc", SETTINGS.replace("ADDRESS", model.url))
     return model
 
 

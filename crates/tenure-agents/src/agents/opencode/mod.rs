@@ -103,10 +103,9 @@ fn has_rule(file: &Document, is_inherited: bool) -> bool {
         // A teammate does not have the user's file.
         !(is_own && is_inherited) && (pattern.starts_with("tenure_") || (is_wider && !is_lenient))
     };
-    ["permission", "tools"].iter().filter_map(|key| file.get(&[key])).any(|rules| match rules.as_object() {
-        Some(rules) => rules.iter().any(speaks),
-        None => !(is_inherited && rules == "allow"),
-    })
+    // One action in place of a table is for every tool.
+    let mut lists = ["permission", "tools"].iter().filter_map(|key| file.get(&[key]));
+    lists.any(|rules| rules.as_object().is_none_or(|rules| rules.iter().any(speaks)))
 }
 
 fn install_tools(plan: &mut Plan, files: &Files, inherited: Option<&Files>) -> Result<()> {
@@ -121,8 +120,8 @@ fn install_tools(plan: &mut Plan, files: &Files, inherited: Option<&Files>) -> R
     }
     file.set(&["mcp", "tenure", "type"], json!("local"))?;
     // With no rule, OpenCode calls an MCP tool unasked, and `start` would get round the rules for commands.
-    let users = inherited.iter().flat_map(|files| &files.all);
-    if !files.all.iter().any(|file| has_rule(file, false)) && !users.into_iter().any(|file| has_rule(file, true)) {
+    let mut users = inherited.iter().flat_map(|files| &files.all);
+    if !files.all.iter().any(|file| has_rule(file, false)) && !users.any(|file| has_rule(file, true)) {
         file.set(OWN_RULE, json!("ask"))?;
     }
     plan.note(match files.find(OWN_RULE) {
