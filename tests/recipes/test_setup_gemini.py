@@ -1,6 +1,6 @@
 """`tenure setup gemini`, with Gemini CLI itself and a scripted model on loopback.
 
-The sandbox here is `security.toolSandboxing`, which uses bubblewrap. That of `--sandbox` needs an image from a registry.
+The sandbox here is `security.toolSandboxing`, which uses bubblewrap. `--sandbox` needs a container image.
 """
 
 import os
