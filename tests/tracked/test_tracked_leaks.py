@@ -23,7 +23,7 @@ def test_leaks_are_found_and_ended(box: Box, kernel: dict[str, str]) -> None:
     live = orphan(box, "live", env={"CLAUDE_PID": str(agent.pid)})
     doomed.rmdir()
     assert verdicts(box) == {
-        "deleted": "agent_may_be_alive",
+        "deleted": ["directory_deleted"],
         "abandoned": ["agent_gone"],
         "server": ["serves_from_worktree"],
         "live": "agent_alive",

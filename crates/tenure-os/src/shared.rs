@@ -1,6 +1,7 @@
 //! The types that every platform's calls take and give.
 
 use std::net::SocketAddr;
+use std::ops::Range;
 
 use tenure_proto::{Exit, Pid, Signal};
 
@@ -54,22 +55,40 @@ pub struct Listener {
     pub is_v6_only: bool,
 }
 
-/// Another process's variables, each ended by a NUL. They hold secrets, so there is no way to print them all.
+/// Another process's variables. They hold secrets, so there is no way to print them all.
 #[derive(Default)]
-pub struct Environment(pub(crate) Vec<u8>);
+pub struct Environment {
+    bytes: Vec<u8>,
+    /// Where each name is, and where its value ends. Many are looked up, in thousands of processes.
+    index: Vec<(Range<usize>, usize)>,
+    is_whole: bool,
+}
 
 impl Environment {
-    fn entries(&self) -> impl Iterator<Item = &[u8]> {
-        self.0.strip_suffix(b"\0").unwrap_or(&self.0).split(|&byte| byte == 0)
+    /// From entries that are each ended by a NUL.
+    #[cfg(unix)]
+    pub(crate) fn new(bytes: Vec<u8>) -> Self {
+        let (mut index, mut start, mut is_whole) = (Vec::new(), 0, !bytes.is_empty());
+        while start < bytes.len() {
+            let entry =
+                std::ffi::CStr::from_bytes_until_nul(&bytes[start..]).map_or(&bytes[start..], |it| it.to_bytes());
+            match entry.iter().position(|&byte| byte == b'=') {
+                Some(length) => index.push((start..start + length, start + entry.len())),
+                None => is_whole = false,
+            }
+            start += entry.len() + 1;
+        }
+        Self { bytes, index, is_whole }
     }
 
     pub fn get(&self, name: &str) -> Option<&[u8]> {
-        self.entries().find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))
+        let is_it = |at: &Range<usize>| at.end - at.start == name.len() && self.bytes[at.clone()] == *name.as_bytes();
+        self.index.iter().find(|(at, _)| is_it(at)).map(|(at, end)| &self.bytes[at.end + 1..*end])
     }
 
     /// False if there are none, or if the process has written its title over them.
     pub fn is_whole(&self) -> bool {
-        self.entries().all(|entry| entry.contains(&b'='))
+        self.is_whole
     }
 }
 

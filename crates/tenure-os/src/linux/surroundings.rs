@@ -17,11 +17,12 @@ pub use crate::shared::{Environment, Ties, Unit};
 
 /// Those that it was started with or, if its title has replaced them, the copy that it made first.
 pub fn environment(process: &Stat) -> io::Result<Environment> {
-    let first = Environment(read(&format!("{}/environ", process.directory()))?);
-    if first.is_whole() || first.0.is_empty() {
+    let bytes = read(&format!("{}/environ", process.directory()))?;
+    let (is_empty, first) = (bytes.is_empty(), Environment::new(bytes));
+    if first.is_whole() || is_empty {
         return Ok(first);
     }
-    Ok(moved_environment::read(process).map_or(first, Environment))
+    Ok(moved_environment::read(process).map_or(first, Environment::new))
 }
 
 pub fn unit(process: &Stat, _: &Environment) -> Unit {

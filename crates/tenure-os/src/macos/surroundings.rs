@@ -7,7 +7,7 @@ use crate::procfs::Stat;
 pub use crate::shared::{Environment, Ties, Unit};
 
 pub fn environment(process: &Stat) -> io::Result<Environment> {
-    kernel::environment(process.pid).map(Environment)
+    kernel::environment(process.pid).map(Environment::new)
 }
 
 /// launchd is the parent of its jobs as well as of orphans, and tells each job its label. A terminal's shell gets `0`.

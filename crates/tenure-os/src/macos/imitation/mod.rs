@@ -4,6 +4,7 @@
 mod queue;
 pub mod quirks;
 #[path = "../../linux/sock_diag.rs"]
+#[allow(dead_code, reason = "only its TCP half is needed here")]
 mod sock_diag;
 
 use std::ffi::CStr;
