@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import Actor, Box, Container, Terminal, until
-from support.isolation import BIN
+from support.isolation import BIN, mount
 from support.leaks import GONE, orphan, trees, verdicts, worktree
 
 ONLY_THE_LEAK = {"leak": ["agent_gone"]}
@@ -153,3 +153,19 @@ def test_a_service_managers_units(box: Box) -> None:
         cgroup = box.write(Path(name), f"0::{user}/{unit}\n")
         subprocess.run(["mount", "--bind", cgroup, f"/proc/{Actor(name).pid}/cgroup"], check=True)
     assert set(verdicts(box)) == set(trees(box)) == {"leak", "in-konsole", "in-a-scope"}
+
+
+@pytest.mark.needs("redis-server")
+def test_a_live_agents_redis_whose_variables_cannot_be_read(box: Box) -> None:
+    """Yama's setting is a stand-in, mounted in this test's namespace."""
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+    mount("tmpfs", "/proc/sys/kernel", "tmpfs")
+    box.write(box.mkdir("/proc/sys/kernel/random") / "boot_id", boot)
+    box.write(box.mkdir("/proc/sys/kernel/yama") / "ptrace_scope", "1\n")
+    agent = box.bystander("claude")
+    redis = "redis-server --bind 127.0.0.1 --daemonize yes --pidfile ''"
+    box.run(redis, cwd=worktree(box), env={"CLAUDE_PID": str(agent.pid)})
+    until(lambda: trees(box, "--all").get("redis-server", {}).get("ports"), "Redis to listen")
+    assert verdicts(box) == ONLY_THE_LEAK | {"redis-server": "agent_may_be_alive"}
+    agent.quit()
+    assert verdicts(box) == ONLY_THE_LEAK | {"redis-server": ["serves_from_worktree"]}
