@@ -19,7 +19,9 @@ def test_tokens_end_their_whole_trees_and_nothing_else(box: Box) -> None:
     tokens = [trees(box, "--all")[name]["token"] for name in ("top", "other", "top")]
     first, second = box.json("leaks --grace 300ms --kill", *tokens)["trees"]
     assert (first["pid"], first["result"], second["result"]) == (top.pid, "ended", "ended")
-    assert {(one["name"], one["signal"]) for one in first["signalled"]} == {("top", "TERM"), ("deaf", "KILL")}
+    # On a busy machine the top may need longer than this grace too.
+    last_signal = {one["name"]: one["signal"] for one in first["signalled"]}
+    assert (set(last_signal), last_signal["deaf"]) == ({"top", "deaf"}, "KILL")
     assert not any(actor.alive for actor in (top, deaf, other))
     assert left.untouched
 

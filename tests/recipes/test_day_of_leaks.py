@@ -9,10 +9,10 @@ from typing import Any
 
 import pytest
 
-from support import Box, alive, named, until
+from support import Box, alive, named, process_table, until
 from support.agents import MARKS, end, set_up, shell, start
 from support.model import Model
-from support.processes import kill_together
+from support.processes import children, kill_together
 from support.recipes import install_mcp_server, make_repository, mount_packages
 
 POSTGRES = max(glob.glob("/usr/lib/postgresql/*/bin"), default="/usr/bin")
@@ -79,14 +79,16 @@ def test_every_leak_is_found_and_nothing_that_is_wanted(box: Box) -> None:
 
     # This agent is the older one, so it could have started anything that follows.
     live_model = Model()
-    start(box, live_model, "claude", f"env ANTHROPIC_BASE_URL={live_model.url} claude")
+    live = start(box, live_model, "claude", f"env ANTHROPIC_BASE_URL={live_model.url} claude")
     leak(box, model)
     shell(live_model, "claude", f"nohup python3 -m http.server -b 127.0.0.1 {LIVE} >/dev/null 2>&1 &")
     shell(live_model, "claude", f"{REDIS} --port {LIVE_CACHE}")
     await_port(LIVE), await_port(LIVE_CACHE)
     terminal = box.shell()
     terminal.send("mkdir /tmp/gone; cd /tmp/gone; rmdir /tmp/gone; less /etc/passwd\n")
-    until(lambda: named("less"), "less")
+    (less,) = until(lambda: named("less"), "less")
+    # A killed agent's brief helpers, such as git, are orphans too until they finish.
+    until(lambda: len(box.json("leaks --all")["trees"]) <= 7, "the agents' helpers to finish")
 
     found = box.json("leaks")["trees"]
     by_port = {port: tree for tree in found for port in tree["ports"]}
@@ -101,12 +103,13 @@ def test_every_leak_is_found_and_nothing_that_is_wanted(box: Box) -> None:
     others = [(tree["ports"], tree["doubt"]) for tree in box.json("leaks --all")["trees"] if not tree["leak"]]
     assert sorted(others) == [([LIVE_CACHE], "agent_alive"), ([LIVE], "agent_alive")]
 
-    wanted = [pid for name in ("bash", "less", "tmux: server", "sleep", "ssh-agent", "claude") for pid in named(name)]
+    (tmux,), (keys,) = named("tmux: server"), named("ssh-agent")
+    wanted = [live.pid, less, process_table()[less].parent, tmux, *children(tmux), keys]
     ended = box.json("leaks --kill", *(tree["token"] for tree in found))["trees"]
     assert [tree["result"] for tree in ended] == ["ended"] * 5
     assert not any(alive(process["pid"]) for tree in found for process in tree["processes"])
-    assert box.json("leaks")["trees"] == []
-    assert len(wanted) >= 6 and all(map(alive, wanted))
+    until(lambda: box.json("leaks")["trees"] == [], "any child that was born during the stop to follow its parent")
+    assert all(map(alive, wanted))
     await_port(LIVE), await_port(LIVE_CACHE)
 
 
@@ -123,7 +126,11 @@ def test_what_codex_leaves(box: Box) -> None:
     assert box.json("leaks")["trees"] == []
 
     kill_together(launcher.pid, *named("codex"))
-    until(lambda: len(box.json("leaks")["trees"]) == 2, "the daemon and the MCP server")
-    found = {tree["agent"]: (describe(tree).split()[-1], tree["evidence"]) for tree in box.json("leaks")["trees"]}
+
+    def found() -> list[Any]:
+        trees = box.json("leaks")["trees"]
+        return sorted((describe(tree).rpartition(" ")[2], tree["agent"], tree["evidence"]) for tree in trees)
+
     # It gives an MCP server no variable of its own.
-    assert found == {"codex": ("daemon", ["agent_gone"]), None: (MCP_SERVER["args"][-1], ["serves_from_worktree"])}
+    expected = [("daemon", "codex", ["agent_gone"]), (MCP_SERVER["args"][-1], None, ["serves_from_worktree"])]
+    until(lambda: found() == expected, "the daemon and the MCP server to be leaks")
