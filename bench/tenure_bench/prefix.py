@@ -41,10 +41,14 @@ def command(lab: Lab) -> Iterator[Row]:
         check([job.get("labels", {}).get("agent") for job in listed] == ["claude"], "the prefix made no job")
         script = _as_claude_code("true")
         bare = ["/bin/bash", "-c", script]
-        samples = lab.race(ROUNDS, {"tenure": [prefix, script], "run": [tenure, "run", "--", *bare], "bare": bare})
+        # What may outlive its front needs a guard of its own, which is one more fork.
+        keeping = ["--best-effort", "--leftovers", "keep", "--owner", f"pid:{os.getpid()}", "--spare", "named"]
+        peers = {"run": [tenure, "run", "--", *bare], "run, keeping": [tenure, "run", *keeping, "--", *bare]}
+        samples = lab.race(ROUNDS, {"tenure": [prefix, script], **peers, "bare": bare})
     finally:
         os.environ.clear()
         os.environ.update(before)
     took = {name: statistics.median(values) for name, values in samples.items()}
-    added = {name: took[name] - took["bare"] for name in ("tenure", "run")}
+    added = {name: took[name] - took["bare"] for name in ("tenure", *peers)}
     yield Row("added to the command, median", seconds, added, over="run", must=1.2)
+    yield Row("the same, over run with the prefix's options", seconds, added, over="run, keeping")

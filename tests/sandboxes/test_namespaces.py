@@ -11,7 +11,7 @@ import pytest
 from support import Actor, Box, Container, Process, Result, alive, named, settle, until
 from support.isolation import mount
 from support.processes import kill_together
-from support.recipes import RELEASED_PREFIX, install, make_repository, snippets
+from support.recipes import RELEASED_PREFIX, install, make_repository
 from support.records import edit_header, live_record
 
 pytestmark = pytest.mark.root

@@ -2,11 +2,11 @@
 
 import json
 import shutil
-import tomllib
 from pathlib import Path
 from typing import Any
 
 import pytest
+import tomllib
 
 from support import Actor, Box
 from support.isolation import BIN

@@ -8,7 +8,7 @@ import pytest
 
 from support.box import Box, Process
 from support.model import Model
-from support.recipes import install, mount_packages, paste, snippets
+from support.recipes import mount_packages, paste
 
 MARKS = [pytest.mark.needs("node", "npx", "git", "jq"), pytest.mark.time_limit(180)]
 
