@@ -1,11 +1,12 @@
 //! A job's members, as the ladder sees them. The platform's [`Members`] says who they are.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use tenure_os::members::{Members, Native, Pinned, Setup};
 use tenure_os::procfs::Stat;
 use tenure_os::{Poll, Ready, children};
-use tenure_proto::{Identity, Mark, Pid};
+use tenure_proto::{Identity, JobId, Mark, Pid};
 
 use crate::ground::{Ground, Member};
 use crate::ladder::{Ladder, Sighting};
@@ -83,14 +84,17 @@ impl Tree {
     ///
     /// A member that is not spared is a child or has a live ancestor among the children. Its way into the list is the
     /// death of that ancestor, so two equal lists with nothing to reap leave it nowhere to hide.
-    pub fn has_only_spared(&mut self, ladder: &Ladder, named: &NamedJobs) -> bool {
+    ///
+    /// Adds the named jobs among them to `jobs`, since one may have been adopted after the last round.
+    pub fn has_only_spared(&mut self, ladder: &Ladder, named: &NamedJobs, jobs: &mut BTreeSet<JobId>) -> bool {
         let first = self.roots();
         let mut any = false;
         for &pid in &first {
             let Some(child) = self.claim(pid, None).filter(|child| child.stat.is_alive()) else { return false };
             if !role::is(&child.stat.name, role::DRAIN) {
                 any = true;
-                let nesting = named.place(ladder, &child.stat).0;
+                let (nesting, job) = named.place(ladder, &child.stat);
+                jobs.extend(job.cloned());
                 if !ladder.spares(&Sighting { nesting, ..child.sighting() }) {
                     return false;
                 }

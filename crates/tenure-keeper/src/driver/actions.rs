@@ -289,7 +289,7 @@ impl Driver {
 
     fn has_only_spared(&mut self) -> bool {
         let ladder = self.job.machine.ladder();
-        ladder.may_spare() && self.tree.has_only_spared(ladder, &self.job.named_jobs())
+        ladder.may_spare() && self.tree.has_only_spared(ladder, &self.job.named_jobs(), &mut self.census.spared_jobs)
     }
 
     fn begin_flush(&mut self) {
