@@ -11,7 +11,7 @@ import pytest
 
 from support import Box
 from support.podman import Podman
-from support.release import HERE, VERSION, Release
+from support.release import HERE, VERSION, Release, installs
 
 pytestmark = [pytest.mark.root, pytest.mark.needs("podman", "crun", "busybox", "readelf"), pytest.mark.time_limit(300)]
 each_cpu = pytest.mark.parametrize("platform", ["linux-x64", "linux-arm64"])
@@ -52,7 +52,7 @@ def test_with_only_busybox(box: Box, platform: str) -> None:
         unzip -q /release/{release.wheel.name} && job tenure-{VERSION}.data/scripts/tenure
         tar xzf /release/npm/{release.npm_binary.name} && job package/bin/tenure
     """
-    assert podman.run(f"{run} localhost/busybox sh -ec", JOB + script).out == DONE * 3
+    assert installs(podman.spawn(f"{run} localhost/busybox sh -ec", JOB + script)) == DONE * 3
 
 
 @each_cpu
@@ -76,19 +76,19 @@ def test_with_glibc(box: Box, platform: str) -> None:
         npm install --offline {for_npm} /release/npm/tenure-{VERSION}.tgz /release/npm/{release.npm_binary.name} >&2
         job node_modules/.bin/tenure
     """
-    assert podman.run(f"{run} sh -ec", JOB + script).out == DONE * 3
+    assert installs(podman.spawn(f"{run} sh -ec", JOB + script)) == DONE * 3
 
 
 @each_cpu
 def test_copied_from_the_image(box: Box, platform: str) -> None:
     podman, release, run = prepare(box, platform)
     cpu = "amd64" if platform == "linux-x64" else "arm64"
-    podman.run(f"pull --quiet --arch {cpu} oci-archive:{release.image}")
+    installs(podman.spawn(f"pull --quiet --arch {cpu} oci-archive:{release.image}"))
     image = f"localhost/tenure:{VERSION}"
     assert podman.run("image inspect --format {{.Architecture}}", image).out == f"{cpu}\n"
     if platform == HERE:
         assert podman.run(f"run --rm --pull=never {image} --version").out == f"tenure {VERSION}\n"
     box.write(box.mkdir("context") / "Dockerfile", f"FROM localhost/busybox\nCOPY --from={image} / /copy/\n")
-    podman.run("build --quiet --pull=never --network none --tag localhost/copy context")
-    said = podman.run(f"{run} localhost/copy sh -ec", JOB + "ls -A /copy; job /copy/tenure").out
+    installs(podman.spawn("build --quiet --pull=never --network none --tag localhost/copy context"))
+    said = installs(podman.spawn(f"{run} localhost/copy sh -ec", JOB + "ls -A /copy; job /copy/tenure"))
     assert said == "LICENSE\nNOTICES.txt\ntenure\n" + DONE

@@ -9,9 +9,9 @@ import pytest
 from support import Actor, Box
 from support.isolation import BIN, SYSTEM_PATH
 from support.node import ROOT, SDK
-from support.release import VERSION, Release, contents
+from support.release import VERSION, Release, contents, installs
 
-pytestmark = pytest.mark.needs("node", "npm")
+pytestmark = [pytest.mark.needs("node", "npm"), pytest.mark.time_limit(300)]
 
 PROGRAM = """
 const ws = new Workspace();
@@ -51,7 +51,7 @@ def release(box: Box) -> Release:
 
 @pytest.fixture
 def installed(box: Box, release: Release) -> Box:
-    box.run("npm install --no-audit tenure --registry", release.npm_registry(box))
+    installs(box.spawn("npm install --no-audit tenure --registry", release.npm_registry(box)))
     return box
 
 
@@ -68,7 +68,9 @@ def test_they_hold_the_built_binary_and_run_nothing_at_install_time(release: Rel
 
 def test_installed_globally_the_command_becomes_the_binary(box: Box, release: Release) -> None:
     prefix = box.dir / "it's $global"
-    box.run("npm install --no-audit --global tenure --prefix", prefix, "--registry", release.npm_registry(box))
+    installs(
+        box.spawn("npm install --no-audit --global tenure --prefix", prefix, "--registry", release.npm_registry(box))
+    )
     box.env |= {"PATH": f"{prefix}/bin:/tmp/tools", "place": "mine", "found": "too"}
     assert box.tenure("run -c", 'echo "$place $found $PATH"; exit 3', code=3).out == f"mine too {box.env['PATH']}\n"
     front = box.launch("run --", BIN / "actor", "leader")
@@ -80,13 +82,15 @@ def test_installed_globally_the_command_becomes_the_binary(box: Box, release: Re
 
 def test_they_install_from_files(box: Box, release: Release) -> None:
     for how in ("--no-save", "--global"):
-        box.run(f"npm install --offline --no-audit {how} --prefix .", release.npm_library, release.npm_binary)
+        installs(
+            box.spawn(f"npm install --offline --no-audit {how} --prefix .", release.npm_library, release.npm_binary)
+        )
     for command in ("node_modules/.bin/tenure", "node_modules/tenure/bin/tenure", "bin/tenure"):
         assert box.run(f"{command} run echo hi").out == "hi\n"
 
 
 def test_without_its_binary_the_command_says_so_and_the_library_uses_the_path(box: Box, release: Release) -> None:
-    box.run("npm install --offline --no-audit", release.npm_library)
+    installs(box.spawn("npm install --offline --no-audit", release.npm_library))
     assert f"@tenure/{release.node} is not installed" in box.tenure("run echo hi", code=125).err
     box.write("main.cjs", 'const { binaryPath, Workspace } = require("tenure");' + PROGRAM)
     assert box.run("node main.cjs", env={"PATH": f"{BIN}:/tmp/tools"}).out == "hi 1 true tenure\n"

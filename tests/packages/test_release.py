@@ -14,7 +14,7 @@ import pytest
 import tomllib
 
 from support import Box
-from support.release import PLATFORMS, RELEASE, ROOT, VERSION, Release, contents
+from support.release import PLATFORMS, RELEASE, ROOT, VERSION, Release, contents, installs
 
 each_platform = pytest.mark.parametrize("platform", PLATFORMS)
 
@@ -52,10 +52,13 @@ def test_every_package_has_the_binary_and_its_notices(platform: str) -> None:
 
 @each_platform
 @pytest.mark.needs("npm")
+@pytest.mark.time_limit(300)
 def test_npm_takes_the_platforms_package_and_links_the_binary_itself(box: Box, platform: str) -> None:
     release = Release(platform)
     system, cpu = release.node.split("-")
-    box.run(f"npm install --no-audit --os {system} --cpu {cpu} tenure --registry", release.npm_registry(box))
+    installs(
+        box.spawn(f"npm install --no-audit --os {system} --cpu {cpu} tenure --registry", release.npm_registry(box))
+    )
     assert os.listdir("node_modules/@tenure") == [release.node]
     assert Path("node_modules/.bin/tenure").read_bytes() == release.binary
 

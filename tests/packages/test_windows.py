@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import Box, until
-from support.release import ROOT, Release
+from support.release import ROOT, Release, installs
 
 PREFIX = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tenure/wine")
 
@@ -25,9 +25,9 @@ def test_windows_runs_a_job(box: Box, package: str) -> None:
         shutil.unpack_archive(release.archive)
     elif package == "wheel":
         pip = f"{sys.executable} -m pip install --no-index --no-deps --platform win_amd64 --target site"
-        box.run(f"{pip} tenure --find-links", release.dir, as_root=True)
+        installs(box.spawn(f"{pip} tenure --find-links", release.dir, as_root=True))
     else:
-        box.run("npm install --no-audit --os win32 --cpu x64 tenure --registry", release.npm_registry(box))
+        installs(box.spawn("npm install --no-audit --os win32 --cpu x64 tenure --registry", release.npm_registry(box)))
     (program,) = box.dir.rglob("tenure.exe")
 
     # Wine writes its registry, so the test has a copy of that.

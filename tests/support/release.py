@@ -15,7 +15,8 @@ from typing import Any
 
 import pytest
 
-from support.box import Box
+from support.box import Box, Process
+from support.waiting import until
 
 ROOT = Path(__file__).resolve().parents[2]
 RELEASE = Path(os.environ.get("TENURE_RELEASE") or ROOT / "dist/release").absolute()
@@ -66,6 +67,14 @@ class Release:
             about = {"name": manifest["name"], "dist-tags": {"latest": VERSION}, "versions": {VERSION: manifest}}
             page.write_text(json.dumps(about))
         return address
+
+
+def installs(process: Process) -> str:
+    """Waits for an installer, which on a busy machine takes more than the usual patience, and gives its output."""
+    until(lambda: not process.running, "the install", patience=240)
+    result = process.wait()
+    assert result.code == 0, result.err
+    return result.out
 
 
 def contents(path: Path) -> dict[str, bytes]:
