@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support import Actor, Box, Process, Terminal, alive, await_gone
-from support.leaks import GONE, orphan, trees
+from support.leaks import GONE, orphan, trees, verdicts
 
 PROMPT = "Enter for none: "
 
@@ -107,3 +107,20 @@ def test_no_answer_ends_nothing(box: Box, answer: str) -> None:
     terminal.send(answer)
     terminal.expect("Nothing was signalled.")
     assert (process.wait().code, leak.untouched) == (0, True)
+
+
+def test_a_leak_that_a_live_agent_has_begun_to_use_is_ended_only_with_all(box: Box) -> None:
+    agent = box.bystander("claude")
+    box.run("sh -c", f"(actor idle; CLAUDE_PID={agent.pid} actor task; :) &", env=GONE)
+    idle, token = Actor("idle"), trees(box)["sh"]["token"]
+    terminal, process, _ = ask(box, "--all")
+    idle.quit()
+    task = Actor("task")
+    terminal.send("all\n")
+    assert process.wait().code == 1
+    terminal.expect("may be wanted")
+    assert box.json("leaks --kill", token, code=1)["trees"][0]["reason"] == "protected"
+    assert (verdicts(box), task.untouched) == ({"sh": "used_by_agent"}, True)
+    assert f"tenure leaks --all --kill {token}" in box.tenure("leaks --all").out
+    box.tenure("leaks --all --kill", token)
+    assert (task.alive, agent.untouched) == (False, True)

@@ -51,6 +51,22 @@ def test_a_program_with_a_window(box: Box) -> None:
     assert set(trees(box)) == {"leak", "viewer"}
 
 
+def test_a_headless_browser_does_not_speak_for_the_rest_of_its_tree(box: Box) -> None:
+    box.write("headless", 'actor "$2" & wait\n')
+    box.run("sh -c", "(sh headless --headless chrome & actor firefox; :) &", env=GONE)
+    box.run("sh -c", "bash headless --headless chromium &", env=GONE)
+    Actor("chrome"), Actor("firefox"), Actor("chromium")
+    assert verdicts(box) == ONLY_THE_LEAK | {"bash": ["agent_gone"]}
+
+
+def test_a_live_agent_that_has_started_a_multiplexer_keeps_its_servers(box: Box) -> None:
+    agent = box.bystander("claude", cwd=worktree(box))
+    its = {"CLAUDECODE": "1", "CLAUDE_PID": str(agent.pid), "TERM_PROGRAM": "vscode"}
+    orphan(box, "screen", env=its)
+    orphan(box, "server", "--port 3000", cwd=worktree(box, "other"), env=its)
+    assert verdicts(box) == ONLY_THE_LEAK | {"server": "agent_alive"}
+
+
 @pytest.mark.needs("tmux")
 def test_what_a_person_starts_in_a_tmux_that_an_agent_left(box: Box) -> None:
     box.run("tmux new-session -d", "actor mine --detach </dev/null >/dev/null 2>&1; exec actor pane", env=GONE)

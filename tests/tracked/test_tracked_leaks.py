@@ -39,9 +39,9 @@ def test_leaks_are_found_and_ended(box: Box, kernel: dict[str, str]) -> None:
 def test_launchds_jobs_applications_and_terminals_are_wanted(box: Box) -> None:
     tree = worktree(box)
     orphan(box, "leak", env=GONE)
-    for port, label in enumerate(("homebrew.mxcl.redis", "application.com.example.Notes.1.2"), 3000):
+    for port, label in enumerate(("homebrew.mxcl.redis", "application.com.example.Notes.1.2", "0"), 3000):
         box.run(f"actor job{port} --detach --port {port}", cwd=tree, env={"XPC_SERVICE_NAME": label})
-    box.run("env -i /tmp/bin/actor hidden --detach --port 3002", cwd=tree)
+    box.run("env -i /tmp/bin/actor hidden --detach --port 3003", cwd=tree)
     box.run("bash -c", "exec -a /Applications/Notes.app/Contents/MacOS/Notes actor notes --background", env=GONE)
     box.spawn("sh -c", "actor typed --background; exec actor shell", terminal=(terminal := Terminal()), env=GONE)
     Actor("shell")

@@ -9,6 +9,7 @@ import pytest
 
 from support import Actor, Box, settle
 from support.isolation import BIN
+from support.leaks import GONE
 
 LISTEN = """
 import os, socket, sys
@@ -79,6 +80,16 @@ def test_a_process_of_no_job_is_named_with_a_command_that_ends_it(box: Box) -> N
     assert not first_command(complaint).split()[-1].isdigit()
     box.tenure(first_command(complaint))
     assert not stranger.alive and other.untouched
+
+
+@pytest.mark.parametrize("is_leak", [False, True])
+def test_the_command_ends_an_orphans_other_children_only_in_a_leak_and_says_so(box: Box, is_leak: bool) -> None:
+    box.run("sh -c", "(actor web --port 4000 & actor sibling; :) &", env=GONE if is_leak else {})
+    web, sibling = Actor("web"), Actor("sibling")
+    complaint = refusal(box, web, sibling)
+    assert (f"one of the 3 processes of the leak sh (pid {web.stat.parent})" in complaint) == is_leak
+    box.tenure(first_command(complaint))
+    assert (web.alive, sibling.alive) == (False, not is_leak)
 
 
 def test_nothing_listens(box: Box) -> None:

@@ -120,8 +120,8 @@ impl Sight {
                 ("of a job that is not listed here".to_owned(), alone().map(|command| format!("`{command}` ends it")))
             }
             Place::NoJob => {
-                let command = leaks::command_to_end(stat.pid).filter(|_| can_be_named(stat));
-                ("which is in no job".to_owned(), command.map(|command| format!("`{command}` ends it")))
+                let command = advice_for_leak(stat).or_else(|| alone().map(|command| format!("`{command}` ends it")));
+                ("which is in no job".to_owned(), command)
             }
         };
         let command = command.unwrap_or_else(|| "tenure has no safe way to end it from here".to_owned());
@@ -174,6 +174,18 @@ impl Sight {
 fn can_be_named(stat: &Stat) -> bool {
     procfs::stat(stat.pid).is_ok_and(|now| now.identity() == stat.identity())
         && procfs::ancestors().iter().all(|ancestor| ancestor.pid != stat.pid)
+}
+
+/// Only for a leak, since the rest of any other tree may be wanted. It says what else would end.
+fn advice_for_leak(stat: &Stat) -> Option<String> {
+    let tree = leaks::leak_around(stat.pid).filter(|_| can_be_named(stat))?;
+    let command = format!("`tenure leaks --kill {}` ends it", tree.token);
+    Some(match &tree.processes[..] {
+        all @ [top, _, ..] => {
+            format!("{command}, as one of the {} processes of the leak {} (pid {})", all.len(), top.name, top.pid)
+        }
+        _ => command,
+    })
 }
 
 fn command_for_process(stat: &Stat) -> Option<String> {

@@ -28,6 +28,8 @@ pub enum Doubt {
     ClientAlive,
     /// A job spared it, or may still hold it.
     FromJob,
+    /// One of the orphan's descendants was started for an agent that may still run.
+    UsedByAgent,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]

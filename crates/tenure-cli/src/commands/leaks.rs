@@ -1,7 +1,7 @@
 use std::io::{self, IsTerminal};
 
 use console::style;
-use tenure_ops::leaks;
+use tenure_ops::leaks::{self, Pick};
 use tenure_os::capabilities::ORPHANS;
 use tenure_os::me::with_many_descriptors;
 use tenure_proto::leaks::{Doubt, Evidence, Fate, Leaks, LeaksEnded, Tree, TreeMember};
@@ -31,25 +31,25 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<u8> {
         ORPHANS.require("leaks")?;
-        let tokens = match &self.kill {
+        let picks = match &self.kill {
             None => {
                 self.out.show(&leaks::list(self.all)?, |found| listing(found, false) + &advice(found, self.all));
                 return Ok(0);
             }
             Some(tokens) if tokens.is_empty() => self.ask()?,
-            Some(tokens) => tokens.clone(),
+            Some(tokens) => tokens.iter().map(|token| Pick { token: token.clone(), despite_doubt: self.all }).collect(),
         };
-        if tokens.is_empty() {
+        if picks.is_empty() {
             return Ok(0);
         }
         let waiting = Waiting::about("the processes to end");
-        let ended = waiting.during(|| with_many_descriptors(|| leaks::end(&tokens, self.grace.map(|span| span.0))))?;
+        let ended = waiting.during(|| with_many_descriptors(|| leaks::end(&picks, self.grace.map(|span| span.0))))?;
         self.out.show(&ended, fates);
         achieved(ended.trees.iter().all(|tree| matches!(tree.result, Fate::Ended | Fate::Gone)))
     }
 
     /// The tokens date from the listing, however long the answer takes.
-    fn ask(&self) -> Result<Vec<Token>> {
+    fn ask(&self) -> Result<Vec<Pick>> {
         if self.out.json || !io::stdin().is_terminal() || !io::stdout().is_terminal() {
             return Err(Error::usage(
                 "--kill can ask only on a terminal, and without --json; give it the tokens that `tenure leaks` prints",
@@ -68,9 +68,9 @@ impl Args {
                 answer.clear();
             }
             match picked(&answer, &found.trees) {
-                Ok(tokens) => {
-                    output::print(if tokens.is_empty() { b"Nothing was signalled.\n" } else { b"" });
-                    return Ok(tokens);
+                Ok(picks) => {
+                    output::print(if picks.is_empty() { b"Nothing was signalled.\n" } else { b"" });
+                    return Ok(picks);
                 }
                 Err(complaint) => output::complain(&complaint),
             }
@@ -78,18 +78,16 @@ impl Args {
     }
 }
 
-fn picked(answer: &str, trees: &[Tree]) -> Result<Vec<Token>, String> {
-    let mut tokens = Vec::new();
+fn picked(answer: &str, trees: &[Tree]) -> Result<Vec<Pick>, String> {
+    let mut chosen = Vec::new();
     for word in answer.split([' ', ',', '\t', '\n']).filter(|word| !word.is_empty()) {
         match word.parse::<usize>().ok().and_then(|number| trees.get(number.checked_sub(1)?)) {
-            Some(tree) => tokens.push(tree.token.clone()),
-            None if word == "all" => {
-                tokens.extend(trees.iter().filter(|tree| tree.leak).map(|tree| tree.token.clone()))
-            }
+            Some(tree) => chosen.push(tree),
+            None if word == "all" => chosen.extend(trees.iter().filter(|tree| tree.leak)),
             None => return Err(format!("{word:?} is not `all` or a number from 1 to {}", trees.len())),
         }
     }
-    Ok(tokens)
+    Ok(chosen.iter().map(|tree| Pick { token: tree.token.clone(), despite_doubt: tree.doubt.is_some() }).collect())
 }
 
 /// With `numbered`, for the prompt: numbers take the place of tokens.
@@ -112,7 +110,8 @@ fn listing(found: &Leaks, numbered: bool) -> String {
             text += &format!("{line}\n");
             text.extend(below(tree).map(|line| format!("      {line}\n")));
             if !numbered {
-                text += &format!("      {}\n", style(format!("tenure leaks --kill {}", tree.token)).dim());
+                let all = if tree.doubt.is_some() { " --all" } else { "" };
+                text += &format!("      {}\n", style(format!("tenure leaks{all} --kill {}", tree.token)).dim());
             }
         }
         text += "\n";
@@ -161,6 +160,7 @@ fn below(tree: &Tree) -> impl Iterator<Item = String> {
                 Doubt::EditorAlive => "the editor that started it is still running".to_owned(),
                 Doubt::SessionAlive => "the session that it started in is still running".to_owned(),
                 Doubt::ClientAlive => "a program is connected to its stdin".to_owned(),
+                Doubt::UsedByAgent => "part of it was started for an agent that may still be running".to_owned(),
                 Doubt::FromJob => "a job spared it, or may still hold it".to_owned(),
             }
         ),

@@ -31,11 +31,12 @@ fn is_no_younger(one: &Stat, other: &Stat) -> bool {
 }
 
 impl Survey {
-    /// Those that did not come by way of a multiplexer or an editor that an agent started.
-    pub(super) fn own_traces(&self, environment: &Environment) -> Vec<Trace> {
+    /// Less those of a departed agent that may have come by way of a multiplexer or an editor that it started.
+    pub(super) fn own_traces(&self, environment: &Environment, orphan: &Stat) -> Vec<Trace> {
         let mut traces = agents::traces(environment);
         if HOST_VARIABLES.split(' ').any(|name| environment.get(name).is_some()) {
-            traces.retain(|trace| !self.company().in_hosts.contains(trace));
+            traces
+                .retain(|trace| !self.company().in_hosts.contains(trace) || self.doubt_about(trace, orphan).is_some());
         }
         traces
     }
@@ -49,6 +50,13 @@ impl Survey {
             None if agents.iter().any(may_be_it) => Some(Doubt::AgentMayBeAlive),
             _ => around_us.contains(trace).then_some(Doubt::AgentMayBeAlive),
         }
+    }
+
+    /// A daemon that runs commands for its clients gives each command the variables of the client.
+    pub(super) fn doubt_about_descendant(&self, process: &Stat, inherited: &[Trace]) -> Option<Doubt> {
+        let traces = agents::traces(&surroundings::environment(process).unwrap_or_default());
+        let is_live = |trace: &Trace| !inherited.contains(trace) && self.doubt_about(trace, process).is_some();
+        traces.iter().any(is_live).then_some(Doubt::UsedByAgent)
     }
 
     fn lived_before(&self, pid: Pid, orphan: &Stat) -> bool {

@@ -13,6 +13,13 @@ use super::survey::Survey;
 use crate::process::Setback;
 use crate::process::target::Target;
 
+/// A tree that the user has chosen to end.
+pub struct Pick {
+    pub token: Token,
+    /// The user has been told that it may be wanted.
+    pub despite_doubt: bool,
+}
+
 /// An orphan that may be ended.
 struct Pinned {
     process: Process,
@@ -21,11 +28,11 @@ struct Pinned {
 }
 
 /// Climbs the ladder for each token's process and its descendants, side by side.
-pub fn end(tokens: &[Token], grace: Option<Duration>) -> Result<LeaksEnded> {
+pub fn end(picks: &[Pick], grace: Option<Duration>) -> Result<LeaksEnded> {
     ORPHANS.require("leaks")?;
     let survey = Survey::new()?;
-    let distinct = tokens.iter().enumerate().filter(|(index, token)| !tokens[..*index].contains(token));
-    let picked: Vec<_> = distinct.map(|(_, token)| (token.who.pid, pin(token, &survey))).collect();
+    let distinct = picks.iter().enumerate().filter(|(at, pick)| picks[..*at].iter().all(|it| it.token != pick.token));
+    let picked: Vec<_> = distinct.map(|(_, pick)| (pick.token.who.pid, pin(pick, &survey))).collect();
 
     let policy = grace.map_or_else(Policy::default, |grace| Policy { grace: Span(grace), ..Policy::default() });
     let mut scans = Vec::new();
@@ -54,8 +61,8 @@ pub fn end(tokens: &[Token], grace: Option<Duration>) -> Result<LeaksEnded> {
     Ok(LeaksEnded { trees })
 }
 
-/// The tree is judged afresh: since it was listed, it may have got a terminal or an agent.
-fn pin(token: &Token, survey: &Survey) -> Result<Pinned, Setback> {
+/// The tree is judged afresh: since it was listed, it may have got a terminal, an agent or a doubt.
+fn pin(Pick { token, despite_doubt }: &Pick, survey: &Survey) -> Result<Pinned, Setback> {
     let Target { process, stat, .. } = Target::prove(token, &survey.here)?;
     let label = format!("{} (pid {})", stat.name, stat.pid);
     let Some(process) = process else {
@@ -64,6 +71,9 @@ fn pin(token: &Token, survey: &Survey) -> Result<Pinned, Setback> {
         return Err(Setback::new(Why::NoPidfd, detail));
     };
     match survey.examine(&stat, true) {
+        Ok(Some(tree)) if tree.doubt.is_some() && !despite_doubt => {
+            Err(Setback::new(Why::Protected, format!("{label} may be wanted, and `tenure leaks --all` says why")))
+        }
         Ok(Some(_)) => Ok(Pinned { process, who: stat.identity(), label }),
         _ if process.has_exited() => Err(Setback::new(Why::Exited, format!("{label} has exited"))),
         Ok(None) => Err(Setback::new(Why::Protected, format!("{label} is not a tree that `tenure leaks --all` lists"))),

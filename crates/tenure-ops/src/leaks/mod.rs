@@ -11,14 +11,12 @@ mod survey;
 mod wanted;
 
 pub use agents::agent_named;
-pub use end::end;
+pub use end::{Pick, end};
 use survey::Survey;
-use tenure_os::capabilities::{ORPHANS, PROCESS_TOKENS};
+use tenure_os::capabilities::ORPHANS;
 use tenure_os::procfs;
-use tenure_proto::leaks::Leaks;
+use tenure_proto::leaks::{Leaks, Tree};
 use tenure_proto::{Pid, Result};
-
-use crate::process::target::Target;
 
 /// With `all`, also the orphans that are not called leaks. Signals nothing.
 pub fn list(all: bool) -> Result<Leaks> {
@@ -38,13 +36,8 @@ pub fn list(all: bool) -> Result<Leaks> {
     Ok(leaks)
 }
 
-/// What a user would type to end a process of no job: with its whole tree, if `leaks --all` lists that.
-pub fn command_to_end(pid: Pid) -> Option<String> {
+/// The leak that a process is part of, if any.
+pub fn leak_around(pid: Pid) -> Option<Tree> {
     let survey = Survey::new().ok()?;
-    let process = survey.table.get(&pid)?;
-    if let Some(tree) = procfs::lineage(process, &survey.table).find_map(|above| survey.examine(above, true).ok()?) {
-        return Some(format!("tenure leaks --kill {}", tree.token));
-    }
-    let target = Target::at(pid).ok().filter(|target| target.stat.identity() == process.identity())?;
-    PROCESS_TOKENS.is_present().then(|| format!("tenure stop --process {}", target.token(&survey.here)))
+    procfs::lineage(survey.table.get(&pid)?, &survey.table).find_map(|above| survey.examine(above, false).ok()?)
 }

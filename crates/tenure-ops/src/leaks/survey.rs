@@ -146,7 +146,7 @@ impl Survey {
 
     fn read<'a>(&self, stat: &'a Stat) -> io::Result<Orphan<'a>> {
         let (place, environment) = (self.places.of(stat)?, surroundings::environment(stat)?);
-        Ok(Orphan { stat, place, traces: self.own_traces(&environment), environment })
+        Ok(Orphan { stat, place, traces: self.own_traces(&environment, stat), environment })
     }
 
     /// The orphan first. Fails if its own descriptors cannot be read.
@@ -167,12 +167,15 @@ impl Survey {
         Ok(members)
     }
 
-    fn is_wanted(&self, members: &[Member<'_>]) -> bool {
-        let is_headless = members.iter().any(|member| wanted::is_headless(&member.argv));
-        let protects = |Member { stat, argv, ties, .. }: &Member<'_>| {
+    fn is_wanted<'a>(&'a self, members: &[Member<'a>]) -> bool {
+        // A headless browser's helpers lack its flag. It says nothing of the program above it, or of another browser.
+        let headless: Vec<Pid> =
+            members.iter().filter(|member| wanted::is_headless(&member.argv)).map(|member| member.stat.pid).collect();
+        let is_headless = |stat| procfs::lineage(stat, &self.table).any(|above| headless.contains(&above.pid));
+        let protects = |Member { stat, argv, ties, .. }: &Member<'a>| {
             stat.has_terminal
                 || ties.has_terminal
-                || (!is_headless && (ties.has_window || wanted::is_browser(&stat.name, argv)))
+                || ((ties.has_window || wanted::is_browser(&stat.name, argv)) && !is_headless(stat))
                 || stat.pid == me::pid()
                 || role::is_tenure(&stat.name)
                 || agent_named(&stat.name, argv).is_some()
@@ -209,7 +212,8 @@ impl Survey {
         let doubt = agents_doubt
             .or_else(|| self.may_be_from_job(&orphan).then_some(Doubt::FromJob))
             .or((has_client == Some(true)).then_some(Doubt::ClientAlive))
-            .or_else(|| traces.is_empty().then(|| self.doubt_without_trace(&orphan)).flatten());
+            .or_else(|| traces.is_empty().then(|| self.doubt_without_trace(&orphan)).flatten())
+            .or_else(|| members[1..].iter().find_map(|member| self.doubt_about_descendant(member.stat, traces)));
         // Last, so that all that was read was about the process that the token names.
         let target = Target::at(stat.pid).ok().filter(|target| target.stat.identity() == stat.identity())?;
         let process = |Member { stat, argv, ports, .. }: Member<'_>| TreeMember {

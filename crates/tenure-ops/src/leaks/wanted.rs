@@ -78,10 +78,11 @@ pub fn is_browser(name: &Text, argv: &[Text]) -> bool {
     is_any(&[BROWSERS], name, argv)
 }
 
-/// Chromium joins its arguments into one.
+/// Chromium joins its arguments into the first. Any other may be a shell's command, which can start several programs.
 pub fn is_headless(argv: &[Text]) -> bool {
     let is_flag = |word: &[u8]| word == b"--headless" || word == b"-headless" || word.starts_with(b"--headless=");
-    argv.iter().any(|argument| argument.as_bytes().split(|&byte| byte == b' ').any(is_flag))
+    let joined = argv.iter().take(1).flat_map(|first| first.as_bytes().split(|&byte| byte == b' '));
+    joined.chain(argv.iter().map(Text::as_bytes)).any(is_flag)
 }
 
 pub fn is_supervisor(name: &Text, argv: &[Text]) -> bool {

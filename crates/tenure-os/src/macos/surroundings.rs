@@ -10,14 +10,12 @@ pub fn environment(process: &Stat) -> io::Result<Environment> {
     kernel::environment(process.pid).map(Environment::new)
 }
 
-/// launchd is the parent of its jobs as well as of orphans, and tells each job its label. A terminal's shell gets `0`.
+/// launchd is the parent of its jobs as well as of orphans, and tells each job its label. The lack of one proves nothing: a
+/// job's program can pass `0` on to the one that it executes, and that is what a terminal's shell gets too.
 pub fn unit(_: &Stat, environment: &Environment) -> Unit {
     match environment.get("XPC_SERVICE_NAME") {
-        Some(b"0") => Unit::None,
-        Some(label) if label.starts_with(b"application.") => Unit::Shared,
-        Some(_) => Unit::Service,
-        None if environment.is_whole() => Unit::None,
-        None => Unit::Shared,
+        Some(label) if label != b"0" && !label.starts_with(b"application.") => Unit::Service,
+        _ => Unit::Shared,
     }
 }
 
