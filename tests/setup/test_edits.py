@@ -321,6 +321,58 @@ def test_the_agents_own_variables_move_their_files(box: Box) -> None:
     assert sorted(map(str, Path().glob("*/*"))) == ["a/.claude.json", "a/settings.json", "b/config.toml"]
 
 
+@pytest.mark.parametrize(("agent", "variable"), [("claude", "CLAUDE_CONFIG_DIR"), ("codex", "CODEX_HOME")])
+def test_undo_leaves_the_copy_to_a_second_account(box: Box, agent: str, variable: str) -> None:
+    second = {variable: str(box.dir / "second")}
+    box.tenure(f"setup {agent}", env=second)
+    needed = snapshot(box.home / ".local/share/tenure/bin", box.home / ".local/share/tenure/shells")
+    box.tenure(f"setup {agent}")
+    assert f"stays, as {box.dir}/second/" in box.tenure(f"setup {agent} --undo").out
+    assert snapshot(box.home / ".local/share/tenure/bin", box.home / ".local/share/tenure/shells") == needed
+    box.tenure(f"setup {agent} --undo", env=second)
+    assert snapshot(box.home, box.dir) == {}
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_no_secret_is_copied_or_printed(box: Box, indent: int | None) -> None:
+    state = put(box, box.home / ".claude.json", json.dumps({"a": 1, "primaryApiKey": "sk-SECRET"}, indent=indent))
+    put(box, box.home / ".claude/settings.json", json.dumps({"env": {"TOKEN": "SECRET"}}, indent=indent))
+    put(box, box.home / ".codex/config.toml", '[mcp_servers.a]\ncommand = "x"\nargs = ["--key", "SECRET"]\n')
+    before = state.read_bytes()
+    for words in ("setup claude", "setup codex", "setup", "setup claude --undo"):
+        assert "SECRET" not in box.tenure(words).out + (box.home / LEDGER).read_text()
+    assert state.read_bytes() == before
+
+
+def test_what_the_user_has_made_of_tenures_entry_stays(box: Box) -> None:
+    box.tenure("setup claude")
+    path, copy = box.home / ".claude.json", str(box.home / COPY)
+    mine = {"command": copy, "args": ["mcp", "-w", "other"]}
+    put(box, path, {"mcpServers": {"tenure": {"command": copy, "args": ["mcp", "-w", "narrow"]}, "mine": mine}})
+    assert box.json("setup claude")["changes"] == []
+    box.tenure("setup claude --allow-start")
+    args = json.loads(path.read_text())["mcpServers"]["tenure"]["args"]
+    assert args == ["mcp", "-w", "narrow", "--allow-start", "--owner", "none"]
+    box.tenure("setup claude --undo")
+    assert (json.loads(path.read_text()), Path(copy).exists()) == ({"mcpServers": {"mine": mine}}, True)
+
+
+@pytest.mark.parametrize(
+    ("agent", "name", "text"),
+    [
+        ("codex", ".codex/config.toml", '[mcp_servers.a]\ncommand = "x"\nargs = [ # off\n  # "--debug",\n]\n'),
+        ("gemini", ".gemini/settings.json", '{"mcpServers": {"a": {"command": "x", "args": [\n  // "-d"\n]}}}\n'),
+    ],
+    ids=["toml", "json"],
+)
+def test_undo_keeps_arguments_that_are_commented_out(box: Box, agent: str, name: str, text: str) -> None:
+    path = put(box, box.home / name, text)
+    box.tenure(f"setup {agent}")
+    path.write_text(path.read_text() + "\n")
+    box.tenure(f"setup {agent} --undo")
+    assert "".join(path.read_text().split()) == "".join(text.split())
+
+
 def test_undo_leaves_the_copy_to_an_agent_that_is_running(box: Box) -> None:
     box.tenure("setup claude")
     server = box.spawn(str(box.home / PREFIX), "actor server")

@@ -127,8 +127,7 @@ def test_each_of_opencodes_files_is_covered(box: Box) -> None:
         ({"permission": {"*": "allow", "bash": "ask"}}, True),
         ({"permission": {"*": "deny"}}, False),
         ({"permission": {"t*": "deny"}}, False),
-        ({"permission": {"*_start": "deny"}}, False),
-        ({"permission": {"tenure_stop": "deny"}}, False),
+        ({"permission": {"tenure_*": "ask"}}, False),
         ({"permission": {"tenure_*": "allow"}}, False),
         ({"permission": "deny"}, False),
         ({"tools": {"tenure*": False}}, False),
@@ -141,3 +140,13 @@ def test_the_rule_for_tenures_tools_overrides_none_of_the_users(box: Box, settin
     assert json.dumps(read(file).get("permission")) == json.dumps(expected), "in this order"
     box.tenure("setup opencode --undo")
     assert read(file) == settings
+
+
+@pytest.mark.parametrize("rule", ["*_stop", "tenure_stop"])
+def test_a_rule_for_some_of_the_tools_does_not_leave_the_others_unasked(box: Box, rule: str) -> None:
+    file = put(box, user_file(box), {"permission": (rules := {"bash": "ask", rule: "deny"})})
+    assert f"your rule {rule}" in "".join(box.json("setup opencode --allow-start")["not_covered"])
+    assert (read(file)["permission"], "mcp" in read(file)) == (rules, False)
+    put(box, file, {"permission": {"tenure_*": "ask", **rules}})
+    box.tenure("setup opencode --allow-start")
+    assert (list(read(file)["permission"]), list(read(file)["mcp"])) == (["tenure_*", *rules], ["tenure"])

@@ -75,6 +75,17 @@ def test_a_server_gets_its_arguments_and_variables_whole(box: Box, prefix: str) 
     assert "cannot run absent" in box.run(prefix, "absent", code=127).complaint
 
 
+def test_a_server_that_may_not_have_a_session_runs_once(box: Box) -> None:
+    refuse = "sabotage --process 2 --call setsid --error 1 --"
+    result = box.run(f"{refuse} tenure wrap codex server -- sh -c", REPORT, stdin=feed("input\n"), code=7)
+    assert (result.out, result.err, Path("ran").read_text()) == ("input \n", "", "once\n")
+
+
+def test_a_workspace_that_the_user_chose_reaches_the_command(box: Box, prefix: str) -> None:
+    chosen = {"TENURE_WORKSPACE": str(box.mkdir("chosen"))}
+    assert box.run(prefix, as_claude_code("echo $TENURE_WORKSPACE"), env=chosen).out == f"{box.dir}/chosen\n"
+
+
 def test_a_stop_delays_a_command_and_never_a_hook(box: Box, prefix: str) -> None:
     box.launch("stop -w . --then 'actor remover'")
     remover = Actor("remover")

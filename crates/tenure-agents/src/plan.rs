@@ -72,6 +72,10 @@ impl Plan {
         &self.program
     }
 
+    pub fn ledger_path(&self) -> PathBuf {
+        self.home.join(program::DIRECTORY).join("setup.json")
+    }
+
     /// The path of a link to it, for a setting that takes no arguments. Running it calls the agent's `as_shell`.
     pub fn shell(&mut self, file_name: &str) -> String {
         let path = program::shells(&self.home, self.agent).join(file_name);

@@ -9,6 +9,8 @@ use crate::edit::Document;
 use crate::plan::Plan;
 use crate::program;
 
+/// The name of tenure's own entry.
+const OWN: &str = "tenure";
 /// By its path, since an entry may set a `PATH` of its own.
 const SH: &str = "/bin/sh";
 
@@ -143,7 +145,7 @@ pub fn hold_all(plan: &mut Plan, document: &Document, list: &[&str], shape: Shap
 
 /// Adds `tenure mcp` under the name `tenure`. False if the user has a server of that name, which stays as it is.
 pub fn add_tenure(plan: &mut Plan, document: &Document, list: &[&str], shape: Shape) -> Result<bool> {
-    let entry = Entry::new(document, list, "tenure", shape);
+    let entry = Entry::new(document, list, OWN, shape);
     let present = entry.argv().unwrap_or_default();
     if document.get(&entry.path).is_some() && !is_own(plan, without_wrapper(plan, &present)) {
         let advice =
@@ -158,12 +160,14 @@ pub fn add_tenure(plan: &mut Plan, document: &Document, list: &[&str], shape: Sh
         _ => [wrapper(plan), vec![plan.program().to_owned()]].concat(),
     };
     argv.push("mcp".to_owned());
-    // Once asked for, it stays: running setup again after an upgrade must not take it away.
-    let allows_start = plan.allow_start || present.iter().any(|word| word == "--allow-start");
-    if allows_start {
+    // Flags stay, whoever added them: running setup again after an upgrade must not take one away.
+    argv.extend(present.iter().skip_while(|word| *word != "mcp").skip(1).cloned());
+    let had_start = present.iter().any(|word| word == "--allow-start");
+    if plan.allow_start && !had_start {
         // The wrapper's job then decides: what has a name stays, and the rest ends with the agent.
         argv.extend(["--allow-start", "--owner", "none"].map(str::to_owned));
     }
+    let allows_start = plan.allow_start || had_start;
     entry.write(&argv)?;
     plan.covers(match allows_start {
         true => "the agent has tenure's tools, and with them can start commands outside its sandbox (--allow-start)",
@@ -181,7 +185,7 @@ pub fn remove_all(plan: &mut Plan, document: &Document, list: &[&str], shape: Sh
         let entry = Entry::new(document, list, &name, shape);
         let Some(argv) = entry.argv() else { continue };
         match without_wrapper(plan, &argv) {
-            plain if is_own(plan, plain) => document.remove(&entry.path)?,
+            plain if name == OWN && is_own(plan, plain) => document.remove(&entry.path)?,
             plain if plain.len() < argv.len() => entry.write(plain)?,
             _ => {}
         }

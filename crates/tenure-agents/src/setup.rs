@@ -88,10 +88,6 @@ pub fn setup(request: &Request) -> Result<Outcome> {
     })
 }
 
-fn ledger_path(plan: &Plan) -> PathBuf {
-    plan.home.join(program::DIRECTORY).join("setup.json")
-}
-
 /// No file is replaced until all of them can be. `between` is the last thing that may still fail.
 fn write_settings(plan: &Plan, between: impl FnOnce() -> Result<()>) -> Result<()> {
     let staged = plan.changed().map(Document::stage).collect::<Result<Vec<_>>>()?;
@@ -101,7 +97,7 @@ fn write_settings(plan: &Plan, between: impl FnOnce() -> Result<()>) -> Result<(
 
 fn install(plan: &mut Plan, dry_run: bool) -> Result<Vec<Change>> {
     (plan.agent.install)(plan)?;
-    let (copy, ledger_path) = (PathBuf::from(plan.program()), ledger_path(plan));
+    let (copy, ledger_path) = (PathBuf::from(plan.program()), plan.ledger_path());
     let mut ledger = Ledger::read(&ledger_path)?.unwrap_or_default();
     let stale_copy = Some(&copy).filter(|copy| !program::is_current(copy));
     let links: Vec<&PathBuf> = plan.shells.iter().filter(|shell| !program::is_linked(shell)).collect();
@@ -130,7 +126,7 @@ fn install(plan: &mut Plan, dry_run: bool) -> Result<Vec<Change>> {
 
 fn undo(plan: &mut Plan, dry_run: bool) -> Result<Vec<Change>> {
     (plan.agent.remove)(plan)?;
-    let ledger_path = ledger_path(plan);
+    let ledger_path = plan.ledger_path();
     let mut ledger = Ledger::read(&ledger_path)?;
     let mut unneeded = Vec::new();
     // With no ledger, nothing says that no other file names the copy, so it stays.
@@ -147,7 +143,10 @@ fn undo(plan: &mut Plan, dry_run: bool) -> Result<Vec<Change>> {
 
     write_settings(plan, || Ok(()))?;
     let Some(mut ledger) = ledger else { return Ok(changes) };
-    plan.changed().for_each(|document| ledger.record(document));
+    for document in plan.changed() {
+        let has_another_setup = document.after().is_some_and(|text| text.contains(program::DIRECTORY));
+        if has_another_setup { ledger.record(document) } else { ledger.forget(document) }
+    }
     let is_last =
         ledger.setups.is_empty() && (unneeded.contains(&plan.program().into()) || !Path::new(plan.program()).exists());
     for path in unneeded.iter().chain(is_last.then_some(&ledger_path)) {
@@ -166,7 +165,17 @@ fn unneeded_programs(plan: &mut Plan, ledger: &Ledger) -> Vec<PathBuf> {
     let directories =
         agents::ALL.iter().filter(|agent| !is_set_up(agent.name)).map(|agent| program::shells(&plan.home, agent));
     let mut files: Vec<PathBuf> = directories.flat_map(|directory| program::links_in(&directory)).collect();
-    files.extend(Some(PathBuf::from(plan.program())).filter(|copy| ledger.setups.is_empty() && copy.exists()));
+    let copy = PathBuf::from(plan.program());
+    files.extend(Some(copy.clone()).filter(|copy| ledger.setups.is_empty() && copy.exists()));
+    // An agent can have more than one directory of settings, as for a second account.
+    let texts = ledger.texts(&plan.documents);
+    for file in files.clone() {
+        let name = file.strip_prefix(&plan.home).unwrap_or(&file).to_string_lossy();
+        if let Some((settings, _)) = texts.iter().find(|(_, text)| text.contains(&*name)) {
+            plan.note(format!("{} stays, as {} names it", Text::from(file.as_path()), Text::from(settings.as_path())));
+            files.retain(|other| *other != file && *other != copy);
+        }
+    }
     let directory = plan.home.join(program::DIRECTORY);
     if !files.is_empty() && program::is_in_use(&directory) {
         plan.note(format!(

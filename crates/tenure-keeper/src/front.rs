@@ -41,6 +41,8 @@ pub fn run_or_hand_back(prepared: Prepared) -> Result<Ending, [Option<File>; 2]>
     let streams = [0, 1].map(|number| fd::copy_inherited(number).ok());
     match attend(prepared.without(streams.iter().flatten().map(fd::number).collect())) {
         Ending { error: Some(error), end: None, .. } if error.code != Code::Crashed => Err(streams),
+        // The leader failed before its `exec`, as where `setsid` is refused.
+        Ending { error: Some(error), end: Some((Cause::Exit, _)), .. } if error.code == Code::System => Err(streams),
         ending => Ok(ending),
     }
 }

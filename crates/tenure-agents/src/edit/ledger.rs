@@ -31,7 +31,7 @@ struct Entry {
     added_keys: BTreeSet<Vec<String>>,
     /// Of the file as it was last written.
     sha256: String,
-    /// The way back from that: ranges of lines, and what was there. A whole copy would keep the file's secrets.
+    /// The way back from that: ranges of [`words`], and what was there. A copy of even one line could hold a secret.
     hunks: Vec<(usize, usize, String)>,
 }
 
@@ -39,20 +39,21 @@ fn digest(text: &str) -> String {
     Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-fn lines(text: &str) -> Vec<&str> {
-    text.split_inclusive('\n').collect()
+/// Each ends with one character of punctuation or space.
+fn words(text: &str) -> Vec<&str> {
+    text.split_inclusive(|c: char| c.is_ascii() && !c.is_ascii_alphanumeric()).collect()
 }
 
 impl Entry {
     /// The file before `setup` first edited it, unless somebody else has edited it since.
     fn original(&self, text: &str) -> Option<String> {
         (digest(text) == self.sha256).then_some(())?;
-        let mut lines = lines(text);
+        let mut words = words(text);
         for (start, end, old) in self.hunks.iter().rev() {
-            lines.get(*start..*end)?;
-            lines.splice(*start..*end, [old.as_str()]);
+            words.get(*start..*end)?;
+            words.splice(*start..*end, [old.as_str()]);
         }
-        Some(lines.concat())
+        Some(words.concat())
     }
 }
 
@@ -75,21 +76,37 @@ impl Ledger {
         write().context(Code::BadPath, || format!("cannot write {}", Text::from(path)))
     }
 
+    pub fn forget(&mut self, document: &Document) {
+        self.files.remove(document.path());
+    }
+
     pub fn record(&mut self, document: &Document) {
-        let Some(after) = document.after() else { return drop(self.files.remove(document.path())) };
+        let Some(after) = document.after() else { return self.forget(document) };
         let entry = self.files.entry(document.path().to_owned()).or_default();
         let before = document.before().unwrap_or_default();
         let original = entry.original(before).unwrap_or_else(|| before.to_owned());
         if original == after {
-            return drop(self.files.remove(document.path()));
+            return self.forget(document);
         }
-        let (new, old) = (lines(&after), lines(&original));
+        let (new, old) = (words(&after), words(&original));
         let steps = TextDiff::from_slices(&new, &old).ops().iter().map(|step| step.as_tag_tuple()).collect::<Vec<_>>();
         let changes = steps.into_iter().filter(|(tag, ..)| *tag != DiffTag::Equal);
         entry.hunks = changes.map(|(_, range, was)| (range.start, range.end, old[was].concat())).collect();
         entry.sha256 = digest(&after);
         entry.was_made |= document.before().is_none();
         entry.added_keys.extend(document.0.now.borrow().added.iter().cloned());
+    }
+
+    /// Whether a setting is known to be the user's own, since `setup` edited its file and did not add it.
+    pub fn was_there(&self, document: &Document, path: &[&str]) -> bool {
+        self.files.get(document.path()).is_some_and(|entry| !entry.added_keys.iter().any(|keys| keys == path))
+    }
+
+    /// The text of each file that `setup` has edited, as it will be once `planned` are written.
+    pub fn texts(&self, planned: &[Document]) -> BTreeMap<PathBuf, String> {
+        let stored = self.files.keys().map(|path| (path.clone(), read(path).ok().flatten().unwrap_or_default()));
+        let planned = planned.iter().map(|file| (file.path().to_owned(), file.after().unwrap_or_default()));
+        stored.chain(planned).collect()
     }
 
     /// After the settings have been taken out of a document, takes out what was made to hold them.

@@ -79,7 +79,10 @@ pub fn edit(text: &str, path: &[&str], edit: &Edit) -> Option<String> {
             };
             respace(list, "", " ");
             for index in range.clone().rev() {
-                list.remove(index);
+                let removed = list.remove(index);
+                // To toml_edit, the comments after the last element are part of it.
+                let after = removed.decor().suffix().and_then(RawString::as_str).filter(|text| text.contains('#'));
+                list.set_trailing([after, list.trailing().as_str()].into_iter().flatten().collect::<String>());
             }
             for (offset, value) in values.iter().enumerate() {
                 list.insert(range.start + offset, input(value)?);

@@ -104,6 +104,7 @@ fn spec(agent: &Agent, call: &Call) -> Spec {
         conversation.and_then(|id| Some(format!("{}={}", Label::CONVERSATION, id.as_os_str().to_str()?)));
     let labels = [Some(format!("{}={}", Label::AGENT, agent.name)), conversation].into_iter().flatten();
     let owner = call.owner.or_else(me::parent);
+    let workspace = variable("TENURE_WORKSPACE");
     let is_server = call.role == Role::Server;
     Spec {
         argv: call.argv.clone(),
@@ -115,6 +116,11 @@ fn spec(agent: &Agent, call: &Call) -> Spec {
             process: owner.and_then(|pid| procfs::stat(pid).ok()).map(|process| process.identity()),
         })),
         owner: vec![call.owner.map_or(Owner::Parent, Owner::Pid)],
+        // A job would otherwise drop it, if it names a directory.
+        env: workspace
+            .map(|value| Text::from_bytes([b"TENURE_WORKSPACE=", value.as_encoded_bytes()].concat()))
+            .into_iter()
+            .collect(),
         best_effort: true,
         spare: vec![Spare::Named],
         leftovers: (!is_server).then_some(Leftovers::Keep),

@@ -9,7 +9,7 @@ use tenure_proto::{Result, Text};
 
 use self::shell::Choice;
 use super::Agent;
-use crate::edit::Document;
+use crate::edit::{Document, Ledger};
 use crate::plan::{Plan, variable};
 use crate::servers::{self, Shape};
 
@@ -93,19 +93,33 @@ fn install_shell(plan: &mut Plan, files: &Files, inherited: Option<&Files>) -> R
     Ok(())
 }
 
-/// Whether the user's own rules speak for tenure's tools. The last rule that matches counts, so one more would undo them.
-fn has_rule(file: &Document, is_inherited: bool) -> bool {
-    let speaks = |(pattern, action): (&String, &Value)| {
-        let is_own = pattern == OWN_RULE[1] && action == "ask";
-        let is_lenient = action == "allow" || action == true;
-        let start = pattern.split(['*', '?']).next().unwrap_or_default();
-        let is_wider = start.len() < pattern.len() && "tenure_".starts_with(start);
+/// How the user's own rules bear on tenure's tools. The last rule that matches counts, so one more would undo them.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Rules {
+    Silent,
+    /// The pattern of one that may be for some of the tools, and leaves the others to run unasked.
+    ForSome(String),
+    ForAll,
+}
+
+fn rules(file: &Document, is_inherited: bool) -> Rules {
+    let judge = |(pattern, action): (&String, &Value)| {
         // A teammate does not have the user's file.
-        !(is_own && is_inherited) && (pattern.starts_with("tenure_") || (is_wider && !is_lenient))
+        let is_unshared = is_inherited && pattern == OWN_RULE[1] && action == "ask";
+        let is_lenient = action == "allow" || action == true;
+        let (start, rest) = pattern.split_at(pattern.find(['*', '?']).unwrap_or(pattern.len()));
+        let is_wider = !rest.is_empty() && "tenure_".starts_with(start);
+        if is_unshared || !(pattern.starts_with("tenure_") || (is_wider && !is_lenient)) {
+            Rules::Silent
+        } else if is_wider && matches!(rest, "*" | "*_*") {
+            Rules::ForAll
+        } else {
+            Rules::ForSome(pattern.clone())
+        }
     };
     // One action in place of a table is for every tool.
-    let mut lists = ["permission", "tools"].iter().filter_map(|key| file.get(&[key]));
-    lists.any(|rules| rules.as_object().is_none_or(|rules| rules.iter().any(speaks)))
+    let of_list = |list: Value| list.as_object().map_or(Some(Rules::ForAll), |list| list.iter().map(judge).max());
+    ["permission", "tools"].iter().filter_map(|key| of_list(file.get(&[key])?)).max().unwrap_or(Rules::Silent)
 }
 
 fn install_tools(plan: &mut Plan, files: &Files, inherited: Option<&Files>) -> Result<()> {
@@ -115,13 +129,22 @@ fn install_tools(plan: &mut Plan, files: &Files, inherited: Option<&Files>) -> R
     }
     // The first file that has it is the whole entry: a later one may only switch it off.
     let file = files.all.iter().find(|file| file.get(OWN_SERVER).is_some()).unwrap_or(&files.main);
+    let users = inherited.iter().flat_map(|files| &files.all).map(|file| rules(file, true));
+    let rules = files.all.iter().map(|file| rules(file, false)).chain(users).max().unwrap_or(Rules::Silent);
+    if let Rules::ForSome(pattern) = &rules
+        && (file.get(OWN_SERVER).is_none() || plan.allow_start)
+    {
+        let advice = "put \"tenure_*\": \"ask\" before it in permission, and run this again";
+        let pattern = Text::from(pattern.as_str());
+        plan.misses(format!("tenure's tools, as a rule to ask for them could override your rule {pattern}: {advice}"));
+        return Ok(());
+    }
     if !servers::add_tenure(plan, file, SERVERS, Shape::List)? {
         return Ok(());
     }
     file.set(&["mcp", "tenure", "type"], json!("local"))?;
     // With no rule, OpenCode calls an MCP tool unasked, and `start` would get round the rules for commands.
-    let mut users = inherited.iter().flat_map(|files| &files.all);
-    if !files.all.iter().any(|file| has_rule(file, false)) && !users.any(|file| has_rule(file, true)) {
+    if rules == Rules::Silent {
         file.set(OWN_RULE, json!("ask"))?;
     }
     plan.note(match files.find(OWN_RULE) {
@@ -153,6 +176,7 @@ fn install(plan: &mut Plan) -> Result<()> {
 }
 
 fn remove(plan: &mut Plan) -> Result<()> {
+    let ledger = Ledger::read(&plan.ledger_path()).ok().flatten().unwrap_or_default();
     for file in Files::open(plan, plan.project.clone())?.all {
         // A shell that the user has set since stays.
         match file.get(SHELL).as_ref().and_then(Value::as_str).and_then(Choice::of_link) {
@@ -163,7 +187,8 @@ fn remove(plan: &mut Plan) -> Result<()> {
         let had_server = file.get(OWN_SERVER).is_some();
         servers::remove_all(plan, &file, SERVERS, Shape::List)?;
         servers::remove_all(plan, &file, NESTED_SERVERS, Shape::List)?;
-        if had_server && file.get(OWN_SERVER).is_none() && file.get(OWN_RULE) == Some(json!("ask")) {
+        let is_users = ledger.was_there(&file, OWN_RULE) || file.get(OWN_RULE) != Some(json!("ask"));
+        if had_server && file.get(OWN_SERVER).is_none() && !is_users {
             file.remove(OWN_RULE)?;
         }
     }
