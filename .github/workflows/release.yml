@@ -15,6 +15,10 @@ defaults:
     shell: bash
 
 jobs:
+  # A tag can be put on any commit.
+  tests:
+    uses: ./.github/workflows/ci.yml
+
   build:
     runs-on: ubuntu-24.04
     timeout-minutes: 120
@@ -76,11 +80,18 @@ jobs:
       - run: python scripts/smoke "$(python -c 'import tenure; print(tenure.binary())')"
       - if: runner.os != 'Windows'
         run: sh release/install.sh --from release && ~/.local/bin/tenure run -- true
+      - name: Try the npm packages
+        run: |
+          # Without a manifest of its own, npm would take the checkout for the project.
+          mkdir project && cd project && echo {} >package.json
+          npm install --offline ../release/npm/tenure-[0-9]*.tgz \
+            ../release/npm/tenure-"$(node --print 'process.platform + "-" + process.arch')"-*.tgz
+          python ../scripts/smoke "$(node --print 'require("tenure").binaryPath()')"
 
   # First, since the other packages point to the sources that are here.
   github:
     if: github.event_name == 'push'
-    needs: try
+    needs: [tests, try]
     runs-on: ubuntu-24.04
     environment: release
     permissions:

@@ -59,10 +59,24 @@ checksum() {
     fi
 }
 
-# A rename, so that a tenure that is running keeps its old file.
-place() {
-    mkdir -p "${2%/*}" && cp "$1" "$2.new.$$" && mv -f "$2.new.$$" "$2" || fail "cannot write $2"
+# Calls a function with each file of the archive and its place. The program is first, as the likeliest to be refused.
+each_file() {
+    "$1" tenure "$prefix/bin/tenure"
+    for page in man/*; do "$1" "$page" "$prefix/share/man/man1/${page#man/}"; done
+    for notice in LICENSE NOTICES.txt; do "$1" $notice "$prefix/share/doc/tenure/$notice"; done
+    "$1" completions/tenure.bash "$prefix/share/bash-completion/completions/tenure"
+    "$1" completions/_tenure "$prefix/share/zsh/site-functions/_tenure"
+    "$1" completions/tenure.fish "$prefix/share/fish/vendor_completions.d/tenure.fish"
 }
+
+stage() {
+    [ ! -d "$2" ] && mkdir -p "${2%/*}" && cp "$1" "$2.new.$$" || fail "cannot write $2. Nothing was installed."
+}
+
+# A rename, so that a tenure that is running keeps its old file.
+commit() { mv -f "$2.new.$$" "$2" || fail "cannot replace $2"; }
+
+discard() { rm -f "$2.new.$$" 2>/dev/null || true; }
 
 main() {
     prefix=${HOME:+$HOME/.local}
@@ -96,12 +110,11 @@ main() {
     tar -xzof "$work/archive" -C "$work"
 
     cd "$work/$name"
-    for page in man/*; do place "$page" "$prefix/share/man/man1/${page#man/}"; done
-    for notice in LICENSE NOTICES.txt; do place $notice "$prefix/share/doc/tenure/$notice"; done
-    place completions/tenure.bash "$prefix/share/bash-completion/completions/tenure"
-    place completions/_tenure "$prefix/share/zsh/site-functions/_tenure"
-    place completions/tenure.fish "$prefix/share/fish/vendor_completions.d/tenure.fish"
-    place tenure "$prefix/bin/tenure"
+    trap 'each_file discard; rm -rf "$work"' EXIT
+    each_file stage
+    # From here on, stopping would leave a part of each version.
+    trap '' HUP INT TERM
+    each_file commit
 
     printf 'Installed tenure %s as %s\n' "$version" "$prefix/bin/tenure"
     case :$PATH: in

@@ -9,6 +9,7 @@ import pytest
 from support import Actor, Box
 from support.isolation import SYSTEM_PATH
 from support.release import VERSION, Release, serve
+from support.settings import put
 
 
 @pytest.fixture
@@ -79,3 +80,13 @@ def test_it_says_what_is_wrong(box: Box, release: Release) -> None:
     ]:
         assert complaint in box.run(f"sh {script} {words}", env={"PATH": path + SYSTEM_PATH}, code=1).err
     assert list(box.home.iterdir()) == []
+
+
+@pytest.mark.parametrize("obstacle", ["locked", "directory"])
+def test_if_the_program_cannot_be_installed_nothing_is(box: Box, release: Release, obstacle: str) -> None:
+    prefix = box.mkdir("prefix")
+    put(box, prefix / "share/doc/tenure/LICENSE", "the old one")
+    box.mkdir(prefix / "bin/tenure") if obstacle == "directory" else box.mkdir(prefix / "bin").chmod(0o555)
+    refused = box.run(f"sh {release.dir}/install.sh --from {release.dir} --prefix {prefix}", code=1)
+    assert f"cannot write {prefix}/bin/tenure" in refused.err
+    assert [path.read_text() for path in prefix.rglob("*") if path.is_file()] == ["the old one"]

@@ -89,6 +89,17 @@ def test_they_install_from_files(box: Box, release: Release) -> None:
         assert box.run(f"{command} run echo hi").out == "hi\n"
 
 
+def test_the_one_tarball_in_dist_carries_the_binary(box: Box, release: Release) -> None:
+    """As it did before there was a package for each platform."""
+    (tarball,) = (ROOT / "dist").glob("*.tgz")
+    box.run("npm install --offline --no-audit", shutil.copy(tarball, box.dir))
+    binary = box.dir / "node_modules/tenure/bin/tenure"
+    assert binary.read_bytes() == Path("node_modules/.bin/tenure").read_bytes() == release.binary
+    assert Path("node_modules/tenure/NOTICES.txt").exists()
+    box.write("main.cjs", 'const { binaryPath, Workspace } = require("tenure");' + PROGRAM)
+    assert box.run("node main.cjs", env={"PATH": "/tmp/tools"}).out == f"hi 1 true {binary}\n"
+
+
 def test_without_its_binary_the_command_says_so_and_the_library_uses_the_path(box: Box, release: Release) -> None:
     installs(box.spawn("npm install --offline --no-audit", release.npm_library))
     assert f"@tenure/{release.node} is not installed" in box.tenure("run echo hi", code=125).err

@@ -58,6 +58,10 @@ def output(*argv: str | Path, **env: str) -> str:
     return subprocess.run(argv, env=env, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+def test_it_is_also_the_one_wheel_in_dist(wheel: Path) -> None:
+    assert [each.read_bytes() for each in (ROOT / "dist").glob("*.whl")] == [wheel.read_bytes()]
+
+
 def test_it_holds_the_built_binary_and_the_whole_package(wheel: Path) -> None:
     assert "manylinux" in wheel.name and "musllinux" in wheel.name
     with zipfile.ZipFile(wheel) as archive:
