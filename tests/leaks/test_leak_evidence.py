@@ -35,7 +35,7 @@ def test_each_kind_of_evidence(box: Box) -> None:
         "batch": None,
         "elsewhere": None,
     }
-    deleted, abandoned, server = map(trees(box).get, ("deleted", "abandoned", "server"))
+    deleted, abandoned, server = (trees(box)[name] for name in ("deleted", "abandoned", "server"))
     assert (deleted["worktree"], deleted["worktree_deleted"], deleted["cwd"]) == (str(removed), True, f"{removed}/web")
     assert (abandoned["worktree"], abandoned["agent"]) == (None, "claude")
     assert (server["pid"], server["worktree"], server["ports"]) == (actors[2].pid, str(tree), [3000])
