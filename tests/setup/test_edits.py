@@ -344,6 +344,17 @@ def test_no_secret_is_copied_or_printed(box: Box, indent: int | None) -> None:
     assert state.read_bytes() == before
 
 
+def test_nothing_is_copied_from_a_file_that_is_too_hard_to_compare(box: Box) -> None:
+    """Adding to a list of projects that is on one line puts each on its own."""
+    before = {"projects": {f"/p/{n}": {"h": ["some words here"] * 5, "key": "SECRET"} for n in range(3000)}}
+    path = put(box, box.home / ".claude.json", json.dumps(before))
+    for flags in ("", "--project", "--undo"):
+        box.tenure(f"setup claude {flags}")
+        assert "SECRET" not in (box.home / LEDGER).read_text()
+    box.tenure("setup claude --project --undo")
+    assert json.loads(path.read_text()) == before
+
+
 def test_what_the_user_has_made_of_tenures_entry_stays(box: Box) -> None:
     box.tenure("setup claude")
     path, copy = box.home / ".claude.json", str(box.home / COPY)

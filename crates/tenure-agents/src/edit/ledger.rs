@@ -14,6 +14,8 @@ use tenure_proto::{Code, Context, Result, Text};
 use super::{Document, Staged, read, refusal};
 
 const FORMAT: u32 = 1;
+/// `setup` replaces only a few words. More means that the comparison gave up, and took in text that it never touched.
+const MOST_REPLACED_BYTES: usize = 1024;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ledger {
@@ -93,6 +95,10 @@ impl Ledger {
         let changes = steps.into_iter().filter(|(tag, ..)| *tag != DiffTag::Equal);
         entry.hunks = changes.map(|(_, range, was)| (range.start, range.end, old[was].concat())).collect();
         entry.sha256 = digest(&after);
+        if entry.hunks.iter().map(|(_, _, old)| old.len()).sum::<usize>() > MOST_REPLACED_BYTES {
+            entry.hunks.clear();
+            entry.sha256.clear();
+        }
         entry.was_made |= document.before().is_none();
         entry.added_keys.extend(document.0.now.borrow().added.iter().cloned());
     }
