@@ -89,3 +89,29 @@ def test_root_can_spawn_with_a_uid_and_a_gid_as_child_process_does(box: Box) -> 
     """
     lines = box.run("node -e", program, as_root=True).out.splitlines()
     assert lines[3:] == lines[:3] and lines[0] == f"1234 5678 5678 {box.home} "
+
+
+def run_with_odd_pipes(box: Box, unref: str) -> str:
+    node.install(box)
+    script = f"""
+        const processes = require("node:child_process"), spawn = processes.spawn;
+        processes.spawn = (...words) => {{
+          const child = spawn(...words);
+          child.stdin.unref();
+          Object.assign(child.stdin, {{ ref: undefined, unref: {unref} }});
+          return child;
+        }};
+        const workspace = new (require("tenure").Workspace)();
+        workspace.shell().run("echo lib")
+          .then((result) => result.output.trim(), String)
+          .then((text) => process.stdout.write(text, () => process.exit()));
+    """
+    return box.run("node -e", script).out
+
+
+def test_a_pipe_with_no_unref_as_in_bun_is_used(box: Box) -> None:
+    assert run_with_odd_pipes(box, "undefined") == "lib"
+
+
+def test_a_type_error_is_not_blamed_on_the_binary(box: Box) -> None:
+    assert run_with_odd_pipes(box, "() => { throw new TypeError('odd'); }") == "TypeError: odd"

@@ -47,6 +47,12 @@ export function launchError(binary: string, cause: NodeJS.ErrnoException): Tenur
   return new TenureError("bad_helper", `cannot run the tenure binary ${binary}: ${why}; ${ADVICE}`, { cause });
 }
 
+/** Only a failed system call says anything about the binary. Any other error is passed on as it is. */
+export function thrownBySpawn(binary: string, error: unknown): Error {
+  const cause = error as NodeJS.ErrnoException;
+  return cause.syscall === undefined ? cause : launchError(binary, cause);
+}
+
 /** For a binary that did not behave as this library's own does. */
 export function helperError(binary: string, symptom: string): Promise<TenureError> {
   return new Promise((resolve) => {

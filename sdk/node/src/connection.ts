@@ -247,7 +247,8 @@ export class Connection {
     // A spawn that ran out of descriptors has no stdio at all.
     const streams = (this.#child.stdio as unknown as (Socket | null)[] | undefined) ?? [];
     for (const handle of [this.#child, ...streams.filter((stream) => !stream?.destroyed)]) {
-      handle?.[this.#waiting > 0 ? "ref" : "unref"]();
+      // Bun's pipes lack these methods.
+      (handle as Partial<Socket> | null)?.[this.#waiting > 0 ? "ref" : "unref"]?.();
     }
   }
 }

@@ -5,7 +5,7 @@ import type { ChildProcess, SpawnOptions, StdioOptions } from "node:child_proces
 import type { Socket } from "node:net";
 import { text } from "node:stream/consumers";
 
-import { helperError, isFromOlder, launchError } from "./binary";
+import { helperError, isFromOlder, launchError, thrownBySpawn } from "./binary";
 import { TenureError } from "./errors";
 import type { ErrorCode } from "./errors";
 import { parseObject, readMessages } from "./lines";
@@ -74,8 +74,7 @@ export class Front {
         stdio: [...stdio, ...Array<"pipe">(resizes ? 3 : 2).fill("pipe")],
       });
     } catch (error) {
-      const cause = error as NodeJS.ErrnoException;
-      throw cause.syscall === undefined ? cause : launchError(binary, cause);
+      throw thrownBySpawn(binary, error);
     }
     // A spawn that ran out of descriptors has no stdio at all.
     const streams = this.child.stdio as unknown as Socket[] | undefined;

@@ -5,7 +5,7 @@
 
 import { isAbsolute } from "node:path";
 
-import { helperError, isFromOlder, launchError } from "./binary";
+import { helperError, isFromOlder, launchError, thrownBySpawn } from "./binary";
 import type { Capture } from "./capture";
 import { Adapter, toStdio } from "./child";
 import type { JobProcess, NativeOptions } from "./child";
@@ -198,7 +198,7 @@ export class Local implements Machine {
     try {
       return new Connection([this.binary, "serve", "--stdio"], true);
     } catch (error) {
-      throw launchError(this.binary, error as Error);
+      throw thrownBySpawn(this.binary, error);
     }
   }
 
