@@ -218,3 +218,10 @@ def test_a_recovered_report_names_the_successor(box: Box) -> None:
     (report,) = box.json("stop --grace 0", job)["jobs"]
     assert (report["reason"], report["leader"]["pid"]) == ("recovered", server.pid)
     assert [successor["pid"] for successor in report["successors"]] == [server.pid]
+
+
+def test_the_line_of_a_stop_names_the_successor(box: Box) -> None:
+    job = box.start("--ready port:4100 -- actor server --port 4100 --detach")
+    pid = Actor("server").pid
+    await_leader(box, job, pid)
+    assert f"({pid}), which took over from its command, ended with " in box.tenure("stop", job).out

@@ -63,6 +63,10 @@ def test_an_edit_of_dotenv_restarts_those_that_get_it(box: Box) -> None:
     assert set(up(box, env={"UNRELATED": "x"}).values()) == {"unchanged"}
     box.write(".env", "A=2\n")
     assert up(box) == {"gets": "restarted", "overrides": "unchanged", "apart": "unchanged"}
+    box.write(".env", "A=secret\n")
+    told = box.tenure("up").err
+    assert "gets: stopping, since its entry in the file, or a variable that it gets, has changed" in told
+    assert "secret" not in told
 
 
 def test_a_new_port_restarts_an_entry_that_names_it(box: Box) -> None:

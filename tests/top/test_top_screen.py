@@ -74,7 +74,8 @@ def test_a_named_job_that_failed_stays_until_it_is_stopped(box: Box) -> None:
     top = Top(box)
     top.expect(r"> \w+ +web +running.*\n.*early +failed .*exit code 3")
     Actor("late").quit()
-    top.expect(r"late +failed .*exit code 4")
+    text = top.expect(r"late +failed .*exit code 4")
+    assert re.search(r"^tenure  3 jobs in \S+, 2 failed$", text, re.MULTILINE) and f"\n{box.dir}  3 jobs, " in text
     box.tenure("stop late")
     top.expect_gone("late")
     top.press("j")
@@ -86,6 +87,16 @@ def test_a_named_job_that_failed_stays_until_it_is_stopped(box: Box) -> None:
     top.press("k")
     top.expect_gone("early")
     assert Actor("web").untouched
+
+
+def test_the_help_lists_the_keys_and_the_next_key_only_closes_it(box: Box) -> None:
+    box.start("--name web -- actor web")
+    top = Top(box)
+    top.expect(r"\? help")
+    top.press("?")
+    assert "Stop the job; y confirms" in top.expect("any key to go back")
+    top.press("s")
+    assert "y/n" not in top.expect(r"web +running[\s\S]*q quit")
 
 
 def test_a_stop_tells_of_a_hook_that_was_not_run(box: Box) -> None:

@@ -90,3 +90,10 @@ def test_the_job_survives_the_binary_being_replaced(box: Box) -> None:
     Path("old-tenure").unlink()
     assert box.json("stop", job)["outcome"] == "empty"
     assert box.await_file("hook") == "ran\n"
+
+
+def test_a_name_in_place_of_the_program_gets_a_hint(box: Box) -> None:
+    complaint = box.tenure("start web -- sleep 5", code=None).complaint
+    assert "cannot run web" in complaint and "`tenure start --name web -- COMMAND`" in complaint
+    for words in ("web 5", "./web -- 5", "--name api web -- 5"):
+        assert box.tenure(f"start {words}", code=None).complaint.endswith("No such file or directory\n")

@@ -228,3 +228,9 @@ def test_a_stop_returns_when_the_leader_exits_and_a_spared_member_holds_the_log(
         daemon, _ = Actor(f"daemon{number}"), Actor(f"leader{number}")
         assert box.json("stop", job)["outcome"] == "spared"
         assert daemon.untouched
+
+
+def test_the_line_of_a_stop_tells_how_the_command_ended(box: Box) -> None:
+    job = box.start("-- actor web")
+    pid = Actor("web").pid
+    assert box.tenure("stop", job).out.startswith(f"{job}: ended; its command ({pid}) ended with ")

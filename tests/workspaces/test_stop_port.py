@@ -169,3 +169,13 @@ def test_a_crashed_job_is_recovered(box: Box) -> None:
 @pytest.mark.parametrize("words", ["0", "65536", "http", "4000 web", "4000 --all", "4000 -w ."])
 def test_bad_input(box: Box, words: str) -> None:
     assert "--port" in box.tenure(f"stop --port {words}", code=2).complaint
+
+
+def test_a_port_in_place_of_a_job_gets_a_hint(box: Box) -> None:
+    box.start("-- actor web --port 8101")
+    web = Actor("web")
+    for guess in ("8101", ":8101", "localhost:8101"):
+        assert box.tenure("stop", guess, code=1).complaint.endswith("use `tenure stop --port 8101`\n")
+    for other in ("web", "0", "81010"):
+        assert "--port" not in box.tenure("stop", other, code=1).complaint
+    assert web.untouched

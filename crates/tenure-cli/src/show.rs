@@ -132,9 +132,11 @@ pub fn report(report: &Report) -> String {
     parts.extend(report.last_check.is_some().then(|| format!("it was {}", cause(report))));
     parts.extend(report.leader.map(|leader| {
         let successor = report.successors.iter().find(|successor| successor.pid == leader.pid);
-        let who =
-            successor.map_or("its leader".to_owned(), |successor| format!("its leader's successor {}", successor.name));
-        format!("{who} ({}) ended with {}", leader.pid, leader.exit)
+        let who = match successor {
+            Some(successor) => format!("{} ({}), which took over from its command,", successor.name, leader.pid),
+            None => format!("its command ({})", leader.pid),
+        };
+        format!("{who} ended with {}", leader.exit)
     }));
     if report.ended_total > 0 {
         let each = report.ended.iter().map(|ended| format!("{} ({}, {})", ended.name, ended.pid, ended.signal));

@@ -32,6 +32,7 @@ struct Answer<'a> {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
+        let advice_on_name = advice_on_name(&self.job.flags);
         let spec = Spec { stack: self.stack.map(Box::new), ..self.job.into_spec(self.service)? };
         let mut waiting = None;
         let started = start_here_telling(&spec, &mut |what| {
@@ -43,6 +44,9 @@ impl Args {
             // Another state directory would only lead to the warning.
             if let Some(advice) = (error.code == Code::StateUnusable).then(|| short_life(&spec)).flatten() {
                 error.message = format!("{}; even then, {advice}", error.message);
+            }
+            if let Some(advice) = advice_on_name.filter(|_| error.code == Code::NotFound) {
+                error.message = format!("{}; {advice}", error.message);
             }
             error
         })?;
@@ -57,4 +61,11 @@ impl Args {
         print_or_say(&answer, &format!("; job {} is running", started.job));
         Ok(0)
     }
+}
+
+/// In `start web -- COMMAND`, `web` is taken for the program.
+fn advice_on_name(flags: &Spec) -> Option<String> {
+    let [word, dashes, _, ..] = &flags.argv[..] else { return None };
+    (flags.name.is_none() && dashes.as_bytes() == b"--" && !word.as_bytes().contains(&b'/'))
+        .then(|| format!("to name the job, use `tenure start --name {word} -- COMMAND`"))
 }

@@ -4,7 +4,7 @@ use tenure_ops::{self as ops, Narrowing, Registry, Target};
 use tenure_os::me::with_many_descriptors;
 use tenure_os::portable::AsFd;
 use tenure_proto::record::Scope;
-use tenure_proto::{Context, Error, JobId, Label, Outcome, Result, Span, Text, Token};
+use tenure_proto::{Code, Context, Error, JobId, Label, Outcome, Result, Span, Text, Token};
 
 use super::achieved;
 use crate::output::{self, Out};
@@ -73,6 +73,17 @@ impl Args {
     }
 
     pub fn run(self) -> Result<u8> {
+        self.stop().map_err(|mut error| {
+            if let (Code::NoSuchJob, [job]) = (error.code, &self.jobs[..])
+                && let Some(port) = as_port(job)
+            {
+                error.message += &format!("; for the job that listens on a port, use `tenure stop --port {port}`");
+            }
+            error
+        })
+    }
+
+    fn stop(&self) -> Result<u8> {
         if let Some(token) = &self.process {
             let stopped = Waiting::about(format!("pid {} to end", token.who.pid))
                 .during(|| ops::stop_process(token, self.grace.map(|span| span.0)))?;
@@ -145,6 +156,11 @@ impl Args {
         }
         achieved(status.success())
     }
+}
+
+/// `8101`, `:8101` or `localhost:8101`.
+fn as_port(job: &Text) -> Option<u16> {
+    job.to_string().rsplit(':').next()?.parse().ok().filter(|port| *port > 0)
 }
 
 fn passed_over(jobs: &[JobId]) -> String {

@@ -63,6 +63,7 @@ pub struct Board {
     pub in_sight: Range<usize>,
     pub heights: Heights,
     pub shows_trees: bool,
+    pub shows_help: bool,
     is_log_large: bool,
 }
 
@@ -79,6 +80,7 @@ impl Board {
             in_sight: 0..0,
             heights: Heights::default(),
             shows_trees: false,
+            shows_help: false,
             is_log_large: false,
         })
     }
@@ -193,6 +195,10 @@ impl Board {
 
     pub fn press(&mut self, key: Key) -> Wish {
         self.news = None;
+        // The list is hidden behind the help, so a key must not act on it.
+        if std::mem::take(&mut self.shows_help) && !matches!(key, Key::Byte(CTRL_C | CTRL_Z)) {
+            return Wish::Nothing;
+        }
         match (self.question.take(), key) {
             (_, Key::Byte(CTRL_C)) | (None, Key::Byte(b'q')) => return Wish::Quit,
             (_, Key::Byte(CTRL_Z)) => return Wish::Suspend,
@@ -207,6 +213,7 @@ impl Board {
             (None, Key::Byte(b'r')) => self.ask(Action::Restart),
             (None, Key::Byte(b't')) => self.shows_trees ^= true,
             (None, Key::Byte(b'l')) => self.is_log_large ^= true,
+            (None, Key::Byte(b'?')) => self.shows_help = true,
             (None, key) => self.select(key),
         }
         Wish::Nothing

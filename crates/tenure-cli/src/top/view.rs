@@ -191,11 +191,15 @@ fn table(rows: Vec<Row>, shows_trees: bool, columns: usize) -> Vec<Line<'static>
 }
 
 fn title(board: &Board) -> Line<'static> {
-    let live: Vec<&Record> = board.jobs.records.iter().filter(|record| record.state() != State::Ended).collect();
-    let workspaces = live.chunk_by(|one, other| one.header.workspace == other.header.workspace).count();
+    let records = &board.jobs.records;
+    let workspaces = records.chunk_by(|one, other| one.header.workspace == other.header.workspace).count();
     let within = board.jobs.workspace.as_ref().map_or_else(|| show::count(workspaces, "workspace"), place);
     let mut line =
-        Line::from(vec!["tenure".bold(), format!("  {} in {within}", show::count(live.len(), "job")).into()]);
+        Line::from(vec!["tenure".bold(), format!("  {} in {within}", show::count(records.len(), "job")).into()]);
+    let ended = records.iter().filter(|record| record.state() == State::Ended);
+    let (failed, others): (Vec<_>, Vec<_>) = ended.partition(|record| show::has_failed(record.status.report.as_ref()));
+    line.extend((!failed.is_empty()).then(|| format!(", {} failed", failed.len()).red()));
+    line.extend((!others.is_empty()).then(|| format!(", {} ended", others.len()).into()));
     if board.in_sight.len() < board.jobs.records.len() {
         line.push_span(format!("  showing {} to {}", board.in_sight.start + 1, board.in_sight.end).dim());
     }
@@ -225,15 +229,36 @@ fn footer(board: &Board) -> Line<'static> {
         (None, Some((News::Good(news), _))) => news.clone().into(),
         (None, Some((News::Bad(news), _))) => news.clone().red().into(),
         (None, None) => {
-            let help =
-                "q quit,↑↓ select,s stop,r restart,t processes,l log".split(',').filter_map(|it| it.split_once(' '));
+            let help = "q quit,↑↓ select,s stop,r restart,t processes,l log,? help"
+                .split(',')
+                .filter_map(|it| it.split_once(' '));
             help.flat_map(|(key, does)| [key.bold(), format!(" {does}   ").dim()]).collect()
         }
     }
 }
 
+const HELP: &str = "\
+↑ ↓, k j    Select a job
+PgUp PgDn   Move by a page
+Home End    Go to the first or last job; also g and G
+s           Stop the job; y confirms
+r           Restart the job; y confirms
+t           Show or hide each job's processes
+l           Make the log larger or smaller
+q, Ctrl-C   Quit; the jobs keep running";
+
+fn help(screen_rows: u16) -> Vec<Line<'static>> {
+    let mut lines: Vec<Line> = HELP.lines().map(Line::from).collect();
+    lines.resize(usize::from(screen_rows).saturating_sub(1), Line::default());
+    lines.push("Press any key to go back.".dim().into());
+    lines
+}
+
 /// One for each row of the screen.
 pub fn lines(board: &Board, columns: u16, screen_rows: u16) -> Vec<Line<'static>> {
+    if board.shows_help {
+        return help(screen_rows);
+    }
     let (heights, columns) = (board.heights, usize::from(columns));
     let mut lines = table(rows(board), board.shows_trees, columns);
     lines.insert(0, title(board));

@@ -103,7 +103,7 @@ fn fault(record: &Record, wanted: &Membership, here: &Machine) -> Option<&'stati
         State::Crashed => Some("it has crashed"),
         _ if is_orphan => Some("its owner has gone"),
         _ if has.ports.iter().any(has_moved) => Some("a port has changed"),
-        _ if has.digest != wanted.digest => Some("it has changed"),
+        _ if has.digest != wanted.digest => Some("its entry in the file, or a variable that it gets, has changed"),
         // A task's end is waited for, whatever it is doing.
         _ if has.kind == EntryKind::Task => None,
         State::Backoff => Some("it has ended, and waits to be restarted"),
