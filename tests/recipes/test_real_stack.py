@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from support import Box, processes, until
+from support import Box, manual, processes, until
 from support.recipes import RECIPES, mount_packages
 
 POSTGRES = max(glob.glob("/usr/lib/postgresql/*/bin"), default="/usr/bin")
@@ -50,12 +50,16 @@ def await_start(box: Box, path: Path, name: str) -> None:
     until(lambda: box.tenure("logs", name, cwd=path, code=None).code == 0, f"{name} to start in {path}")
 
 
-def make_project(box: Box) -> list[Path]:
+def allow_postgres(box: Box) -> None:
     # Postgres refuses a user that has no name. The mount is in this test's own namespace.
     box.write("passwd", f"dba:x:{box.user.uid}:{box.user.gid}::/tmp/home:/bin/sh\n")
     subprocess.run(["mount", "--bind", "passwd", "/etc/passwd"], check=True)
     box.env["PATH"] = f"{POSTGRES}:{box.env['PATH']}"
     box.write(box.home / ".npmrc", "offline=true\nupdate-notifier=false\n")
+
+
+def make_project(box: Box) -> list[Path]:
+    allow_postgres(box)
     mount_packages(box, "stack", box.dir)
     main = box.mkdir("main")
     for file in filter(Path.is_file, (RECIPES / "stack").iterdir()):
@@ -120,4 +124,28 @@ def test_three_worktrees_each_have_a_stack_of_their_own(box: Box) -> None:
         order = [report["name"] for report in box.json("down", cwd=tree.path)["jobs"]]
         assert order.index("web") < order.index("api") < order.index("db") > order.index("worker")
         assert "database system is shut down" in box.tenure("logs db", cwd=tree.path).out
+    box.await_empty()
+
+
+@pytest.mark.needs(f"{POSTGRES}/initdb", "npm")
+@pytest.mark.time_limit(300)
+def test_the_example_in_the_reference_works_as_written(box: Box) -> None:
+    allow_postgres(box)
+    box.write("tenure.toml", manual.blocks("docs/reference/stacks.md")[0].text)
+    scripts = {
+        "migrate": "psql $DATABASE_URL -c 'create table if not exists notes (body text)'",
+        "api": "python3 -m http.server -b 127.0.0.1 $PORT",
+    }
+    box.write("package.json", json.dumps({"scripts": scripts}))
+    box.write("health", "")
+    first = box.launch("up")
+    for name in ("initdb", "db", "migrate", "api"):
+        await_start(box, box.dir, name)
+    assert first.wait().code == 0, first.err
+    url = box.json("env")["env"]["DATABASE_URL"]
+    box.run("psql", url, "-c", "insert into notes values ('kept')")
+    box.tenure("down")
+    box.tenure("up db")
+    assert box.run("psql -At", url, "-c", "select * from notes").out == "kept\n"
+    box.tenure("down")
     box.await_empty()
