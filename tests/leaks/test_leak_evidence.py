@@ -158,3 +158,11 @@ def test_an_orphan_that_cannot_be_read_is_counted(box: Box) -> None:
     orphan(box, "private", "--private", env=GONE)
     assert box.json("leaks --all") == {"version": 1, "trees": [], "unreadable": 1}
     assert "1 orphan of yours could not be checked" in box.tenure("leaks").out
+
+
+def test_a_shell_loop_is_shown_as_itself(box: Box) -> None:
+    box.run("setsid --fork sh -c", "for i in 1 2; do actor round; done")
+    child = Actor("round")
+    until(lambda: box.json("leaks --all")["trees"], "the loop to be an orphan")
+    assert "for i in 1 2" in box.tenure("leaks --all").out
+    assert child.untouched

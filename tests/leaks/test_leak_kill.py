@@ -63,7 +63,10 @@ def test_bad_input_ends_nothing(box: Box) -> None:
     leak = orphan(box, "leak", env=GONE)
     token = trees(box)["leak"]["token"]
     for bad in (token[:-1], leak.pid, "all"):
-        assert "expected a whole token" in box.tenure("leaks --kill", token, bad, code=2).complaint
+        assert (
+            "expected a whole token, as `tenure leaks` prints it"
+            in box.tenure("leaks --kill", token, bad, code=2).complaint
+        )
     assert "only on a terminal" in box.tenure("leaks --kill", code=2).complaint
     assert box.tenure("leaks --kill --json", code=2).error_code == "usage"
     assert leak.untouched

@@ -19,13 +19,18 @@ pub struct Args {
     #[arg(short, long)]
     all: bool,
     /// End these processes and all below them; with no token, ask which
-    #[arg(long, value_name = "TOKEN", num_args = 0..)]
+    #[arg(long, value_name = "TOKEN", num_args = 0.., value_parser = token)]
     kill: Option<Vec<Token>>,
     /// Time from TERM to KILL [default: 5s]
     #[arg(long, value_name = "DURATION", requires = "kill")]
     grace: Option<Span>,
     #[command(flatten)]
     out: Out,
+}
+
+fn token(text: &str) -> Result<Token, &'static str> {
+    let advice = "expected a whole token, as `tenure leaks` prints it; to pick from a list, run `tenure leaks --kill`";
+    text.parse().map_err(|_| advice)
 }
 
 impl Args {
@@ -123,7 +128,9 @@ fn row(tree: &Tree, number: String) -> Vec<String> {
     let ports: Vec<String> = tree.ports.iter().map(|port| style(port).cyan().to_string()).collect();
     // Whoever listens says more than the shell around it.
     let main = tree.processes.iter().find(|process| !process.ports.is_empty()).unwrap_or(&tree.processes[0]);
-    let main = if is_shell_command(main) { tree.processes.get(1).unwrap_or(main) } else { main };
+    // An agent's shell has only its preamble to show. Anyone else's may be a loop, whose child of the moment would mislead.
+    let is_preamble = tree.agent.is_some() && is_shell_command(main);
+    let main = if is_preamble { tree.processes.get(1).unwrap_or(main) } else { main };
     vec![
         number,
         tree.pid.to_string(),
@@ -150,7 +157,7 @@ fn below(tree: &Tree) -> impl Iterator<Item = String> {
     let evidence = evidence.collect::<Vec<_>>().join("; ");
     let verdict = match tree.doubt {
         _ if tree.leak => format!("{}: {evidence}", style("leak").yellow()),
-        None => "may be wanted: it is only an orphan".to_owned(),
+        None => "may be wanted: its parent has gone, but nothing else says that it leaked".to_owned(),
         Some(doubt) => format!(
             "may be wanted: {}",
             match doubt {
@@ -198,7 +205,7 @@ fn totals(found: &Leaks) -> String {
 fn advice(found: &Leaks, all: bool) -> String {
     match (found.trees.is_empty(), all) {
         (true, true) => "",
-        (true, false) => "`tenure leaks --all` also lists the orphans that may be wanted.\n",
+        (true, false) => "`tenure leaks --all` also lists daemons and other orphans that may be wanted.\n",
         (false, true) => "Nothing was signalled. `tenure leaks --all --kill` asks which to end.\n",
         (false, false) => {
             "Nothing was signalled. `tenure leaks --kill` asks which to end; `--all` lists other orphans.\n"

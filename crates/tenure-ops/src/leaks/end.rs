@@ -76,7 +76,10 @@ fn pin(Pick { token, despite_doubt }: &Pick, survey: &Survey) -> Result<Pinned, 
         }
         Ok(Some(_)) => Ok(Pinned { process, who: stat.identity(), label }),
         _ if process.has_exited() => Err(Setback::new(Why::Exited, format!("{label} has exited"))),
-        Ok(None) => Err(Setback::new(Why::Protected, format!("{label} is not a tree that `tenure leaks --all` lists"))),
+        Ok(None) => {
+            let why = "it has a parent, a job or a terminal, or is a service or a tool like tmux";
+            Err(Setback::new(Why::Protected, format!("{label} is never a leak: {why}")))
+        }
         Err(error) => Err(Setback::unreadable(&label, &error)),
     }
 }
