@@ -186,7 +186,7 @@ def test_a_link_stays_a_link(box: Box, agent: str) -> None:
     box.mkdir((box.home / name).parent)
     (box.home / name).symlink_to("../../work/dotfiles/settings")
     before = snapshot(box.home, box.dir)
-    box.tenure(f"setup {agent}")
+    assert "on any other that shares it" in box.tenure(f"setup {agent}").out
     assert (box.home / name).is_symlink() and "tenure" in target.read_text()
     box.tenure(f"setup {agent} --undo")
     assert snapshot(box.home, box.dir) == before
@@ -442,3 +442,10 @@ def test_flags_that_make_no_sense(box: Box) -> None:
     assert "not a project" in box.tenure("setup claude --project", cwd=box.home, code=2).complaint
     assert "HOME" in box.tenure("setup claude", env={"HOME": None}, code=1).complaint
     assert snapshot(box.home) == {}
+
+
+def test_undo_names_a_project_that_stays_set_up(box: Box) -> None:
+    box.tenure("setup codex --project")
+    said = box.tenure("setup codex --undo").out
+    assert f"it stays set up for {box.dir}: to undo that, run this there with --project" in said
+    assert "stays set up" not in box.tenure("setup codex --project --undo").out

@@ -97,6 +97,7 @@ fn write_settings(plan: &Plan, between: impl FnOnce() -> Result<()>) -> Result<(
 
 fn install(plan: &mut Plan, dry_run: bool) -> Result<Vec<Change>> {
     (plan.agent.install)(plan)?;
+    warn_of_shared_files(plan);
     let (copy, ledger_path) = (PathBuf::from(plan.program()), plan.ledger_path());
     let mut ledger = Ledger::read(&ledger_path)?.unwrap_or_default();
     let stale_copy = Some(&copy).filter(|copy| !program::is_current(copy));
@@ -124,6 +125,18 @@ fn install(plan: &mut Plan, dry_run: bool) -> Result<Vec<Change>> {
     written.inspect_err(|_| ledger.remove_directories()).map(|()| changes)
 }
 
+/// A settings file that is a link is likely one of the dotfiles that a user has on several machines.
+fn warn_of_shared_files(plan: &mut Plan) {
+    let directory = plan.home.join(program::DIRECTORY).to_string_lossy().into_owned();
+    let is_linked = |document: &&Document| document.path().ancestors().take(2).any(Path::is_symlink);
+    let names_copy = |document: &&Document| document.after().is_some_and(|text| text.contains(&directory));
+    let files: Vec<Text> = plan.changed().filter(is_linked).filter(names_copy).map(|it| it.path().into()).collect();
+    for file in files {
+        let harm = format!("on any other that shares it, what {} runs through tenure will fail", plan.agent.title);
+        plan.note(format!("{file} now names a path on this machine: {harm} until you run setup there too"));
+    }
+}
+
 fn undo(plan: &mut Plan, dry_run: bool) -> Result<Vec<Change>> {
     (plan.agent.remove)(plan)?;
     let ledger_path = plan.ledger_path();
@@ -133,6 +146,14 @@ fn undo(plan: &mut Plan, dry_run: bool) -> Result<Vec<Change>> {
     if let Some(ledger) = &mut ledger {
         plan.changed().try_for_each(|document| ledger.tidy(document))?;
         ledger.setups.remove(&(plan.agent.name.to_owned(), plan.project.clone()));
+        for (agent, project) in &ledger.setups {
+            if let (Some(project), None) = (project, &plan.project)
+                && agent == plan.agent.name
+            {
+                let project = Text::from(project.as_path());
+                plan.note(format!("it stays set up for {project}: to undo that, run this there with --project"));
+            }
+        }
         unneeded = unneeded_programs(plan, ledger);
     }
     let changes = plan.changed().map(|document| Change::of(document, dry_run));

@@ -30,7 +30,7 @@ fn install(plan: &mut Plan) -> Result<()> {
     if servers::add_tenure(plan, &config, SERVERS, Shape::CommandAndArgs)? && config.get(&passed).is_none() {
         config.set(&passed, json!(["TENURE_HOME", "TENURE_WORKSPACE"]))?;
     }
-    plan.misses("commands, which Codex lets nothing wrap without also approving them: start it with `tenure run --spare named -- codex --no-daemon`");
+    plan.misses("commands, since a hook that made them jobs would skip your approval. To end what they leave, start Codex with `tenure run --spare named -- codex --no-daemon`");
     plan.misses("MCP servers of plugins and of other files, and those that you add later: run setup again for those");
     if plan.project.is_some() {
         plan.note("Codex reads a project's settings only once you trust the project");

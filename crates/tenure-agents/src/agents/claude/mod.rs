@@ -117,12 +117,6 @@ fn install_prefix(plan: &mut Plan) -> Result<()> {
     if let Some(inner) = setting(&settings, INNER) {
         plan.note(format!("your shell prefix, {}, still runs, inside each job", Text::from(inner)));
     }
-    if path.ancestors().take(2).any(Path::is_symlink) {
-        plan.note(format!(
-            "{} now names a path on this machine: on another that shares it, run setup too",
-            Text::from(path)
-        ));
-    }
     Ok(())
 }
 
