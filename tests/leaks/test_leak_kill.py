@@ -47,7 +47,7 @@ def test_a_tree_that_has_become_wanted_is_refused(box: Box) -> None:
     first.quit()
     agent = Actor("claude")
     said = box.tenure("leaks --kill", token, code=1).out
-    assert said.startswith("refused: sh (pid ") and said.endswith("lists; nothing was signalled\n")
+    assert said.startswith("refused: sh (pid ") and said.endswith("like tmux; nothing was signalled\n")
     assert agent.untouched
 
 

@@ -18,6 +18,8 @@ pub struct Plan {
     pub allow_start: bool,
     /// Whether the settings may be read where the copy of tenure is missing, as a project's are by a teammate.
     pub is_portable: bool,
+    /// The files that were reached through a symbolic link.
+    pub linked: Vec<PathBuf>,
     program: String,
     pub documents: Vec<Document>,
     /// The links to the program that the settings name.
@@ -58,6 +60,7 @@ impl Plan {
             project,
             allow_start,
             is_portable,
+            linked: Vec::new(),
             program,
             documents,
             shells,
@@ -98,7 +101,9 @@ impl Plan {
 
     fn open(&mut self, path: &Path, format: Format) -> Result<Document> {
         // Links are followed, so that the file behind one is replaced and the link stays.
+        let is_linked = path.ancestors().take(2).any(Path::is_symlink);
         let path = workspace::canonical(path)?;
+        self.linked.extend(is_linked.then(|| path.clone()));
         if let Some(open) = self.documents.iter().find(|document| document.path() == path) {
             return Ok(open.clone());
         }

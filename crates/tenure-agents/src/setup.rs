@@ -128,7 +128,7 @@ fn install(plan: &mut Plan, dry_run: bool) -> Result<Vec<Change>> {
 /// A settings file that is a link is likely one of the dotfiles that a user has on several machines.
 fn warn_of_shared_files(plan: &mut Plan) {
     let directory = plan.home.join(program::DIRECTORY).to_string_lossy().into_owned();
-    let is_linked = |document: &&Document| document.path().ancestors().take(2).any(Path::is_symlink);
+    let is_linked = |document: &&Document| plan.linked.iter().any(|path| path == document.path());
     let names_copy = |document: &&Document| document.after().is_some_and(|text| text.contains(&directory));
     let files: Vec<Text> = plan.changed().filter(is_linked).filter(names_copy).map(|it| it.path().into()).collect();
     for file in files {
