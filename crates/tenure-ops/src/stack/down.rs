@@ -14,7 +14,7 @@ use super::file::StackFile;
 use super::jobs::{Jobs, name_of};
 use super::location::Location;
 use crate::Progress;
-use crate::stop::end_dependents_first;
+use crate::ending::end_dependents_first;
 
 /// For an `up` that is under way, and starts nothing that is to be stopped.
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -14,7 +14,7 @@ use super::plan::plan;
 use super::resolve::resolve;
 use super::rollout::Rollout;
 use super::{Caller, Search, ports};
-use crate::stop::end_dependents_first;
+use crate::ending::end_dependents_first;
 
 /// Something that `up` does, as it happens.
 pub enum Step<'a> {
