@@ -8,6 +8,7 @@ use tenure_os::procfs::{self, Stat};
 use tenure_os::{Process, now};
 use tenure_proto::{JobId, Mark, Moment, Pid, Signal};
 
+use crate::identify::{holder_of, identify};
 use crate::ladder::{Action, Birth, Ladder, Nesting, Sighting, Who};
 use crate::named::NamedJobs;
 use crate::role;
@@ -34,28 +35,6 @@ impl Member {
     pub fn sighting(&self) -> Sighting<'_> {
         sighting(self.who(), &self.stat, false)
     }
-}
-
-/// The ladder's name for the process that has this pid now.
-pub fn who_has(pid: Pid) -> Who {
-    holder_of(pid).unwrap_or(Who::anyone(pid))
-}
-
-/// `None` if the pid is free.
-fn holder_of(pid: Pid) -> Option<Who> {
-    identify(pid, || Some(procfs::stat(pid).ok()?.start_ticks))
-}
-
-fn identify(pid: Pid, start_ticks: impl FnOnce() -> Option<u64>) -> Option<Who> {
-    // A process that `/proc` hides has no start time.
-    let tick = || start_ticks().filter(|&ticks| ticks != 0).map_or(Birth::Unknown, Birth::Tick);
-    let birth = match Process::pin(pid).and_then(|process| process.inode()) {
-        Ok(inode) => inode.map_or_else(tick, Birth::Inode),
-        Err(error) if error.kind() == io::ErrorKind::Unsupported => tick(),
-        Err(error) if procfs::is_gone(&error) => return None,
-        Err(_) => Birth::Unknown,
-    };
-    Some(Who { pid, birth })
 }
 
 /// The processes that a ladder is for.

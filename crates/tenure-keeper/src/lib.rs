@@ -27,6 +27,7 @@ mod ending;
 pub mod front;
 mod ground;
 mod guard;
+mod identify;
 mod job;
 mod ladder;
 pub mod limits;

@@ -13,7 +13,7 @@ use tenure_proto::record::{Header, Machine};
 use tenure_proto::{Identity, JobId};
 use tenure_store::{Damage, Record, Store};
 
-use crate::ground::who_has;
+use crate::identify::who_has;
 use crate::ladder::{Ladder, Nesting};
 use crate::role;
 

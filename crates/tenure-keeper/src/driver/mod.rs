@@ -30,7 +30,7 @@ pub use uplinks::Uplinks;
 use uplinks::take_closed;
 
 use crate::ending::Ending;
-use crate::ground::who_has;
+use crate::identify::who_has;
 use crate::job::Job;
 use crate::ladder::Rung;
 use crate::machine::{Action, Attention, Event, Fact, Update, Walk};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tenure_os::now;
 use tenure_proto::{Limit, Moment};
 
-use crate::ground::who_has;
+use crate::identify::who_has;
 use crate::job::Job;
 use crate::ladder::{Sighting, Who};
 use crate::round::sighting;

@@ -5,7 +5,7 @@ use tenure_os::Process;
 use tenure_proto::{Exit, Leader, Pid};
 
 use super::actions::Driver;
-use crate::ground::who_has;
+use crate::identify::who_has;
 use crate::machine::{Event, Fact, Succession};
 use crate::messages::Candidate;
 use crate::role;

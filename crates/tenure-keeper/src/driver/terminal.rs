@@ -7,7 +7,7 @@ use tenure_proto::Signal;
 
 use super::actions::Driver;
 use super::members;
-use crate::ground::who_has;
+use crate::identify::who_has;
 use crate::ladder::{Action, Rung, Step};
 use crate::machine::Fact;
 
